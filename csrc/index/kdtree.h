@@ -1,0 +1,39 @@
+/* An exact kd-tree under Euclidean distance that stays balanced as points are added.
+ *
+ * Points are numbered in order of insertion, and ties between neighbours go to the lower number.
+ * Queries change nothing, so any number of threads may make them while none adds. */
+#ifndef HL_KDTREE_H
+#define HL_KDTREE_H
+
+#include "array.h"
+
+typedef struct hl_kdtree hl_kdtree;
+
+typedef struct {
+    double distance2; /* the square of the distance */
+    int32_t index;
+} hl_neighbour;
+
+typedef HL_ARRAY(hl_neighbour) hl_neighbours;
+
+/* Makes an empty tree, or returns NULL if memory is short. */
+hl_kdtree *hl_kdtree_new(int32_t dim);
+
+/* Releases a tree, or does nothing to NULL. */
+void hl_kdtree_free(hl_kdtree *tree);
+
+/* The number of points. */
+int32_t hl_kdtree_size(const hl_kdtree *tree);
+
+/* Copies in `count` finite points, row by row: all of them or, on failure, none. */
+hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count);
+
+/* Writes the k nearest points with distance2 <= radius2, nearest first, and returns how many. */
+int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
+                          hl_neighbour *out);
+
+/* Appends every point with distance2 <= radius2, in no stated order. */
+hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double radius2,
+                           hl_neighbours *out);
+
+#endif

@@ -1,0 +1,42 @@
+# The C declarations that every Cython module shares.
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+
+
+cdef extern from "status.h" nogil:
+    ctypedef int hl_status
+    enum:
+        HL_OK
+        HL_RAISED
+        HL_NO_MEMORY
+        HL_TOO_LARGE
+        HL_NOT_FINITE
+        HL_BAD_ACTION
+        HL_BAD_STATE
+        HL_DAMAGED
+
+cdef extern from "rng.h" nogil:
+    ctypedef struct hl_rng:
+        uint64_t s[4]
+
+    void hl_rng_seed(hl_rng *rng, uint32_t seed)
+
+cdef extern from "env.h" nogil:
+    ctypedef bint c_bool "bool"
+
+    struct hl_finite
+
+    ctypedef struct hl_step:
+        double *obs
+        uint8_t *mask
+        double reward
+        c_bool terminated, truncated
+
+    ctypedef struct hl_env:
+        const void *model
+        int32_t state_dim, obs_dim, action_dim, n_actions
+        hl_status (*reset)(const void *, double *, hl_rng *, hl_step *) except -1 nogil
+        hl_status (*step)(
+            const void *, double *, hl_rng *, const double *, hl_step *) except -1 nogil
+        c_bool (*contains)(const void *, const double *) noexcept nogil
+        const hl_finite *finite

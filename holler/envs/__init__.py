@@ -1,0 +1,1 @@
+"""Simulators in C, registered with Gymnasium."""

@@ -1,0 +1,1 @@
+"""Experiments: descriptions, the runner, statistics and the report."""

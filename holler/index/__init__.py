@@ -1,0 +1,1 @@
+"""Look-up of stored points and cases."""

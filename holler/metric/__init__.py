@@ -1,0 +1,1 @@
+"""Learning which states are alike."""

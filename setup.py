@@ -1,0 +1,57 @@
+"""Build ``csrc/`` as one static library and link each Cython module against it."""
+
+import os
+import sys
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+
+def find(folder: str, pattern: str) -> list[str]:
+    return sorted(path.as_posix() for path in Path(folder).rglob(pattern))
+
+
+if sys.platform == "win32":
+    CORE_FLAGS, GLUE_FLAGS, LIBRARIES = ["/std:c11", "/O2", "/fp:precise"], ["/std:c11"], []
+else:
+    # Without contraction, every instruction set rounds alike and so gives the same bits.
+    SHARED_FLAGS = ["-std=c11", "-ffp-contract=off", "-fvisibility=hidden", "-g0"]
+    CORE_FLAGS = [*SHARED_FLAGS, "-O3", "-fno-trapping-math", "-fno-math-errno"]
+    GLUE_FLAGS = [*SHARED_FLAGS, "-O2"]
+    LIBRARIES = ["m"]
+
+HEADERS, SOURCES = find("csrc", "*.h"), find("csrc", "*.c")
+
+core = {
+    "sources": SOURCES,
+    "include_dirs": ["csrc"],
+    "cflags": CORE_FLAGS,
+    "obj_deps": {"": HEADERS},
+}
+modules = [
+    Extension(
+        source.removesuffix(".pyx").replace("/", "."),
+        [source],
+        include_dirs=["csrc"],
+        depends=HEADERS + SOURCES,
+        libraries=["holler", *LIBRARIES],
+        extra_compile_args=GLUE_FLAGS,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")],
+        py_limited_api=True,
+    )
+    for source in find("holler", "*.pyx")
+]
+
+setup(
+    libraries=[("holler", core)],
+    ext_modules=cythonize(
+        modules,
+        build_dir="build/cython",
+        compiler_directives={"language_level": 3, "autotestdict": False},
+    ),
+    options={
+        "bdist_wheel": {"py_limited_api": "cp311"},
+        "build_ext": {"parallel": os.cpu_count()},
+    },
+)
