@@ -1,0 +1,257 @@
+"""Steps of experience: what agents collect, logs hold and metrics learn from."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+MAX_LEVELS = 16  # whole numbers with more distinct values than this measure an amount
+
+
+class Transitions:
+    """An immutable table of steps, each from an observation, by an action, to the next.
+
+    Parameters
+    ----------
+    observations, next_observations : array_like of shape (n, d)
+        Finite numbers. Any other shape (n, ...) is flattened to one row a step.
+    actions : array_like of shape (n,) or (n, k)
+        One column of integers, booleans or strings holds discrete labels, as does a
+        one-dimensional array of at most 16 distinct whole floats. The rest is continuous.
+    rewards : array_like of shape (n,), optional
+    terminated : array_like of bool, optional
+        The task ended at this step: nothing more can be earned.
+    truncated : array_like of bool, optional
+        The episode was cut short at this step, as by a time limit.
+    names : sequence of str, optional
+        One for each observed column. A DataFrame of observations brings its own.
+    periods : array_like of shape (d,), optional
+        A full turn, such as 360, for each column that wraps round, and 0 for the others.
+
+    Attributes
+    ----------
+    actions : ndarray
+        Labels of shape (n,) if `discrete`, otherwise floats of shape (n, k).
+
+    Examples
+    --------
+    >>> log = Transitions([0.0, 1.0, 5.0], ["up", "up", "down"], [1.0, 2.0, 4.0])
+    >>> log.episode_lengths
+    array([2, 1])
+    >>> len(log[1:])
+    2
+    """
+
+    observations: NDArray[np.float64]
+    actions: NDArray[Any]
+    next_observations: NDArray[np.float64]
+    rewards: NDArray[np.float64] | None
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    names: tuple[str, ...] | None
+    periods: NDArray[np.float64]
+
+    def __init__(
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        next_observations: ArrayLike,
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        names: Iterable[str] | None = None,
+        *,
+        periods: ArrayLike | None = None,
+    ) -> None:
+        before = _matrix("observations", observations)
+        after = _matrix("next_observations", _aligned(next_observations, observations))
+        if after.shape != before.shape:
+            raise ValueError(
+                f"observations have shape {before.shape}, but next_observations {after.shape}"
+            )
+        n, d = before.shape
+        self._adopt(
+            observations=before,
+            actions=_actions(actions, n),
+            next_observations=after,
+            rewards=None if rewards is None else _vector("rewards", rewards, n),
+            terminated=_flags("terminated", terminated, n),
+            truncated=_flags("truncated", truncated, n),
+            names=_names(names, observations, d),
+            periods=_periods(periods, d),
+        )
+
+    def _adopt(self, **fields: Any) -> "Transitions":
+        """Take ownership of valid fields, without a copy."""
+        for value in fields.values():
+            if isinstance(value, np.ndarray):
+                _frozen(value)
+        vars(self).update(fields)
+        return self
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"Transitions are immutable: build new ones to change {name}")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Transitions.__annotations__}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._adopt(**state)
+
+    def __len__(self) -> int:
+        return len(self.observations)
+
+    def __getitem__(self, rows: slice | ArrayLike) -> "Transitions":
+        """Select steps by a slice, a mask, or one index or several."""
+        index = rows if isinstance(rows, slice) else np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
+        if np.ndim(index) > 1:  # type: ignore[arg-type]
+            raise IndexError("Transitions are indexed by step alone")
+        fields = self.__getstate__()
+        for name, value in fields.items():
+            if value is not None and name not in ("names", "periods"):
+                fields[name] = np.ascontiguousarray(value[index])
+        return object.__new__(Transitions)._adopt(**fields)
+
+    def __repr__(self) -> str:
+        kind = "discrete" if self.discrete else "continuous"
+        return (
+            f"<Transitions: {len(self):,} steps, {len(self.episode_lengths):,} episodes, "
+            f"{self.observations.shape[1]} columns, {kind} actions>"
+        )
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the actions are labels rather than amounts."""
+        return self.actions.ndim == 1
+
+    @property
+    def changes(self) -> NDArray[np.float64]:
+        """Each step's change in the observation, the short way round in a column that wraps."""
+        changes = self.next_observations - self.observations
+        for column in np.flatnonzero(self.periods):
+            period = self.periods[column]
+            changes[:, column] -= period * np.round(changes[:, column] / period)
+        return changes
+
+    @cached_property
+    def episodes(self) -> NDArray[np.int64]:
+        """Each step's episode, counted from 0.
+
+        An episode ends at a flag, or where a step does not start from the last one's end.
+        """
+        starts = np.zeros(len(self), dtype=bool)
+        starts[1:] = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
+        starts[1:] |= (self.terminated | self.truncated)[:-1]
+        return _frozen(np.cumsum(starts, dtype=np.int64))
+
+    @property
+    def episode_lengths(self) -> NDArray[np.intp]:
+        """The number of steps in each episode, an unfinished last one included."""
+        return np.bincount(self.episodes)
+
+    @property
+    def episode_returns(self) -> NDArray[np.float64]:
+        """The sum of rewards in each episode, an unfinished last one included."""
+        if self.rewards is None:
+            raise ValueError("these transitions have no rewards, and so no returns")
+        return np.bincount(self.episodes, weights=self.rewards).astype(np.float64)
+
+
+def _frozen(array: NDArray[Any]) -> NDArray[Any]:
+    array.flags.writeable = False
+    return array
+
+
+def _aligned(table: Any, model: Any) -> Any:
+    """Put a DataFrame's columns in the order of another that has the same ones."""
+    ours, theirs = list(getattr(table, "columns", ())), list(getattr(model, "columns", ()))
+    return table[theirs] if ours != theirs and set(ours) == set(theirs) else table
+
+
+def _numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    """Return a private, finite copy."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    if array.ndim == 0:
+        raise ValueError(f"{name} must be an array, not {values!r}")
+    if not np.isfinite(array).all():
+        where = tuple(np.argwhere(~np.isfinite(array))[0])
+        raise ValueError(f"{name} must be finite, but row {where[0]} holds {array[where]}")
+    return array
+
+
+def _matrix(name: str, values: ArrayLike) -> NDArray[np.float64]:
+    array = _numbers(name, values)
+    width = int(np.prod(array.shape[1:]))
+    if width == 0:
+        raise ValueError(f"{name} have no columns")
+    return array.reshape(len(array), width)
+
+
+def _vector(name: str, values: ArrayLike, length: int) -> NDArray[np.float64]:
+    array = _numbers(name, values)
+    if array.shape not in ((length,), (length, 1)):
+        raise ValueError(f"{name} must have shape ({length},), not {array.shape}")
+    return array.reshape(length)
+
+
+def _flags(name: str, values: ArrayLike | None, n: int) -> NDArray[np.bool_]:
+    array = np.zeros(n) if values is None else _vector(name, values, n)
+    if (odd := np.flatnonzero((array != 0) & (array != 1))).size:
+        raise ValueError(f"{name} must be true or false, but row {odd[0]} holds {array[odd[0]]}")
+    return array.astype(bool)
+
+
+def are_levels(values: NDArray[np.float64]) -> bool:
+    """Whether these numbers are whole, and few enough to be labels."""
+    levels = np.unique(values)
+    whole = (levels == np.round(levels)) & (np.abs(levels) < 2**53)
+    return len(levels) <= MAX_LEVELS and bool(whole.all())
+
+
+def _actions(values: ArrayLike, n: int) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "OT":
+            items = array.ravel().tolist()
+            if len({isinstance(item, str) for item in items}) > 1:
+                row = next(i for i, item in enumerate(items) if not isinstance(item, str))
+                raise ValueError(f"row {row} holds {items[row]!r} among words")
+            array = np.array(array.tolist())
+    except ValueError as error:
+        raise ValueError(f"actions must be an array of numbers or of words: {error}") from None
+    if array.shape[:1] != (n,):
+        raise ValueError(f"there are {n} observations, but actions have shape {array.shape}")
+    if array.size == n and array.dtype.kind in "biuSU":
+        return array.reshape(n).astype(str if array.dtype.kind in "SU" else np.int64)
+    amounts = _matrix("actions", array)
+    if array.ndim == 1 and are_levels(amounts):
+        return amounts.reshape(n).astype(np.int64)
+    return amounts
+
+
+def _names(names: Iterable[str] | None, observations: Any, d: int) -> tuple[str, ...] | None:
+    if names is None:
+        names = getattr(observations, "columns", None)
+        if names is None or not all(isinstance(name, str) for name in names):
+            return None
+    result = (names,) if isinstance(names, str) else tuple(map(str, names))
+    if len(result) != d:
+        raise ValueError(f"there are {d} observed columns, but {len(result)} names")
+    if repeated := [name for name, count in Counter(result).items() if count > 1]:
+        raise ValueError(f"two columns are named {repeated[0]!r}")
+    return result
+
+
+def _periods(periods: ArrayLike | None, d: int) -> NDArray[np.float64]:
+    array = np.zeros(d) if periods is None else _vector("periods", periods, d)
+    if (array < 0).any():
+        raise ValueError(f"periods must not be negative, but one is {array.min()}")
+    return array
