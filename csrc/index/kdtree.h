@@ -16,7 +16,7 @@ typedef struct {
 
 typedef HL_ARRAY(hl_neighbour) hl_neighbours;
 
-/* Makes an empty tree, or returns NULL if memory is short. */
+/* Makes an empty tree of one or more dimensions, or returns NULL if memory is short. */
 hl_kdtree *hl_kdtree_new(int32_t dim);
 
 /* Releases a tree, or does nothing to NULL. */
@@ -24,6 +24,15 @@ void hl_kdtree_free(hl_kdtree *tree);
 
 /* The number of points. */
 int32_t hl_kdtree_size(const hl_kdtree *tree);
+
+/* The points, row by row in order of insertion. The pointer lasts until the tree next grows. */
+const double *hl_kdtree_points(const hl_kdtree *tree);
+
+/* The number of splits above the deepest leaf. */
+int32_t hl_kdtree_depth(const hl_kdtree *tree);
+
+/* Makes room, so that adding `count` more finite points cannot fail. */
+hl_status hl_kdtree_reserve(hl_kdtree *tree, size_t count);
 
 /* Copies in `count` finite points, row by row: all of them or, on failure, none. */
 hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count);
