@@ -32,11 +32,17 @@ typedef struct {
     hl_status (*step)(const void *model, double *state, hl_rng *rng, const double *action,
                       hl_step *out);
 
+    /* Shows a state that a user has set. NULL in Python environments, as is `contains`. */
+    hl_status (*show)(const void *model, const double *state, hl_rng *rng, hl_step *out);
+
     /* Tells whether a state from outside, a user's or a file's, is safe to step. */
     bool (*contains)(const void *model, const double *state);
 
     /* The exact model of a task with finitely many states (finite.h), or NULL. */
     const struct hl_finite *finite;
+
+    /* The same physics for many copies at once, one entry per instruction set (tile.h), or NULL. */
+    const struct hl_kernels *kernels;
 } hl_env;
 
 #endif

@@ -38,5 +38,6 @@ cdef extern from "env.h" nogil:
         hl_status (*reset)(const void *, double *, hl_rng *, hl_step *) except -1 nogil
         hl_status (*step)(
             const void *, double *, hl_rng *, const double *, hl_step *) except -1 nogil
+        hl_status (*show)(const void *, const double *, hl_rng *, hl_step *) except -1 nogil
         c_bool (*contains)(const void *, const double *) noexcept nogil
         const hl_finite *finite
