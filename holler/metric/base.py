@@ -1,0 +1,131 @@
+"""What every learned metric offers: metric-learn's methods, and saving."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_array, check_is_fitted
+
+from holler.data import archive
+from holler.data.transitions import Transitions
+from holler.metric.update import Floats
+
+
+class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A distance ‖G(a − b)‖, whose G is `components_` once fitted."""
+
+    components_: Floats
+    n_features_in_: int
+
+    def transform(self, X: ArrayLike | Transitions) -> Floats:
+        """Map observations (n, d) into the space where the learned distance is Euclidean.
+
+        A DataFrame's columns are matched by name, if the metric was learned with names.
+        """
+        check_is_fitted(self)
+        points: Any = X.observations if isinstance(X, Transitions) else X
+        if hasattr(points, "columns") and hasattr(self, "feature_names_in_"):
+            if missing := [name for name in self.feature_names_in_ if name not in points.columns]:
+                raise ValueError(f"the metric was learned with a column {missing[0]!r}: X has none")
+            points = points[list(self.feature_names_in_)]
+        points = check_array(points, dtype=np.float64, ensure_min_samples=0, input_name="X")
+        return self._checked_width(points) @ self.components_.T
+
+    def get_mahalanobis_matrix(self) -> Floats:
+        """Return W = GᵀG, of shape (d, d)."""
+        check_is_fitted(self)
+        return self.components_.T @ self.components_
+
+    def pair_distance(self, pairs: ArrayLike) -> Floats:
+        """Return the distance, not squared, within each pair of an array (n, 2, d)."""
+        check_is_fitted(self)
+        points = self._checked_width(tuples("pairs", pairs, 2))
+        return np.linalg.norm((points[:, 0] - points[:, 1]) @ self.components_.T, axis=1)
+
+    def pair_score(self, pairs: ArrayLike) -> Floats:
+        """Return the similarity within each pair: minus the distance."""
+        return -self.pair_distance(pairs)
+
+    def get_metric(self) -> Callable[..., float]:
+        """Return a function `distance(u, v, squared=False)`, which later fits leave as it is."""
+        check_is_fitted(self)
+        return _Distance(self.components_.copy())
+
+    def save(self, path: archive.StrPath) -> None:
+        """Write the fitted metric to a file that `holler.load` reads."""
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        header = {"params": self.get_params(), "names": names, **self._findings()}
+        archive.write(path, self._KIND, header, {"components": self.components_})
+
+    @classmethod
+    def _from_archive(cls, saved: archive.Archive) -> Self:
+        try:
+            metric = cls(**saved.header["params"])
+            components = check_array(saved.arrays["components"], dtype=np.float64)
+            metric._adopt(components, saved.header["names"])
+            metric._restore(saved.header)
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+            raise ValueError(f"the saved {cls._KIND} is damaged: {error!r}") from None
+        return metric
+
+    _KIND: str
+
+    def _findings(self) -> dict[str, Any]:
+        """The other fitted attributes, as JSON values."""
+        raise NotImplementedError
+
+    def _restore(self, header: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _adopt(self, components: Floats, names: Any = None) -> None:
+        if not np.isfinite(components).all():
+            raise ValueError("the metric overflowed: these numbers are too large or too small")
+        if names is not None and len(names) != components.shape[1]:
+            raise ValueError(f"{len(names)} names do not fit {components.shape[1]} columns")
+        self.components_, self.n_features_in_ = components, components.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if names is not None:
+            self.feature_names_in_ = np.array([str(name) for name in names], dtype=object)
+
+    def _checked_width(self, points: Floats) -> Floats:
+        if points.shape[-1] != self.n_features_in_:
+            raise ValueError(
+                f"the metric was learned on {self.n_features_in_} columns, not {points.shape[-1]}"
+            )
+        return points
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+
+class _Distance:
+    """A class rather than a closure, so that an estimator that holds one can be pickled."""
+
+    def __init__(self, factor: Floats) -> None:
+        self.factor = factor
+
+    def __call__(self, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+        gap = self.factor @ np.subtract(u, v, dtype=np.float64)
+        return float(gap @ gap if squared else np.sqrt(gap @ gap))
+
+
+def tuples(name: str, values: ArrayLike, size: int) -> Floats:
+    """Check an array of pairs or of triplets."""
+    shape = np.shape(values)
+    if len(shape) != 3 or shape[1] != size or not shape[2]:
+        raise ValueError(f"{name} must have shape (n, {size}, d), not {shape}")
+    return check_array(
+        values, dtype=np.float64, allow_nd=True, ensure_min_samples=0, input_name=name
+    )
+
+
+def check_rates(eta: object, decay: object) -> None:
+    if not (isinstance(eta, Real) and 0 < float(eta) < np.inf):
+        raise ValueError(f"eta must be a positive number, not {eta!r}")
+    if not (isinstance(decay, Real) and 0 <= float(decay) < np.inf):
+        raise ValueError(f"decay must be zero or a positive number, not {decay!r}")

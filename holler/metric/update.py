@@ -1,0 +1,120 @@
+"""The LogDet update of Algorithm 3, on the factor G of W = GᵀG.
+
+A triplet is held as the pair u = anchor − closer, z = anchor − farther. With p = uᵀWu, q = zᵀWz and
+r = uᵀWz, equation (1) is minimised by W⁻¹ ← W⁻¹ + τ(uuᵀ − zzᵀ), where τ is 0 if the hinge loss
+p − q + 1 is not positive, and otherwise the smaller of η and the τ that brings it to zero.
+Working on G keeps W symmetric and positive semi-definite whatever the rounding.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_SHORTEST_BLOCK = 32  # NumPy's overhead outweighs a shorter one
+_BLOCK_NUMBERS = 2**16  # a block's matrices stay in cache
+_LONGEST_WAIT = 1024
+_LARGEST = 1e30  # the step involves a difference's eighth power
+
+
+def update(factor: Floats, pairs: Floats, rates: Floats | float) -> Floats:
+    """Return G after the pairs (n, 2, d) in order, each at its own η."""
+    if pairs.size and np.abs(pairs).max() > _LARGEST:
+        raise ValueError(f"differences above {_LARGEST:g} are too large to learn from: rescale")
+    rates = np.broadcast_to(rates, len(pairs))
+    longest = max(_SHORTEST_BLOCK, _BLOCK_NUMBERS // factor.size)
+    done, size, wait = 0, _SHORTEST_BLOCK, 1
+    while done < len(pairs):
+        block = slice(done, done + size)
+        factor, accepted = _speculate(factor, pairs[block], rates[block])
+        done += accepted
+        if accepted < size:
+            # Guesses fail where many updates stop at the hinge: then guess ever less often.
+            wait = min(2 * wait, _LONGEST_WAIT) if accepted < _SHORTEST_BLOCK else 1
+            factor = _one_by_one(factor, pairs[done : done + wait], rates[done : done + wait])
+            done += wait
+        size = min(max(2 * accepted, _SHORTEST_BLOCK), longest)
+    return factor
+
+
+def _one_by_one(factor: Floats, pairs: Floats, rates: Floats) -> Floats:
+    for pair, rate in zip(pairs, rates.tolist(), strict=True):
+        mapped = pair.dot(factor.T)
+        (p, r), (_, q) = mapped.dot(mapped.T).tolist()
+        loss = p - q + 1
+        if loss <= 0:
+            continue
+        # The loss reaches zero at the positive root of area·τ² + slope·τ − loss.
+        area = max(p * q - r * r, 0.0)
+        slope = 2 * area - p + q
+        radical = math.sqrt(slope * slope + 4 * area * loss)
+        if slope > 0:
+            step = min(rate, 2 * loss / (radical + slope))
+        else:
+            step = min(rate, (radical - slope) / (2 * area)) if area else rate
+        # G ← (I + b·yyᵀ)(I − a·uuᵀ)G shrinks along u, then stretches along y, what z has become.
+        shrink = math.sqrt(1 + step * p)
+        room = 1 - step * (q + step * area) / (1 + step * p)
+        if not room > 0:  # only by rounding, when p and q dwarf the margin
+            continue
+        stretch = math.sqrt(room)
+        a, b = step / (shrink * (1 + shrink)), step / (stretch * (1 + stretch))
+        c = a * r
+        e = c + c / shrink
+        mixing = np.array(((b * c * e - a, -b * c), (-b * e, b)))
+        factor = factor + mapped.T.dot(mixing.dot(mapped.dot(factor)))
+    return factor
+
+
+def _speculate(factor: Floats, pairs: Floats, rates: Floats) -> tuple[Floats, int]:
+    """Apply as many leading pairs as can be done at once, and return G and their number.
+
+    While each τ is 0 or η, W⁻¹ is a running sum. So guess the τs from the present W, check each
+    against the W that the guesses before it lead to, and accept up to the first that is wrong.
+    """
+    rank, dim = factor.shape
+    mapped = (pairs.reshape(-1, dim) @ factor.T).reshape(-1, 2, rank)  # here W is the identity
+    guesses = _whole_steps(mapped, mapped, rates)
+    end = _first(np.isnan(guesses))
+    start = _first(guesses[:end] > 0)
+    if start == end:
+        return factor, end
+    mapped, guesses, rates = mapped[start:end], guesses[start:end], rates[start:end]
+    inverses = np.empty((len(mapped) + 1, rank, rank))
+    inverses[0] = np.eye(rank)
+    signed = mapped * np.multiply.outer(guesses, (1.0, -1.0))[:, :, None]
+    np.matmul(mapped.transpose(0, 2, 1), signed, out=inverses[1:])
+    np.cumsum(inverses, axis=0, out=inverses)
+    try:
+        weighted = np.linalg.solve(inverses[:-1], mapped.transpose(0, 2, 1)).transpose(0, 2, 1)
+        right = _first(_whole_steps(mapped, weighted, rates) != guesses)
+        return np.linalg.solve(np.linalg.cholesky(inverses[right]), factor), start + right
+    except np.linalg.LinAlgError:  # wrong guesses can make a singular matrix
+        return factor, start
+
+
+def _whole_steps(pairs: Floats, weighted: Floats, rates: Floats) -> Floats:
+    """Return each τ that is 0 or η, and NaN for one that stops at the hinge."""
+    p, q = np.einsum("nkd,nkd->kn", pairs, weighted)
+    r = np.einsum("nd,nd->n", pairs[:, 0], weighted[:, 1])
+    loss, area = p - q + 1, p * q - r * r
+    short_of_hinge = (area * (rates + 2) - p + q) * rates <= loss
+    return np.where(loss <= 0, 0.0, np.where(short_of_hinge, rates, np.nan))
+
+
+def _first(flags: NDArray[np.bool_]) -> int:
+    """The index of the first true flag, or their number if there is none."""
+    return int(flags.argmax()) if flags.any() else len(flags)
+
+
+def decayed(eta: float, decay: float, seen: int, count: int) -> Floats:
+    """The rates η / √(1 + decay·t) of the next `count` triplets."""
+    return eta / np.sqrt(1 + decay * np.arange(seen, seen + count))
+
+
+def triangular(factor: Floats) -> Floats:
+    """The upper triangular G with the same GᵀG, which is unique."""
+    upper = np.linalg.qr(factor, mode="r")
+    return upper * np.where(np.diag(upper) < 0, -1.0, 1.0)[:, None] + 0.0  # no negative zeros
