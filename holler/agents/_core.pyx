@@ -1,0 +1,98 @@
+"""The owner of a C agent. Each agent's own module subclasses ``Core`` and fills in its table.
+
+``BaseAgent`` checks the values that come here, and lets one thread in at a time.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy
+
+from holler._status cimport check
+
+import numpy as np
+
+
+cdef class Core:
+    """Calls an agent's table on arrays, without the GIL."""
+
+    @property
+    def n_actions(self):
+        return self.table.n_actions
+
+    @property
+    def grid(self):
+        """The values of the actions to choose among, or None if they are discrete."""
+        if self.table.grid == NULL:
+            return None
+        return to_array(self.table.grid, (self.table.n_actions, self.table.action_dim), float)
+
+    def act(self, const double[::1] obs, const uint8_t[::1] mask):
+        """Choose an action while learning."""
+        require(obs.shape[0] == self.table.obs_dim and mask.shape[0] == self.table.n_actions)
+        action = np.empty(self.table.action_dim)
+        cdef double[::1] out = action
+        with nogil:
+            status = self.table.act(self.table.self, &obs[0], &mask[0], &out[0])
+        check(status)
+        return action
+
+    def q_values(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks):
+        """Value each action at each row of ``obs``."""
+        require(obs.shape[1] == self.table.obs_dim and masks.shape[1] == self.table.n_actions)
+        require(obs.shape[0] == masks.shape[0])
+        values = np.empty((obs.shape[0], self.table.n_actions))
+        cdef double[:, ::1] q = values
+        cdef Py_ssize_t i
+        for i in range(obs.shape[0]):
+            with nogil:
+                status = self.table.q_values(self.table.self, &obs[i, 0], &masks[i, 0], &q[i, 0])
+            check(status)
+            PyErr_CheckSignals()
+        return values
+
+    def feed(self, const double[:, ::1] rows, const uint8_t[::1] next_mask):
+        """Learn from rows laid out as in ``experience.h``, and count each in ``fed``."""
+        cdef int obs_dim = self.table.obs_dim, outcome = 2 * obs_dim + self.table.action_dim
+        require(rows.shape[1] == outcome + 3 and next_mask.shape[0] == self.table.n_actions)
+        cdef hl_transition t
+        cdef Py_ssize_t i
+        t.next_mask = &next_mask[0]
+        for i in range(rows.shape[0]):
+            t.obs, t.next_obs, t.action = &rows[i, 0], &rows[i, obs_dim], &rows[i, 2 * obs_dim]
+            t.reward = rows[i, outcome]
+            t.terminated, t.truncated = rows[i, outcome + 1] != 0, rows[i, outcome + 2] != 0
+            PyErr_CheckSignals()
+            with nogil:
+                status = self.table.observe(self.table.self, &t)
+            check(status)
+            self.fed += 1
+
+
+cdef int require(bint sizes_fit) except -1:
+    if not sizes_fit:
+        raise ValueError("the arrays are not of this agent's sizes")
+    return 0
+
+
+cdef object to_array(const void *data, object shape, object dtype):
+    """Copy C memory into a new array."""
+    array = np.empty(shape, dtype)
+    cdef uint8_t[::1] raw = array.reshape(-1).view(np.uint8)
+    if raw.shape[0]:
+        memcpy(&raw[0], data, raw.shape[0])
+    return array
+
+
+cdef object experience_rows(const hl_experience *store):
+    return to_array(store.rows.at, (hl_experience_size(store), hl_experience_width(store)), float)
+
+
+cdef object rng_to_array(const hl_rng *rng):
+    return to_array(rng.s, 4, np.uint64)
+
+
+cdef int rng_from_array(hl_rng *rng, object words) except -1:
+    cdef const uint64_t[::1] view = words
+    require(view.shape[0] == 4)
+    memcpy(rng.s, &view[0], sizeof(rng.s))
+    return 0

@@ -1,0 +1,236 @@
+"""Between Gymnasium's spaces and the flat doubles that C sees, checking all that comes in."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.uint8]
+
+LARGEST = 1e100  # sums of squares of such numbers stay finite
+MAX_ACTIONS = 4096
+
+
+def require_usable(values: Floats, what: str) -> Floats:
+    """Refuse NaN, infinity and numbers too large to compute with."""
+    if not np.abs(values).max(initial=0) <= LARGEST:
+        place = np.argwhere(~(np.abs(values) <= LARGEST))[0]
+        where = f" at index {', '.join(map(str, place))}" if values.size > 1 else ""
+        raise ValueError(
+            f"{what} is {values[tuple(place)]}{where}: NaN, infinity and numbers "
+            f"beyond {LARGEST:g} cannot be learned from"
+        )
+    return values
+
+
+def as_floats(value: Any, what: str) -> Floats:
+    """Copy numbers from outside, if they are usable."""
+    try:
+        values = np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} must be numbers, not {value!r:.80}") from None
+    return require_usable(values, what)
+
+
+def as_reward(value: Any, what: str = "the reward") -> float:
+    """Read one usable number."""
+    if isinstance(value, int | float) and abs(value) <= LARGEST:
+        return float(value)
+    reward = as_floats(value, what)
+    if reward.size != 1:
+        raise ValueError(f"{what} must be one number, not {reward.size}")
+    return reward.item()
+
+
+class Observations:
+    """Flattens the observations of a space. A Discrete one becomes one number."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        self.space = space
+        self._leaves = list(_leaves(space, ()))
+        lows, highs = zip(*(_bounds(leaf) for _, leaf in self._leaves), strict=True)
+        self.low: Floats = np.concatenate(lows, axis=None, dtype=np.float64)
+        self.high: Floats = np.concatenate(highs, axis=None, dtype=np.float64)
+        self.size = len(self.low)
+        if not self.size:
+            raise ValueError(f"the observation space {space} holds no numbers")
+
+    def flatten_batch(self, obs: Any, what: str = "the observation") -> tuple[Floats, bool]:
+        """Give rows of flat observations, and whether ``obs`` was a batch."""
+        parts = []
+        batches: set[int | None] = set()
+        for path, leaf in self._leaves:
+            try:
+                value = obs
+                for key in path:
+                    value = value[key]
+            except (LookupError, TypeError):
+                raise ValueError(f"{what} lacks the part {list(path)} of {self.space}") from None
+            values, shape = as_floats(value, what), leaf.shape or ()
+            if values.shape == shape or (values.shape, shape) == ((), (1,)):
+                batches.add(None)
+                parts.append(values.reshape(1, -1))
+            elif values.ndim and values.shape[1:] == shape:
+                batches.add(len(values))
+                parts.append(values.reshape(len(values), int(np.prod(shape))))
+            else:
+                raise ValueError(f"{what} has shape {values.shape}, but its space has {shape}")
+        if len(batches) > 1:
+            raise ValueError(f"the parts of {what} are batches of different lengths")
+        return parts[0] if len(parts) == 1 else np.hstack(parts), batches != {None}
+
+    def flatten(self, obs: Any, what: str = "the observation") -> Floats:
+        """Give one flat observation."""
+        rows, batched = self.flatten_batch(obs, what)
+        if batched:
+            raise ValueError(f"{what} must be a single one of {self.space}, not a batch")
+        return rows[0]
+
+    def unflatten(self, flat: Floats) -> Any:
+        """Give an observation as the environment would."""
+        ends = np.cumsum([np.prod(leaf.shape or (), dtype=int) for _, leaf in self._leaves])
+        return _assemble(self.space, iter(np.split(flat, ends[:-1])))
+
+
+class Actions:
+    """Flattens the actions of a space. A Discrete one becomes its index, counted from 0."""
+
+    def __init__(self, space: Space[Any]) -> None:
+        if not isinstance(space, Discrete | Box):
+            raise TypeError(f"actions must be Discrete or Box, not {space}")
+        self.space = space
+        self.discrete = isinstance(space, Discrete)
+        self.start = int(space.start) if isinstance(space, Discrete) else 0
+        self.count = int(space.n) if isinstance(space, Discrete) else 0
+        self.low, self.high = (np.ravel(bound).astype(float) for bound in _bounds(space))
+        self.size = len(self.low)
+        if self.count > MAX_ACTIONS:
+            raise ValueError(f"{space} is past the limit of {MAX_ACTIONS} actions")
+
+    def flatten_batch(self, actions: ArrayLike, what: str) -> Floats:
+        """Give one flat row for each of the actions, if all are in the space."""
+        rows = as_floats(actions, what)
+        if rows.size != len(rows) * self.size:
+            raise ValueError(f"{what} has shape {rows.shape[1:]}, but the space is {self.space}")
+        rows = rows.reshape(len(rows), self.size)
+        # A real actuator's reading may overshoot its bounds, and is learned from as it is.
+        wrong = (rows < self.low) | (rows > self.high) | (rows != np.round(rows))
+        if self.discrete and wrong.any():
+            raise ValueError(f"{what} {rows[wrong][0]:g} is not in {self.space}")
+        return rows - self.start
+
+    def flatten(self, action: Any) -> Floats:
+        """Give one flat action."""
+        return self.flatten_batch([action], "the action")[0]
+
+    def unflatten(self, flat: Floats | Sequence[float]) -> Any:
+        """Give an action as the environment takes it."""
+        if self.discrete:
+            return int(flat[0]) + self.start
+        return np.array(flat, self.space.dtype).reshape(self.space.shape)
+
+    def unflatten_batch(self, rows: Floats) -> NDArray[Any]:
+        """Give actions as a vector environment takes them."""
+        shaped = (rows + self.start).reshape(len(rows), *(self.space.shape or ()))
+        return shaped.astype(np.int64 if self.discrete else self.space.dtype)
+
+
+def as_masks(action_mask: ArrayLike | None, rows: int, n_actions: int) -> Mask:
+    """Give one row of allowed actions for each observation."""
+    if action_mask is None:
+        return np.ones((rows, n_actions), np.uint8)
+    mask = as_floats(action_mask, "action_mask")
+    if mask.shape not in ((n_actions,), (rows, n_actions)) or ((mask != 0) & (mask != 1)).any():
+        raise ValueError(f"action_mask must hold 0 or 1 for each of the {n_actions} actions")
+    if not mask.any(axis=-1).all():
+        raise ValueError("action_mask allows no action")
+    return np.broadcast_to(mask, (rows, n_actions)).astype(np.uint8, order="C")
+
+
+def describe(space: Space[Any]) -> dict[str, Any]:
+    """Write a space as plain data, for a saved file."""
+    if isinstance(space, Dict):
+        return {"kind": "Dict", "parts": [[key, describe(part)] for key, part in space.items()]}
+    if isinstance(space, Tuple):
+        return {"kind": "Tuple", "parts": [describe(part) for part in space]}
+    kind = next(
+        cls for cls in (Box, Discrete, MultiDiscrete, MultiBinary) if isinstance(space, cls)
+    )
+    low, high = _bounds(space)
+    dtype = np.dtype(space.dtype).name
+    return {"kind": kind.__name__, "dtype": dtype, "low": low.tolist(), "high": high.tolist()}
+
+
+def rebuild(description: dict[str, Any]) -> Space[Any]:
+    """Undo ``describe``."""
+    kind = description["kind"]
+    if kind == "Dict":
+        return Dict([(key, rebuild(part)) for key, part in description["parts"]])
+    if kind == "Tuple":
+        return Tuple(rebuild(part) for part in description["parts"])
+    dtype = np.dtype(description["dtype"]).type
+    low, high = (np.array(description[end], dtype) for end in ("low", "high"))
+    if kind == "Discrete":
+        return Discrete(int(high) - int(low) + 1, start=int(low))
+    if kind == "MultiDiscrete":
+        return MultiDiscrete(high - low + 1, dtype, start=low)
+    if kind == "MultiBinary":
+        return MultiBinary(len(low) if low.ndim == 1 else low.shape)
+    return Box(low, high, dtype=dtype)
+
+
+def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> None:
+    """Refuse an environment whose spaces are not an agent's."""
+    for what, ours, theirs in [
+        ("observation", observations, env.observation_space),
+        ("action", actions, env.action_space),
+    ]:
+        if ours is not theirs and not _alike(ours, theirs):
+            raise ValueError(f"the agent's {what} space is {ours}, but the env's is {theirs}")
+
+
+def _alike(ours: Space[Any], theirs: Space[Any]) -> bool:
+    """Whether two spaces have the same parts and bounds, whatever their number types."""
+    layouts = [
+        [(path, leaf.shape, isinstance(leaf, Box)) for path, leaf in _leaves(space, ())]
+        for space in (ours, theirs)
+    ]
+    one, other = Observations(ours), Observations(theirs)
+    return layouts[0] == layouts[1] and np.allclose(
+        [one.low, one.high], [other.low, other.high], rtol=1e-6, atol=0
+    )
+
+
+def _leaves(space: Space[Any], path: tuple[Any, ...]) -> Iterator[tuple[Any, Space[Any]]]:
+    if isinstance(space, Dict | Tuple):
+        for key in space.spaces if isinstance(space, Dict) else range(len(space)):
+            yield from _leaves(space[key], (*path, key))  # type: ignore[index]
+    else:
+        yield path, space
+
+
+def _bounds(space: Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    if isinstance(space, Box):
+        return space.low, space.high
+    if isinstance(space, Discrete):
+        return np.array(space.start), np.array(space.start + space.n - 1)
+    if isinstance(space, MultiDiscrete):
+        return space.start, space.start + space.nvec - 1
+    if isinstance(space, MultiBinary):
+        return np.zeros(space.shape, int), np.ones(space.shape, int)
+    raise TypeError(
+        f"observations must be Box, Discrete, MultiDiscrete or MultiBinary, "
+        f"or a Dict or Tuple of those, not {space}"
+    )
+
+
+def _assemble(space: Space[Any], parts: Iterator[Floats]) -> Any:
+    if isinstance(space, Dict):
+        return {key: _assemble(part, parts) for key, part in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(_assemble(part, parts) for part in space)
+    return next(parts).reshape(space.shape or ()).astype(space.dtype)[()]
