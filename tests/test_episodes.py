@@ -1,0 +1,89 @@
+"""Collecting logs, scoring policies, and the spaces that pass through both."""
+
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.utils.env_checker import data_equivalence
+
+import holler
+from holler.agents import spaces
+
+
+class Spy(gym.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.seen = []
+
+    def reset(self, **kwargs):
+        self.obs, info = super().reset(**kwargs)
+        return self.obs, info
+
+    def step(self, action):
+        result = super().step(action)
+        self.seen.append((self.obs, action, *result[:4]))
+        self.obs = result[0]
+        return result
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+def test_collect_records_what_the_env_did(task):
+    env = Spy(gym.make(task, max_episode_steps=15))
+    log = holler.collect(env, episodes=8, seed=0)
+    ours = log.observations, log.actions, log.next_observations, log.rewards
+    for column, seen in zip(
+        (*ours, log.terminated, log.truncated), zip(*env.seen, strict=True), strict=True
+    ):
+        np.testing.assert_array_equal(column, seen)
+    assert len(log.episode_lengths) == 8
+
+
+def test_collect_repeats_under_a_seed_and_leaves_numpy_alone():
+    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    first, again, other = (holler.collect("CartPole-v1", steps=50, seed=s) for s in (1, 1, 2))
+    np.testing.assert_array_equal(first.observations, again.observations)
+    assert not np.array_equal(first.actions, other.actions)
+    np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+
+
+def test_persistent_actions_reach_further():
+    def reach(policy):
+        log = holler.collect("holler/MountainCar2D-v0", steps=3000, seed=0, policy=policy)
+        return log.observations.std(axis=0)
+
+    assert (reach("persistent") > 1.5 * reach("random")).all()
+
+
+def test_collect_obeys_masks():
+    log = holler.collect(gym.make("holler/Maze-v0", size=4), steps=200, seed=0)
+    assert (log.observations != log.next_observations).any(axis=1).all()
+
+
+def test_evaluate_takes_any_policy_and_equals_a_plain_loop():
+    class Lean:
+        def predict(self, obs, deterministic):
+            return int(obs[2] > 0), None
+
+    env = Spy(gym.make("CartPole-v1"))
+    returns = holler.evaluate(Lean(), env, episodes=4, seed=0)
+    ends = np.flatnonzero([step[4] for step in env.seen])
+    np.testing.assert_array_equal(returns, np.diff(ends, prepend=-1))
+    assert all(action == (obs[2] > 0) for obs, action, *_ in env.seen)
+
+
+@pytest.mark.parametrize("steps", [-1, 2.5, "ten", True])
+def test_a_bad_budget_is_refused(steps):
+    with pytest.raises(ValueError, match="steps must be a whole number"):
+        holler.collect("CartPole-v1", steps=steps)
+
+
+def test_nested_spaces_survive_flattening_and_saving():
+    parts = Tuple([Discrete(3, start=-1), MultiBinary(2), MultiDiscrete([2, 5])])
+    space = Dict({"parts": parts, "arm": Box(-np.inf, 2, (2, 2))}, seed=0)
+    assert spaces.rebuild(json.loads(json.dumps(spaces.describe(space)))) == space
+    codec, obs = spaces.Observations(space), space.sample()
+    flat = codec.flatten(obs)
+    assert flat.shape == (9,)
+    assert data_equivalence(codec.unflatten(flat), obs, exact=True)
