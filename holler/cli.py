@@ -1,0 +1,167 @@
+"""The `holler` command. Each subcommand imports what it needs, so that --help is quick."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import holler
+
+if TYPE_CHECKING:
+    from holler.experiments.runner import Plan
+
+RESULTS = Path("results")
+
+_out_option = click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder of results.  [default: under results/]",
+)
+
+
+class _Commands(click.Group):
+    """Turns what a user can put right into one sentence."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ValueError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise  # click ends quietly, as after `| head`
+        except OSError as error:
+            where = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            raise click.ClickException(where) from error
+        except KeyboardInterrupt:
+            click.echo("\nStopped.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(holler.__version__, prog_name="holler")
+def main() -> None:
+    """Reinforcement learning from very few samples, by learning what is similar."""
+
+
+def _trial_options(command: Callable[..., None]) -> Callable[..., None]:
+    def whole(name: str, least: int, text: str) -> Any:
+        return click.option(name, type=click.IntRange(least), metavar="N", help=text)
+
+    def only(kind: str) -> Any:
+        text = f"Run only this {kind}; may be repeated."
+        return click.option(f"--{kind}", f"{kind}s", multiple=True, metavar="NAME", help=text)
+
+    options = [
+        _out_option,
+        whole("--trials", 1, "Trials of each agent on each task."),
+        whole("--seed", 0, "The seed from which every trial's is derived."),
+        only("task"),
+        only("agent"),
+        whole("--jobs", 1, "Worker processes.  [default: one for each core]"),
+        click.option("--scheduler", metavar="ADDRESS", help="Run on Dask, at tcp://HOST:PORT."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+@contextmanager
+def _dask_client(scheduler: str | None) -> Iterator[Any]:
+    if scheduler is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
+    try:
+        client = Client(scheduler, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"no Dask scheduler answers at {scheduler}: {error}") from error
+    with client:
+        if not client.nthreads():
+            click.echo(f"Waiting for workers to join {scheduler}", err=True)
+        yield client
+
+
+def _execute(
+    plan: "Plan",
+    out: Path,
+    tasks: tuple[str, ...],
+    agents: tuple[str, ...],
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    from holler.experiments.description import select
+    from holler.experiments.runner import execute
+
+    if jobs and scheduler:
+        raise click.UsageError("--jobs counts local workers, so it cannot go with --scheduler")
+    chosen = select(plan.cells, tasks, agents)
+    with _dask_client(scheduler) as client:
+        try:
+            _, tables, failure = execute(plan, chosen, out, jobs, client)
+        except (KeyboardInterrupt, OSError):
+            click.echo("Finished trials are kept, and the same command does the rest.", err=True)
+            raise
+    _show(tables, out)
+    if failure:
+        raise click.ClickException(failure)
+
+
+def _show(tables: str, out: Path) -> None:
+    click.echo(f"\n{tables}\n\n" * bool(tables) + f"Report: {out / 'report.html'}")
+
+
+@main.command()
+@click.argument("paper", required=False, metavar="[mountain-car|maze|baby-toy]")
+@_trial_options
+def reproduce(
+    paper: str | None, out: Path | None, trials: int | None, seed: int | None, **how: Any
+) -> None:
+    """Run the papers' experiments, and set their figures beside ours.
+
+    Each trial is saved as it finishes, so running again does only what is missing.
+    """
+    from holler.experiments.names import unknown
+    from holler.experiments.papers import PAPERS
+    from holler.experiments.runner import Plan
+
+    if paper is not None and paper not in PAPERS:
+        raise unknown("experiment", paper, PAPERS)
+    plan = Plan.of_papers([paper] if paper else list(PAPERS), trials, seed)
+    _execute(plan, out or RESULTS / (paper or "papers"), **how)
+
+
+@main.command()
+@click.argument("file", type=click.Path(path_type=Path), metavar="FILE.toml")
+@_trial_options
+def run(file: Path, out: Path | None, trials: int | None, seed: int | None, **how: Any) -> None:
+    """Run the experiment that a TOML file describes.
+
+    Each trial is saved as it finishes, so running again does only what is missing.
+    """
+    from holler.experiments.runner import Plan
+
+    _execute(Plan.of(file, trials, seed), out or RESULTS / file.stem, **how)
+
+
+@main.command()
+@click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(["svg", "pdf", "png"], case_sensitive=False),
+    multiple=True,
+    default=["svg", "pdf"],
+    help="How to save the figures; may be repeated.  [default: svg and pdf]",
+)
+def report(folder: Path, formats: tuple[str, ...]) -> None:
+    """Write the report and figures of a folder of results again."""
+    from holler.experiments.report import publish
+    from holler.experiments.results import load
+
+    _show(publish(load(folder), formats), folder)

@@ -1,0 +1,169 @@
+"""The sections of a report that compare agents, on each task and across tasks."""
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from holler.experiments import figures, statistics
+from holler.experiments.page import Block, Picture, Section, Table, number
+from holler.experiments.results import FINAL_EPISODES, Results
+from holler.experiments.statistics import Array, Estimate
+from holler.experiments.trial import has_reached
+
+MAX_PAIRED = 5  # with more agents than this, only the best is compared with each of the others
+MAX_DRAWN = 24  # tasks whose curves are drawn
+
+
+class Score(NamedTuple):
+    """A column of `Results.trials` that agents are ranked by."""
+
+    column: str
+    label: str
+    meaning: str
+    sign: int = 1
+
+
+FINAL = Score("final", "final return", f"the mean of a trial's last {FINAL_EPISODES} episodes")
+CUMULATIVE = Score("cumulative", "cumulative return", "the sum over all of a trial's episodes")
+GREEDY = Score("greedy", "greedy return", "the result of a trial's last evaluation")
+STEPS = Score("steps", "steps", "to reach the target, or the whole budget if it was not", -1)
+
+
+def _scores_for(results: Results, task: str) -> list[Score]:
+    """What is worth comparing on a task, the chief score first."""
+    trials = [results.outcomes(task, agent)[0] for agent in results.agents_on(task)]
+    if all("until" in trial.settings.get("evaluation", {}) for trial in trials):
+        return [STEPS]
+    evaluated = all(trial.evaluations and "return" in trial.evaluations[-1] for trial in trials)
+    budgets = {trial.settings.get("episodes") for trial in trials}
+    by_episodes = len(budgets) == 1 and None not in budgets  # or sums are of unlike things
+    return [GREEDY if evaluated else FINAL, *[CUMULATIVE] * by_episodes]
+
+
+def _samples(results: Results, task: str, score: Score) -> dict[str, Array]:
+    """Each agent's scores, signed so that more is better, the best agent first."""
+    found = {a: score.sign * results.scores(task, a, score.column) for a in results.agents_on(task)}
+    ranked = sorted((a for a in found if len(found[a])), key=lambda a: -found[a].mean())
+    return {agent: found[agent] for agent in ranked}
+
+
+def mean_and_error(values: Array) -> str:
+    """The mean ± its standard error, or what of that there is."""
+    if len(values) == 0:
+        return "–"
+    mean, error = values.mean(), statistics.standard_error(values)
+    return number(mean) if np.isnan(error) else f"{number(mean)} ± {number(error, mean or None)}"
+
+
+def _interval(estimate: Estimate, like: float | None = None) -> str:
+    value, low, high = (number(x, like or estimate.value or None) for x in estimate)
+    return value if np.isnan(estimate.low) else f"{value} [{low}, {high}]"
+
+
+def _p(p: float) -> str:
+    return "–" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def _pairs(ranked: Sequence[str]) -> list[tuple[str, str]]:
+    if len(ranked) > MAX_PAIRED:
+        return [(ranked[0], other) for other in ranked[1:]]
+    return list(itertools.combinations(ranked, 2))
+
+
+def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool) -> Table:
+    rows = []
+    for agent in results.agents_on(task):
+        trials = results.outcomes(task, agent)
+        row = {"agent": agent, "trials": str(len(trials))}
+        if STEPS in scores:
+            until = trials[0].settings["evaluation"]["until"]
+            row["reached"] = str(sum(has_reached(trial.evaluations[-1], until) for trial in trials))
+        for score in scores:
+            row[score.label] = mean_and_error(results.scores(task, agent, score.column))
+        chief = results.scores(task, agent, scores[0].column)
+        iqm = _interval(statistics.iqm_interval(chief)) if len(chief) else "–"
+        seconds = results.scores(task, agent, "seconds").mean()
+        rows.append(row | {f"IQM of {scores[0].label}": iqm, "CPU s": f"{seconds:,.2f}"})
+    meanings = "; ".join(f"{score.label}: {score.meaning}" for score in scores)
+    return Table(rows, f"{task}: mean ± standard error ({meanings}).", printed)
+
+
+def _tests(samples: dict[str, Array], score: Score) -> Table:
+    pairs = _pairs(list(samples))
+    ps = [statistics.welch(samples[a], samples[b]) for a, b in pairs]
+    # The best agent was picked after the fact, so the family is all pairs, shown or not.
+    family = len(samples) * (len(samples) - 1) // 2
+    rows = [
+        {
+            "A": a,
+            "B": b,
+            "A − B": number(score.sign * (samples[a].mean() - samples[b].mean())),
+            "P(A beats B)": _interval(
+                statistics.improvement_interval([(samples[a], samples[b])]), 10
+            ),
+            "Welch p": _p(p),
+            "Holm p": _p(adjusted),
+            "significant": "yes" if adjusted < 0.05 else "no",
+        }
+        for (a, b), p, adjusted in zip(pairs, ps, statistics.holm(ps, family), strict=True)
+    ]
+    tests = f"{family:,} pair" + "s" * (family > 1)
+    return Table(rows, f"Differences in {score.label}, corrected for {tests}, at the 5% level.")
+
+
+def _curves(results: Results, task: str, chief: Score) -> list[Block]:
+    agents, note = results.agents_on(task), "Mean over trials, with its 95% bootstrap interval."
+    if len(agents) > len(figures.PALETTE):
+        agents = list(_samples(results, task, chief))[: len(figures.PALETTE) - 3]
+        note += f" The best {len(agents)} agents are drawn."
+    trials = [trial for agent in agents for trial in results.outcomes(task, agent)]
+    pictures: list[Block] = []
+    if chief != STEPS and any(len(trial.returns) for trial in trials):
+        figure = figures.learning_curves(results, task, agents)
+        pictures.append(Picture(f"{task} learning", figure, note))
+    if any(len(trial.evaluations) > 1 and "return" in trial.evaluations[0] for trial in trials):
+        figure = figures.evaluation_curves(results, task, agents=agents)
+        pictures.append(Picture(f"{task} evaluation", figure, note))
+    return pictures
+
+
+def _task_section(results: Results, task: str, printed: bool) -> Section:
+    scores = _scores_for(results, task)
+    blocks = _curves(results, task, scores[0]) if task in results.tasks[:MAX_DRAWN] else []
+    blocks.append(_summary(results, task, scores, printed))
+    for score in scores:
+        if len(samples := _samples(results, task, score)) > 1:
+            blocks.append(_tests(samples, score))
+    return Section(task, blocks)
+
+
+def _across_tasks(results: Results) -> list[Section]:
+    tasks = [_samples(results, task, _scores_for(results, task)[0]) for task in results.tasks]
+    agents = [agent for agent in results.agents if all(agent in task for task in tasks)]
+    if len(tasks) < 2 or len(agents) < 2:
+        return []
+    scaled: dict[str, list[Array]] = {agent: [] for agent in agents}
+    for task in tasks:
+        every = np.concatenate([task[agent] for agent in agents])
+        for agent in agents:
+            scaled[agent].append((task[agent] - every.min()) / (np.ptp(every) or 1))
+    pooled = {agent: statistics.iqm_interval(*scaled[agent]) for agent in agents}
+    ranked = sorted(agents, key=lambda agent: -pooled[agent].value)
+    ranking = [{"agent": a, "IQM of scaled score": _interval(pooled[a], 10)} for a in ranked]
+    chances = [
+        {"A": a, "B": b, "P(A beats B)": _interval(chance, 10)}
+        for a, b in _pairs(ranked)
+        for chance in [statistics.improvement_interval([(task[a], task[b]) for task in tasks])]
+    ]
+    blocks = [
+        Table(ranking, "On each task, 0 is the worst trial of these agents and 1 the best."),
+        Table(chances, "Averaged over tasks. Intervals resample the trials of each task."),
+    ]
+    return [Section("Across tasks", blocks)]
+
+
+def sections(results: Results, printed: bool) -> list[Section]:
+    """A section for each task, and one across them; `printed` shows summaries in the terminal."""
+    return [*(_task_section(results, t, printed) for t in results.tasks), *_across_tasks(results)]

@@ -1,0 +1,131 @@
+"""The figures of a report, in one style. Nothing here touches pyplot or its global settings."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from holler.experiments.results import Results
+from holler.experiments.statistics import mean_interval
+from holler.experiments.trial import Outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which survive colour blindness, then four more.
+PALETTE = (
+    *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
+    *("#222222", "#7B4FB5", "#8C564B", "#8A9A20", "#8D949C"),
+)
+INK, RULE = "#39424e", "#d9dde3"
+MAX_POINTS = 250
+
+
+def plain(text: str, width: int = 46) -> str:
+    """Wrap a user's text, and keep Matplotlib from reading it as mathematics or hiding it."""
+    wrapped = textwrap.fill(text, width, max_lines=3, placeholder="…").replace("$", r"\$")
+    return f" {wrapped}" if wrapped.startswith("_") else wrapped
+
+
+def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
+    """An empty figure, of a size whose text is still legible on a phone."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.2, 3.7), layout="constrained")
+    axes = figure.add_subplot()
+    axes.set_title(plain(title), loc="left", fontsize=11, fontweight="bold", color=INK)
+    axes.set_xlabel(plain(xlabel), color=INK)
+    axes.set_ylabel(plain(ylabel, 36), color=INK)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(RULE)
+    axes.tick_params(which="both", color=RULE, labelcolor=INK, labelsize=9)
+    axes.grid(color=RULE, linewidth=0.5)
+    axes.set_axisbelow(True)
+    return figure, axes
+
+
+def colour(results: Results, agent: str) -> str:
+    """An agent's colour, the same in every figure."""
+    return PALETTE[results.agents.index(agent) % len(PALETTE)]
+
+
+def legend(axes: "Axes") -> None:
+    """List what has a label below the plot, where it hides no data."""
+    handles, labels = axes.get_legend_handles_labels()
+    if labels:
+        figure = cast("Figure", axes.figure)
+        columns = int(np.clip(64 // (max(map(len, labels)) + 6), 1, min(4, len(labels))))
+        rows = -(-sum(label.count("\n") + 1 for label in labels) // columns)
+        figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
+        style: dict[str, Any] = {"frameon": False, "fontsize": 9, "columnspacing": 1.2}
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns, **style)
+
+
+def band(axes: "Axes", x: ArrayLike, runs: ArrayLike, label: str, colour: str) -> None:
+    """Draw the mean of `runs`, which has a row for each trial, and its bootstrap interval."""
+    mean, low, high = mean_interval(np.asarray(runs, float))
+    marker = "o" if len(mean) == 1 else None
+    axes.plot(x, mean, color=colour, linewidth=1.5, marker=marker, label=plain(label, 56))
+    axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def unit_of(results: Results, task: str) -> str:
+    """Episodes if that is how every agent's budget on the task is given, and otherwise steps."""
+    settings = [results.outcomes(task, agent)[0].settings for agent in results.agents_on(task)]
+    return "episodes" if all("episodes" in each for each in settings) else "steps"
+
+
+def _colours(results: Results, agents: Sequence[str]) -> Sequence[str]:
+    usual = [colour(results, agent) for agent in agents]
+    return usual if len(set(usual)) == len(usual) else PALETTE * len(agents)
+
+
+def _binned(outcome: Outcome, unit: str, edges: NDArray[Any]) -> NDArray[Any]:
+    """The mean return of the episodes under way in each bin; the last one's, after the end."""
+    widths = outcome.lengths if unit == "steps" else np.ones(len(outcome.lengths))
+    widths, returns = np.append(widths, edges[-1]), np.append(outcome.returns, outcome.returns[-1])
+    area = np.interp(
+        edges, np.append(0, np.cumsum(widths)), np.append(0, np.cumsum(widths * returns))
+    )
+    return np.diff(area) / np.diff(edges)
+
+
+def learning_curves(results: Results, task: str, agents: Sequence[str] | None = None) -> "Figure":
+    """The return of each episode while learning."""
+    unit = unit_of(results, task)
+    figure, axes = canvas(task, unit, "return while learning")
+    agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
+    for agent, tint in zip(agents, _colours(results, agents), strict=False):
+        if trials := [trial for trial in results.outcomes(task, agent) if len(trial.returns)]:
+            end = max(trial.steps if unit == "steps" else len(trial.returns) for trial in trials)
+            edges = np.linspace(0, end, min(end, MAX_POINTS) + 1)
+            band(axes, edges[1:], [_binned(trial, unit, edges) for trial in trials], agent, tint)
+    axes.locator_params(axis="x", integer=True, nbins=6)
+    legend(axes)
+    return figure
+
+
+def evaluation_curves(
+    results: Results, task: str, column: str = "return", agents: Sequence[str] | None = None
+) -> "Figure":
+    """A measurement at each evaluation. A trial that has stopped keeps its last value."""
+    unit = unit_of(results, task)
+    figure, axes = canvas(task, unit, "greedy return" if column == "return" else column)
+    agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
+    for agent, tint in zip(agents, _colours(results, agents), strict=False):
+        trials = results.outcomes(task, agent)
+        series = [[(r[unit], r[column]) for r in t.evaluations if column in r] for t in trials]
+        if not (points := [np.array(each).T for each in series if each]):
+            continue
+        x = np.unique(np.concatenate([at for at, _ in points]))
+        if trials[0].settings["evaluation"].get("growth", 1) > 1 and x[-1] > 0:
+            axes.set_xscale("log")
+            x = x[x > 0]
+        x = x[np.unique(np.linspace(0, len(x) - 1, MAX_POINTS).astype(int))]
+        runs = [values[np.maximum(np.searchsorted(at, x, "right") - 1, 0)] for at, values in points]
+        band(axes, x, runs, agent, tint)
+    legend(axes)
+    return figure

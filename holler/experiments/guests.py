@@ -1,0 +1,65 @@
+"""Give an agent from outside holler the little that a trial needs, and count its samples."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Count steps and finished episodes, so that no agent reports its own score."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.steps = 0
+        self.episode_lengths: list[int] = []
+        self.episode_returns: list[float] = []
+        self._length, self._return = 0, 0.0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        self._length, self._return = 0, 0.0
+        return self.env.reset(seed=seed, options=options)
+
+    def step(self, action: Any) -> Any:
+        result = _, reward, terminated, truncated, _ = self.env.step(action)
+        self.steps += 1
+        self._length += 1
+        self._return += float(reward)
+        if terminated or truncated:
+            self.episode_lengths.append(self._length)
+            self.episode_returns.append(self._return)
+        return result
+
+
+class Guest:
+    """A user's agent, which has either `learn`, or `act` and `observe`."""
+
+    def __init__(self, make: Callable[[Recorder], Any], env: gym.Env[Any, Any], seed: int) -> None:
+        env.reset(seed=seed)  # the agent's own resets continue this stream
+        env.action_space.seed(seed + 1)
+        self.env = Recorder(env)
+        self.agent = make(self.env)
+        self._obs: Any = None
+        if not hasattr(self.agent, "learn") and not hasattr(self.agent, "observe"):
+            name = type(self.agent).__name__
+            raise TypeError(f"{name} is no agent: it needs learn(), or act() and observe()")
+
+    def learn(self, steps: int | None = None, episodes: int | None = None) -> None:
+        """Take this many more steps, or finish this many more episodes."""
+        if hasattr(self.agent, "learn"):
+            self.agent.learn(episodes=episodes) if steps is None else self.agent.learn(steps)
+        elif steps is not None:
+            for _ in range(steps):
+                self._step()
+        else:
+            for _ in range(episodes or 0):
+                while not self._step():
+                    pass
+
+    def _step(self) -> bool:
+        obs = self.env.reset()[0] if self._obs is None else self._obs
+        action = self.agent.act(obs)
+        next_obs, reward, terminated, truncated, _ = self.env.step(action)
+        self.agent.observe(obs, action, reward, next_obs, terminated, truncated)
+        self._obs = None if terminated or truncated else next_obs
+        return self._obs is None

@@ -1,0 +1,186 @@
+"""What a report is made of, and how that becomes one page of HTML or lines in a terminal."""
+
+import base64
+import io
+import itertools
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+@dataclass
+class Table:
+    """Rows of formatted text under their column names. `printed` shows it in the terminal too."""
+
+    rows: Sequence[Mapping[str, object]]
+    caption: str = ""
+    printed: bool = False
+
+    def _grid(self) -> tuple[list[list[str]], list[bool]]:
+        """The cells, header first, and which columns hold numbers."""
+        columns = list(dict.fromkeys(name for row in self.rows for name in row))
+        body = [[str(row.get(name, "")) for name in columns] for row in self.rows]
+        numeric = [
+            i > 0 and all(not row[i].lstrip("<≥>+-−– ")[:1].isalpha() for row in body)
+            for i in range(len(columns))
+        ]
+        return [columns, *body], numeric
+
+    def text(self) -> str:
+        """Aligned columns under the caption."""
+        grid, numeric = self._grid()
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        grid.insert(1, ["─" * width for width in widths])
+        pads = [str.rjust if number else str.ljust for number in numeric]
+        lines = [
+            "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
+            for row in grid
+        ]
+        return "\n".join(filter(None, [self.caption, *map(str.rstrip, lines)]))
+
+    def html(self) -> str:
+        """A table that scrolls sideways where the screen is narrow."""
+        grid, numeric = self._grid()
+        kinds = [' class="number"' if number else "" for number in numeric]
+        rows = [
+            "".join(f"<{tag}{k}>{escape(cell)}</{tag}>" for k, cell in zip(kinds, row, strict=True))
+            for tag, row in zip(["th"] + ["td"] * len(self.rows), grid, strict=True)
+        ]
+        table = "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return _figure(f'<div class="scroll" tabindex="0">{table}</div>', self.caption)
+
+
+@dataclass
+class Picture:
+    """A Matplotlib figure, which is also saved on its own under `name`."""
+
+    name: str
+    figure: "Figure"
+    caption: str = ""
+
+    def render(self, kind: str) -> bytes:
+        """The figure as "svg", "pdf" or "png": the same bytes each time, with text kept as text."""
+        import matplotlib
+
+        style: Any = {"svg.fonttype": "none", "svg.hashsalt": "holler", "pdf.fonttype": 42}
+        metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
+        with matplotlib.rc_context(style), warnings.catch_warnings(), io.BytesIO() as buffer:
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
+            self.figure.savefig(buffer, format=kind, dpi=150, metadata=metadata)
+            return buffer.getvalue()
+
+    @cached_property
+    def svg(self) -> bytes:
+        """The form that the page embeds."""
+        return self.render("svg")
+
+    def html(self) -> str:
+        """An image, so that nothing in it can act on the page."""
+        return _image("image/svg+xml", self.svg, self.name, self.caption)
+
+
+@dataclass
+class Animation:
+    """An animated GIF."""
+
+    name: str
+    gif: bytes
+    caption: str = ""
+
+    def html(self) -> str:
+        """An image that plays by itself."""
+        return _image("image/gif", self.gif, self.name, self.caption)
+
+
+@dataclass
+class Tiles:
+    """A few headline figures, each under its label."""
+
+    figures: Mapping[str, str]
+
+    def html(self) -> str:
+        """A row of tiles."""
+        tiles = (
+            f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in self.figures.items()
+        )
+        return f'<dl class="tiles">{"".join(tiles)}</dl>'
+
+
+Block = str | Table | Picture | Animation | Tiles
+
+
+@dataclass
+class Section:
+    """A heading and its blocks; a string is a paragraph of plain text."""
+
+    title: str
+    blocks: Sequence[Block]
+    folded: bool = False
+
+    def html(self, anchor: str) -> str:
+        """The section, with each run of pictures in a grid."""
+        parts = []
+        for pictures, run in itertools.groupby(
+            self.blocks, lambda b: isinstance(b, Picture | Animation)
+        ):
+            inner = "\n".join(
+                f"<p>{escape(b)}</p>" if isinstance(b, str) else b.html() for b in run
+            )
+            parts.append(f'<div class="pictures">{inner}</div>' if pictures else inner)
+        heading, body = f"<h2>{escape(self.title)}</h2>", "\n".join(parts)
+        if self.folded:
+            return f'<details id="{anchor}"><summary>{heading}</summary>\n{body}</details>'
+        return f'<section id="{anchor}">{heading}\n{body}</section>'
+
+
+def _figure(content: str, caption: str) -> str:
+    below = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
+    return f"<figure>{content}{below}</figure>"
+
+
+def _image(media_type: str, data: bytes, name: str, caption: str) -> str:
+    source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+    return _figure(f'<img alt="{escape(name)}" src="{source}">', caption)
+
+
+def document(title: str, subtitle: str, sections: Sequence[Section]) -> str:
+    """One page that needs no other file, no script and no network."""
+    style = files(__package__).joinpath("report.css").read_text("utf-8")
+    links = "".join(f'<a href="#s{i}">{escape(s.title)}</a>' for i, s in enumerate(sections))
+    body = "\n".join(section.html(f"s{i}") for i, section in enumerate(sections))
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
+<title>{escape(title)}</title>
+<style>{style}</style>
+</head>
+<body>
+<header><h1>{escape(title)}</h1><p>{escape(subtitle)}</p><nav>{links}</nav></header>
+<main>
+{body}
+</main>
+</body>
+</html>
+"""
+
+
+def number(value: float, like: float | None = None) -> str:
+    """Four significant digits of `like`, or of the value itself, with thousands marked."""
+    size = abs(value if like is None else like)
+    if value != value or abs(value) == float("inf"):
+        return "–"
+    if 0 < size < 1e-3 or size >= 1e12:
+        return f"{value:.3g}"
+    return f"{value:z,.{sum(size < limit for limit in (1000, 100, 10, 0.1)) if size else 0}f}"

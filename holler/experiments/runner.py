@@ -1,0 +1,218 @@
+"""Run what is missing of an experiment, keeping each trial the moment it finishes."""
+
+import pickle
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from holler.data.archive import StrPath
+from holler.experiments import names, workers
+from holler.experiments.description import Cell, expand, select
+from holler.experiments.papers import PAPERS
+from holler.experiments.report import publish
+from holler.experiments.results import Results, load
+from holler.experiments.schema import read_toml
+from holler.experiments.store import Entry, Manifest, Store
+from holler.experiments.workers import Failure
+
+
+class TrialsFailed(RuntimeError):
+    """Some trials failed. The others are saved, and the report is written."""
+
+
+@dataclass
+class Plan:
+    """A checked description."""
+
+    title: str
+    cells: list[Cell]
+    parts: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, source: Mapping[str, Any] | StrPath, trials: int | None, seed: int | None
+    ) -> "Plan":
+        """The plan of a dict or a TOML file."""
+        if isinstance(source, Mapping):
+            return cls(source.get("title", "Experiment"), expand(source, trials, seed))
+        path = Path(source)
+        names.search_folder(path.parent)
+        try:
+            return cls.of({"title": path.stem} | read_toml(path), trials, seed)
+        except RecursionError:
+            raise ValueError(f"{path}: its values are nested too deeply") from None
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}") from error.__cause__
+
+    @classmethod
+    def of_papers(cls, papers: Sequence[str], trials: int | None, seed: int | None) -> "Plan":
+        """The plan that reproduces these papers' experiments, in one report."""
+        plans = {p: cls.of(import_module(PAPERS[p]).DESCRIPTION, trials, seed) for p in papers}
+        title = plans[papers[0]].title if len(papers) == 1 else "HOLLER and CAPI, reproduced"
+        parts = {p: list(dict.fromkeys(c.task for c in plan.cells)) for p, plan in plans.items()}
+        return cls(title, [cell for plan in plans.values() for cell in plan.cells], parts)
+
+    def manifest(self) -> Manifest:
+        """What the folder records of it."""
+        entries = [Entry(cell.task, cell.agent, cell.trials, cell.key) for cell in self.cells]
+        return Manifest(self.title, entries, self.parts)
+
+
+def run(
+    description: Mapping[str, Any] | StrPath,
+    out: StrPath,
+    *,
+    trials: int | None = None,
+    seed: int | None = None,
+    tasks: Sequence[str] = (),
+    agents: Sequence[str] = (),
+    jobs: int | None = None,
+    client: Any = None,
+) -> Results:
+    """Run the trials that `out` does not hold yet, and write its report.
+
+    Parameters
+    ----------
+    description : dict or path
+        A TOML file, or a dict of the same shape, in which classes and functions may stand for
+        their names.
+    out : path
+        The folder of results.
+    trials, seed : int, optional
+        Override the description's.
+    tasks, agents : sequence of str, optional
+        Run only these.
+    jobs : int, optional
+        The number of worker processes; by default one for each core.
+    client : distributed.Client, optional
+        Run on this Dask cluster instead.
+
+    Returns
+    -------
+    Results
+        Every finished trial of the description, from this run or an earlier one.
+
+    Raises
+    ------
+    ValueError
+        If the description is wrong. No trial has started.
+    TrialsFailed
+        If a trial raised or crashed, after all the others have finished.
+
+    Examples
+    --------
+    >>> description = {"episodes": 20, "tasks": {"MountainCar-v0": {}}, "agents": {"Sarsa": {}}}
+    >>> run(description, "results/sarsa", trials=3).episodes.shape  # doctest: +SKIP
+    (60, 6)
+    """
+    plan = Plan.of(description, trials, seed)
+    results, _, failure = execute(plan, select(plan.cells, tasks, agents), out, jobs, client)
+    if failure:
+        raise TrialsFailed(failure)
+    return results
+
+
+def execute(
+    plan: Plan, chosen: Sequence[Cell], out: StrPath, jobs: int | None, client: Any
+) -> tuple[Results, str, str]:
+    """Run and report. Return the results, the tables to print, and a sentence if trials failed."""
+    if jobs is not None and jobs < 1:
+        raise ValueError(f"jobs must be 1 or more, not {jobs}")
+    payloads = {cell.key: _pickle(cell, remote=client is not None) for cell in chosen}
+    store = Store(out)
+    with store.locked():
+        if shelf := store.begin(plan.manifest()):
+            print(f"The description changed; its earlier results are in {shelf}", file=sys.stderr)
+        failures = _run_missing(store, chosen, payloads, jobs, client)
+        failure = _record_failures(store, failures)
+        results = load(out)
+        return results, publish(results), failure
+
+
+def _pickle(cell: Cell, remote: bool) -> bytes:
+    import cloudpickle
+
+    try:
+        with _by_value(cell.modules if remote else frozenset()):
+            return cloudpickle.dumps(cell.setup)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"agent {cell.agent!r} on task {cell.task!r} cannot be sent to a worker: {error}"
+        ) from error
+
+
+@contextmanager
+def _by_value(modules: frozenset[str]) -> Iterator[None]:
+    """Send the code of these modules along, since a cluster may not have their files."""
+    import cloudpickle
+
+    added = (modules & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value()
+    for name in added:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
+    try:
+        yield
+    finally:
+        for name in added:
+            cloudpickle.unregister_pickle_by_value(sys.modules[name])
+
+
+def _run_missing(
+    store: Store,
+    cells: Sequence[Cell],
+    payloads: Mapping[str, bytes],
+    jobs: int | None,
+    client: Any,
+) -> list[tuple[Cell, int, Failure]]:
+    from joblib import cpu_count
+    from tqdm import tqdm
+
+    # Cells with equal settings share their trials. Low numbers go first, so that a run that is
+    # cut short has something to say about every cell.
+    asked = {(cell.key, index): cell for cell in cells for index in range(cell.trials)}
+    missing = sorted((t for t in asked if not store.is_finished(*t)), key=lambda t: t[1])
+    if done := len(asked) - len(missing):
+        print(f"{done:,} of {len(asked):,} trials are already in {store.folder}", file=sys.stderr)
+    if not missing:
+        return []
+    work = [(payloads[key], index) for key, index in missing]
+    if client is None:
+        replies = workers.run_locally(work, jobs or cpu_count())
+    else:
+        replies = workers.run_on_dask(work, client)
+    failures = []
+    bar = tqdm(total=len(asked), initial=done, unit="trial", smoothing=0, mininterval=pace())
+    with closing(replies), bar:
+        for position, reply in replies:
+            key, index = missing[position]
+            if isinstance(reply, Failure):
+                failures.append((asked[key, index], index, reply))
+                bar.set_postfix(failed=len(failures), refresh=False)
+            else:
+                store.save(key, index, reply)
+            bar.update()
+    return failures
+
+
+def pace() -> float:
+    """Seconds between updates of a progress bar: few where they would fill a log file."""
+    return 0.1 if sys.stderr.isatty() else 10
+
+
+def _record_failures(store: Store, failures: list[tuple[Cell, int, Failure]]) -> str:
+    path = store.folder / "failures.txt"
+    if not failures:
+        path.unlink(missing_ok=True)
+        return ""
+    failures.sort(key=lambda failure: (failure[0].task, failure[0].agent, failure[1]))
+    lines = [
+        f"trial {index} of {cell.agent!r} on {cell.task!r}: {' '.join(failure.cause.split()):.300}"
+        for cell, index, failure in failures
+    ]
+    details = dict.fromkeys(failure.details for _, _, failure in failures)
+    store.write(path.name, "\n\n".join(["\n".join(lines), *details]).encode(errors="replace"))
+    count = f"{len(lines):,} trials failed, first" if len(lines) > 1 else "1 trial failed:"
+    return f"{count} {lines[0]} (see {path}; the same command tries again)"
