@@ -19,7 +19,7 @@ else:
     SHARED_FLAGS = ["-std=c11", "-ffp-contract=off", "-fvisibility=hidden", "-g0"]
     CORE_FLAGS = [*SHARED_FLAGS, "-O3", "-fno-trapping-math", "-fno-math-errno"]
     GLUE_FLAGS = [*SHARED_FLAGS, "-O2"]
-    LIBRARIES = ["m"]
+    LIBRARIES = ["m", "pthread"]
 
 HEADERS, SOURCES = find("csrc", "*.h"), find("csrc", "*.c")
 
@@ -48,7 +48,7 @@ setup(
     ext_modules=cythonize(
         modules,
         build_dir="build/cython",
-        compiler_directives={"language_level": 3, "autotestdict": False},
+        compiler_directives={"language_level": 3, "autotestdict": False, "auto_pickle": False},
     ),
     options={
         "bdist_wheel": {"py_limited_api": "cp311"},

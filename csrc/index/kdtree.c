@@ -9,6 +9,7 @@
 enum {
     FEWEST = (BUCKET + 1) * 2 / 5, /* points in a leaf, since each side of a split has two fifths */
     SAMPLE = 31,                   /* points looked at to choose an axis or a pivot */
+    POLLED = 1 << 16, /* a subtree of more points takes long enough to poll before it */
 };
 
 static const double *point_at(const hl_kdtree *tree, int32_t index) {
@@ -140,6 +141,7 @@ static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
         build_leaf(tree, at, items, count);
         return;
     }
+    if (tree->poll && count > POLLED && (tree->stopped = tree->poll()) != HL_OK) return;
     double *box = kd_box(tree, at);
     const int32_t axis = widest_axis(tree, items, count, count / SAMPLE + 1, box);
     for (size_t i = 0; i < count; i++) items[i].key = point_at(tree, items[i].index)[axis];
@@ -152,6 +154,7 @@ static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
     for (int side = 0; side < 2; side++) {
         const int32_t child = node->child[side];
         build(tree, child, side ? items + cut : items, side ? count - cut : cut);
+        if (tree->stopped) return;
         widen_box(box, tree->dim, kd_box(tree, child), kd_box(tree, child) + tree->dim);
         if (tree->nodes.at[child].first < node->first) node->first = tree->nodes.at[child].first;
     }
@@ -184,6 +187,17 @@ static void rebuild(hl_kdtree *tree, int32_t at, size_t count) {
 static bool too_tall(int height, int32_t count) {
     const uint64_t leaves = (uint64_t)count / (BUCKET / 2);
     return (uint64_t)1 << height > leaves * leaves;
+}
+
+/* Copies rows into the store of points, from row `first` on, without yet filing them. */
+static hl_status store(hl_kdtree *tree, size_t first, const double *points, size_t count) {
+    double *stored = tree->points.at + first * tree->dim;
+    bool finite = true;
+    for (size_t i = 0; i < count * tree->dim; i++) {
+        stored[i] = points[i];
+        finite &= isfinite(stored[i]) != 0;
+    }
+    return finite ? HL_OK : HL_NOT_FINITE;
 }
 
 /* Files the next stored point. */
@@ -246,15 +260,33 @@ hl_status hl_kdtree_reserve(hl_kdtree *tree, size_t count) {
 hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count) {
     if (count == 0) return HL_OK;
     HL_TRY(hl_kdtree_reserve(tree, count));
-    double *stored = tree->points.at + (size_t)tree->size * tree->dim;
-    memcpy(stored, points, count * tree->dim * sizeof *points);
-    for (size_t i = 0; i < count * tree->dim; i++)
-        if (!isfinite(stored[i])) return HL_NOT_FINITE;
+    HL_TRY(store(tree, (size_t)tree->size, points, count));
     if (count > (size_t)tree->size / 2)
         rebuild(tree, 0, count);
     else
         while (count--) insert(tree);
     return HL_OK;
+}
+
+static hl_status fill(hl_kdtree *fresh, const hl_kdtree *old, const double *points, size_t count) {
+    const size_t size = (size_t)old->size;
+    HL_TRY(hl_kdtree_reserve(fresh, size + count));
+    HL_TRY(store(fresh, 0, old->points.at, size));
+    HL_TRY(store(fresh, size, points, count));
+    rebuild(fresh, 0, size + count);
+    return fresh->stopped;
+}
+
+hl_status hl_kdtree_rebuild(hl_kdtree **tree, const double *points, size_t count,
+                            hl_kdtree_poll *poll) {
+    hl_kdtree *fresh = hl_kdtree_new((int32_t)(*tree)->dim);
+    if (!fresh) return HL_NO_MEMORY;
+    fresh->poll = poll;
+    const hl_status status = fill(fresh, *tree, points, count);
+    fresh->poll = NULL;
+    hl_kdtree_free(status == HL_OK ? *tree : fresh);
+    if (status == HL_OK) *tree = fresh;
+    return status;
 }
 
 static int32_t height(const kd_node *nodes, int32_t at) {

@@ -16,6 +16,9 @@ typedef struct {
 
 typedef HL_ARRAY(hl_neighbour) hl_neighbours;
 
+/* Lets a long call be stopped, by returning a failure. */
+typedef hl_status hl_kdtree_poll(void);
+
 /* Makes an empty tree of one or more dimensions, or returns NULL if memory is short. */
 hl_kdtree *hl_kdtree_new(int32_t dim);
 
@@ -37,6 +40,13 @@ hl_status hl_kdtree_reserve(hl_kdtree *tree, size_t count);
 /* Copies in `count` finite points, row by row: all of them or, on failure, none. */
 hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count);
 
+/* Adds like hl_kdtree_add, in a way that `poll` can stop: it builds a new tree to replace *tree. */
+hl_status hl_kdtree_rebuild(hl_kdtree **tree, const double *points, size_t count,
+                            hl_kdtree_poll *poll);
+
+/* The largest distance2 whose rounded root is at most `radius`, or -1 if that is negative. */
+double hl_kdtree_square(double radius);
+
 /* Writes the k nearest points with distance2 <= radius2, nearest first, and returns how many. */
 int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
                           hl_neighbour *out);
@@ -44,5 +54,8 @@ int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k,
 /* Appends every point with distance2 <= radius2, in no stated order. */
 hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double radius2,
                            hl_neighbours *out);
+
+/* Puts distinct neighbours in order of insertion. */
+void hl_sort_by_index(hl_neighbour *found, size_t count);
 
 #endif

@@ -51,6 +51,8 @@ struct hl_kdtree {
     HL_ARRAY(int32_t) indices;    /* [bucket][slot] */
     HL_ARRAY(kd_item) items;      /* working space */
     kd_pool node_pool, bucket_pool;
+    hl_kdtree_poll *poll; /* set only while hl_kdtree_rebuild builds this tree */
+    hl_status stopped;    /* the failure that it returned */
 };
 
 static inline double *kd_box(const hl_kdtree *tree, int32_t node) {

@@ -3,6 +3,7 @@
  * A box's distance and a point's are summed over the axes in the same order. Rounding is monotonic,
  * so the first never exceeds the second, and answers equal brute force to the last bit. Vector
  * lanes hold different points, so the instruction set changes nothing either. */
+#include <math.h>
 #include <stdbool.h>
 
 #include "kdtree_layout.h"
@@ -179,6 +180,15 @@ SEARCHES(baseline, )
 SEARCHES(avx2, HL_TARGET_AVX2)
 SEARCHES(avx512, HL_TARGET_AVX512)
 
+double hl_kdtree_square(double radius) {
+    if (radius < 0) return -1;
+    double square = radius * radius;
+    if (sqrt(square) > radius) square = nextafter(square, 0);
+    for (double next; (next = nextafter(square, INFINITY)) > square && sqrt(next) <= radius;)
+        square = next;
+    return square;
+}
+
 int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
                           hl_neighbour *out) {
     if (k < 1) return 0;
@@ -192,4 +202,28 @@ hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double ra
     return (tree->isa == HL_AVX512 ? within_avx512
             : tree->isa == HL_AVX2 ? within_avx2
                                    : within_baseline)(tree, query, radius2, out);
+}
+
+static int compare_indices(const void *a, const void *b) {
+    return ((const hl_neighbour *)a)->index - ((const hl_neighbour *)b)->index;
+}
+
+void hl_sort_by_index(hl_neighbour *found, size_t count) {
+    enum { FEW = 256, LANES = 8 };
+    if (count > FEW) {
+        qsort(found, count, sizeof *found, compare_indices);
+        return;
+    }
+    /* An item's place is the number of lower ones. Counting them is quadratic, but has no branch.
+     */
+    hl_neighbour items[FEW];
+    int32_t indices[FEW + LANES];
+    for (size_t i = 0; i < count; i++) items[i] = found[i], indices[i] = found[i].index;
+    for (size_t i = count; i < count + LANES; i++) indices[i] = 0;
+    for (size_t begin = 0; begin < count; begin += LANES) {
+        int32_t place[LANES] = {0};
+        for (size_t other = 0; other < count; other++)
+            for (size_t i = 0; i < LANES; i++) place[i] += indices[other] < indices[begin + i];
+        for (size_t i = 0; i < LANES && begin + i < count; i++) found[place[i]] = items[begin + i];
+    }
 }

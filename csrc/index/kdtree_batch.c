@@ -1,0 +1,172 @@
+/* A batch is answered in the order of the leaves that its queries fall in, so that each query finds
+ * its part of the tree in the cache, where the one before left it. */
+#include "kdtree_batch.h"
+
+#include <math.h>
+#include <time.h>
+
+#include "kdtree_layout.h"
+
+enum {
+    BLOCK = 128,          /* the most queries that a thread takes at a time */
+    BLOCK_WORK = 1 << 27, /* the most coordinates that a block may have to read */
+};
+
+typedef struct batch batch;
+typedef hl_status answer_one(const batch *self, size_t query, int32_t thread, hl_neighbours *list);
+
+struct batch {
+    const hl_kdtree *tree;
+    const hl_queries *queries;
+    answer_one *answer;
+    hl_neighbours *lists; /* one for each thread */
+
+    int32_t k; /* for the nearest points */
+    double radius2, *distances;
+    int64_t *indices;
+
+    const double *radii; /* for the points within a radius */
+    hl_span *spans;
+    int keep;
+
+    int32_t block, *order, *buckets;
+    double polled;
+    volatile hl_status failure; /* only ever set to a failure, at which every thread stops */
+};
+
+static double seconds(void) {
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static const double *query_at(const batch *self, size_t query) {
+    return self->queries->points + query * self->tree->dim;
+}
+
+static int32_t block_size(const batch *self, int32_t block) {
+    const int32_t left = self->queries->count - block * self->block;
+    return left < self->block ? left : self->block;
+}
+
+/* Finds the bucket of each query. They descend side by side, so that their loads overlap. */
+static void locate_block(void *context, int32_t block, int32_t thread) {
+    (void)thread;
+    const batch *self = context;
+    const kd_node *nodes = self->tree->nodes.at;
+    const int32_t begin = block * self->block, count = block_size(self, block);
+    int32_t at[BLOCK] = {0};
+    for (int moved = 1; moved;) {
+        moved = 0;
+        for (int32_t i = 0; i < count; i++) {
+            const kd_node *node = &nodes[at[i]];
+            if (node->axis == LEAF) continue;
+            at[i] = node->child[query_at(self, (size_t)(begin + i))[node->axis] > node->split];
+            moved = 1;
+        }
+    }
+    for (int32_t i = 0; i < count; i++) self->buckets[begin + i] = nodes[at[i]].bucket;
+}
+
+/* Sorts the queries by bucket, or by run of buckets where there are fewer queries than buckets. */
+static void sort_queries(const batch *self, int32_t *starts) {
+    const int32_t count = self->queries->count;
+    int shift = 0;
+    while (self->tree->bucket_pool.issued >> shift >= count) shift++;
+    for (int32_t i = 0; i < count; i++) starts[(self->buckets[i] >> shift) + 1]++;
+    for (int32_t i = 0; i < count; i++) starts[i + 1] += starts[i];
+    for (int32_t i = 0; i < count; i++) self->order[starts[self->buckets[i] >> shift]++] = i;
+}
+
+static void answer_block(void *context, int32_t block, int32_t thread) {
+    batch *self = context;
+    hl_status status = self->failure;
+    if (status == HL_OK && thread == 0 && fabs(seconds() - self->polled) > 0.05) {
+        status = self->queries->poll();
+        self->polled = seconds();
+    }
+    hl_neighbours list = self->lists[thread]; /* a copy, or threads would share a cache line */
+    const int32_t *order = self->order + block * self->block, count = block_size(self, block);
+    for (int32_t i = 0; i < count && status == HL_OK; i++)
+        status = self->answer(self, (size_t)order[i], thread, &list);
+    self->lists[thread] = list;
+    if (status != HL_OK && self->failure == HL_OK) self->failure = status;
+}
+
+static hl_status run(batch *self) {
+    const int32_t count = self->queries->count, threads = self->queries->threads;
+    if (count == 0) return HL_OK;
+    /* Sorting all the points, for a large k, costs as much as reading 200 coordinates of each. */
+    const size_t slowest = (size_t)self->tree->size * self->tree->dim + 200 * (size_t)self->k + 1;
+    self->block = BLOCK_WORK / slowest < BLOCK ? (int32_t)(BLOCK_WORK / slowest) + 1 : BLOCK;
+    const int32_t blocks = (count - 1) / self->block + 1;
+    int32_t *space = calloc(3 * (size_t)count + 1, sizeof *space);
+    if (!space) return HL_NO_MEMORY;
+    self->order = space;
+    self->buckets = space + count;
+    self->polled = seconds();
+
+    hl_parallel_for(blocks, threads, locate_block, self);
+    sort_queries(self, self->buckets + count);
+    hl_parallel_for(blocks, threads, answer_block, self);
+    free(space);
+    return self->failure;
+}
+
+/* Runs a batch whose lists are only working space. */
+static hl_status run_with_own_lists(batch self) {
+    hl_neighbours lists[HL_MAX_THREADS] = {{0}};
+    self.lists = lists;
+    const hl_status status = run(&self);
+    for (int thread = 0; thread < HL_MAX_THREADS; thread++) free(lists[thread].at);
+    return status;
+}
+
+static hl_status answer_nearest(const batch *self, size_t query, int32_t thread,
+                                hl_neighbours *list) {
+    (void)thread;
+    const int32_t k = self->k, size = self->tree->size;
+    HL_TRY(hl_reserve(list, (size_t)(k < size ? k : size) + 1));
+    const int32_t found =
+        hl_kdtree_nearest(self->tree, query_at(self, query), k, self->radius2, list->at);
+    double *distances = self->distances + query * (size_t)k;
+    int64_t *indices = self->indices + query * (size_t)k;
+    for (int32_t i = 0; i < k; i++) {
+        distances[i] = i < found ? sqrt(list->at[i].distance2) : INFINITY;
+        indices[i] = i < found ? list->at[i].index : size;
+    }
+    return HL_OK;
+}
+
+static hl_status answer_within(const batch *self, size_t query, int32_t thread,
+                               hl_neighbours *list) {
+    const size_t begin = list->size;
+    const double radius2 = hl_kdtree_square(self->radii[query]);
+    HL_TRY(hl_kdtree_within(self->tree, query_at(self, query), radius2, list));
+    self->spans[query] = (hl_span){begin, (int32_t)(list->size - begin), thread};
+    if (!self->keep) list->size = 0;
+    return HL_OK;
+}
+
+hl_status hl_kdtree_nearest_batch(const hl_kdtree *tree, const hl_queries *queries, int32_t k,
+                                  double radius, double *distances, int64_t *indices) {
+    return run_with_own_lists((batch){.tree = tree,
+                                      .queries = queries,
+                                      .answer = answer_nearest,
+                                      .k = k,
+                                      .radius2 = hl_kdtree_square(radius),
+                                      .distances = distances,
+                                      .indices = indices});
+}
+
+hl_status hl_kdtree_within_batch(const hl_kdtree *tree, const hl_queries *queries,
+                                 const double *radii, hl_span *spans, hl_neighbours *found) {
+    batch self = {.tree = tree,
+                  .queries = queries,
+                  .answer = answer_within,
+                  .lists = found,
+                  .radii = radii,
+                  .spans = spans,
+                  .keep = found != NULL};
+    return found ? run(&self) : run_with_own_lists(self);
+}
