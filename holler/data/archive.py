@@ -76,7 +76,10 @@ def write(
     entries = [{"name": k, "dtype": v.dtype.str, "shape": v.shape} for k, v in stored.items()]
     contents = {"kind": kind, "header": dict(header), "arrays": entries}
     index = json.dumps(contents, default=_plain).encode()
-    parts = [index, *(array.reshape(-1).view(np.uint8).data for array in stored.values())]
+    parts: list[Any] = [
+        index,
+        *(array.reshape(-1).view(np.uint8).data for array in stored.values()),
+    ]
     size = _PREAMBLE.size + sum(map(len, parts)) + _CHECKSUM_SIZE
     checksum = hashlib.sha256()
     with atomic(path) as file:

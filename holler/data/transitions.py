@@ -132,8 +132,7 @@ class Transitions:
         """Each step's change in the observation, the short way round in a column that wraps."""
         changes = self.next_observations - self.observations
         for column in np.flatnonzero(self.periods):
-            period = self.periods[column]
-            changes[:, column] -= period * np.round(changes[:, column] / period)
+            changes[:, column] = short_way(changes[:, column], self.periods[column])
         return changes
 
     @cached_property
@@ -158,6 +157,11 @@ class Transitions:
         if self.rewards is None:
             raise ValueError("these transitions have no rewards, and so no returns")
         return np.bincount(self.episodes, weights=self.rewards).astype(np.float64)
+
+
+def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]:
+    """Return changes of angles the short way round. A period of 0 leaves a change alone."""
+    return changes - periods * np.round(changes / np.where(periods, periods, np.inf))
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
