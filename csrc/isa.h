@@ -11,6 +11,15 @@ typedef enum { HL_BASELINE, HL_AVX2, HL_AVX512, HL_ISA_COUNT } hl_isa;
 #define HL_KERNEL static __forceinline
 #endif
 
+/* Promises that the passes of the next loop are independent, so that it can be vectorised. */
+#if defined(__clang__)
+#define HL_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#elif defined(__GNUC__)
+#define HL_INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define HL_INDEPENDENT __pragma(loop(ivdep))
+#endif
+
 #if defined(__GNUC__) && defined(__x86_64__)
 #define HL_X86 1
 #define HL_TARGET_AVX2 __attribute__((target("avx2")))

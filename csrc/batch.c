@@ -1,0 +1,309 @@
+#include "batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "parallel.h"
+
+/* The cost of work that repays starting a thread: about 100 microseconds. */
+enum { COST_PER_THREAD = 1 << 16 };
+
+/* One thread's working memory. Copies that need a reset are packed into the tile `fresh`, so that
+ * a reset kernel sees no gaps. */
+typedef struct {
+    double action[HL_TILE], reward[HL_TILE];
+    int32_t terminated[HL_TILE];
+    uint8_t flags[2][HL_TILE];
+    int32_t origin[HL_TILE]; /* where each copy in `fresh` came from */
+    uint64_t rng[4][HL_TILE];
+    hl_tile fresh;
+    double *state, *obs; /* of one copy, for environments without kernels */
+} workspace;
+
+typedef struct {
+    const hl_batch *batch;
+    const hl_rollout *rollout;
+    char *workspaces;
+} job;
+
+static size_t obs_bytes(const hl_batch *b) {
+    static const size_t sizes[] = {[HL_FLOAT32] = 4, [HL_INT8] = 1, [HL_INT64] = 8};
+    return sizes[b->obs_type] * (size_t)b->env->obs_dim;
+}
+
+/* A workspace is followed by the arrays whose sizes depend on the environment. */
+static size_t workspace_bytes(const hl_batch *b) {
+    const hl_env *env = b->env;
+    const size_t one_copy = sizeof(double) * (size_t)(env->state_dim + env->obs_dim);
+    const size_t per_copy = sizeof(double) * env->state_dim + obs_bytes(b) + env->n_actions;
+    return sizeof(workspace) + one_copy + HL_TILE * per_copy;
+}
+
+static workspace *lay_out(const hl_batch *b, void *memory) {
+    workspace *w = memory;
+    w->state = (double *)(w + 1);
+    w->obs = w->state + b->env->state_dim;
+    w->fresh = (hl_tile){.stride = HL_TILE, .rng = w->rng[0], .state = w->obs + b->env->obs_dim};
+    w->fresh.obs = w->fresh.state + HL_TILE * b->env->state_dim;
+    w->fresh.mask = (uint8_t *)w->fresh.obs + HL_TILE * obs_bytes(b);
+    return w;
+}
+
+static hl_tile tile_at(const hl_batch *b, size_t first, workspace *w) {
+    const int32_t left = b->count - (int32_t)first;
+    return (hl_tile){.count = left < HL_TILE ? left : HL_TILE,
+                     .stride = b->stride,
+                     .state = b->state + first,
+                     .rng = b->rng + first,
+                     .obs = (char *)b->obs + first * obs_bytes(b),
+                     .mask = b->mask + first * b->env->n_actions,
+                     .action = w->action,
+                     .reward = w->reward,
+                     .terminated = w->terminated};
+}
+
+/* One copy at a time, for environments without kernels. Holler's own never return a failure. */
+
+typedef enum { RESET, STEP, SHOW } verb;
+
+static void store_obs(const hl_batch *b, const double *obs, void *rows, size_t row) {
+    const size_t dim = (size_t)b->env->obs_dim, first = row * dim;
+    if (b->obs_type == HL_FLOAT32)
+        for (size_t d = 0; d < dim; d++) ((float *)rows)[first + d] = (float)obs[d];
+    else if (b->obs_type == HL_INT8)
+        for (size_t d = 0; d < dim; d++) ((int8_t *)rows)[first + d] = (int8_t)obs[d];
+    else
+        for (size_t d = 0; d < dim; d++) ((int64_t *)rows)[first + d] = (int64_t)obs[d];
+}
+
+static void one_by_one(const hl_batch *b, const hl_tile *t, workspace *w, verb action) {
+    const hl_env *env = b->env;
+    for (size_t i = 0; i < (size_t)t->count; i++) {
+        hl_rng rng = hl_load_rng(t->rng, t->stride, i);
+        hl_step out = {.obs = w->obs, .mask = t->mask + i * env->n_actions};
+        for (int32_t d = 0; d < env->state_dim; d++) w->state[d] = t->state[d * t->stride + i];
+        if (action == RESET) {
+            env->reset(env->model, w->state, &rng, &out);
+        } else if (action == SHOW) {
+            env->show(env->model, w->state, &rng, &out);
+        } else {
+            env->step(env->model, w->state, &rng, &t->action[i], &out);
+            t->reward[i] = out.reward;
+            t->terminated[i] = out.terminated;
+        }
+        for (int32_t d = 0; d < env->state_dim; d++) t->state[d * t->stride + i] = w->state[d];
+        hl_store_rng(t->rng, t->stride, i, &rng);
+        store_obs(b, w->obs, t->obs, i);
+    }
+}
+
+/* Resets: pack the chosen copies, draw their starts, and put them back. */
+
+static void pack(const hl_tile *t, const uint8_t *chosen, workspace *w) {
+    const uint8_t *const end = chosen + t->count;
+    int32_t count = 0;
+    for (const uint8_t *at = chosen; (at = memchr(at, 1, (size_t)(end - at))); at++) {
+        const hl_rng rng = hl_load_rng(t->rng, t->stride, (size_t)(at - chosen));
+        hl_store_rng(w->rng[0], HL_TILE, (size_t)count, &rng);
+        w->origin[count++] = (int32_t)(at - chosen);
+    }
+    w->fresh.count = count;
+}
+
+static void draw_starts(const hl_batch *b, workspace *w) {
+    if (b->env->kernels)
+        b->env->kernels[b->isa].reset(b->env->model, &w->fresh);
+    else
+        one_by_one(b, &w->fresh, w, RESET);
+}
+
+static void unpack(const hl_batch *b, const hl_tile *t, size_t first, const workspace *w) {
+    const hl_tile fresh = w->fresh, to = *t;
+    const size_t dim = (size_t)b->env->state_dim, row = obs_bytes(b);
+    const size_t mask = b->env->kernels ? 0 : (size_t)b->env->n_actions;
+    for (size_t k = 0; k < (size_t)fresh.count; k++) {
+        const size_t i = (size_t)w->origin[k];
+        const hl_rng rng = hl_load_rng(fresh.rng, HL_TILE, k);
+        hl_store_rng(to.rng, to.stride, i, &rng);
+        for (size_t d = 0; d < dim; d++) to.state[d * to.stride + i] = fresh.state[d * HL_TILE + k];
+        memcpy((char *)to.obs + i * row, (char *)fresh.obs + k * row, row);
+        if (mask) memcpy(to.mask + i * mask, fresh.mask + k * mask, mask);
+        b->steps[first + i] = 0;
+        b->ended[first + i] = 0;
+    }
+}
+
+hl_status hl_batch_reset(const hl_batch *b, const uint8_t *chosen, const double *states) {
+    void *memory = malloc(workspace_bytes(b));
+    if (!memory) return HL_NO_MEMORY;
+    workspace *w = lay_out(b, memory);
+    const size_t dim = (size_t)b->env->state_dim;
+    for (size_t first = 0; first < (size_t)b->count; first += HL_TILE) {
+        const hl_tile tile = tile_at(b, first, w);
+        pack(&tile, chosen + first, w);
+        if (states) {
+            for (int32_t k = 0; k < w->fresh.count; k++)
+                for (size_t d = 0; d < dim; d++)
+                    w->fresh.state[d * HL_TILE + k] = states[(first + w->origin[k]) * dim + d];
+            one_by_one(b, &w->fresh, w, SHOW);
+        } else {
+            draw_starts(b, w);
+        }
+        unpack(b, &tile, first, w);
+    }
+    free(memory);
+    return HL_OK;
+}
+
+/* Steps. Each part is inlined into one function for each instruction set. */
+
+HL_KERNEL void load_actions(const hl_batch *b, const void *given, size_t at, const hl_tile *t) {
+    const size_t count = (size_t)t->count;
+    double *action = t->action;
+    if (b->env->n_actions == 0) {
+        memcpy(action, (const double *)given + at, count * sizeof(double));
+        return;
+    }
+    /* AVX2 cannot convert 64-bit integers, but a small one can be set into a mantissa. */
+    HL_INDEPENDENT for (size_t i = 0; i < count; i++) {
+        const union {
+            uint64_t bits;
+            double value;
+        } shifted = {((const uint64_t *)given)[at + i] | UINT64_C(0x433) << 52};
+        action[i] = shifted.value - 0x1p52;
+    }
+}
+
+HL_KERNEL void draw_actions(const hl_batch *b, size_t first, const hl_tile *t, bool discrete) {
+    const size_t count = (size_t)t->count, stride = b->stride;
+    const double low = b->action_low, span = b->action_high - low, choices = b->env->n_actions;
+    uint64_t *rows = b->action_rng + first;
+    double *action = t->action;
+    HL_INDEPENDENT for (size_t i = 0; i < count; i++) {
+        hl_rng rng = hl_load_rng(rows, stride, i);
+        const double uniform = hl_rng_uniform(&rng);
+        hl_store_rng(rows, stride, i, &rng);
+        action[i] = discrete ? (double)(int32_t)(uniform * choices) : (float)(low + span * uniform);
+    }
+}
+
+HL_KERNEL void choose_actions(const hl_batch *b, const hl_rollout *r, size_t first, size_t at,
+                              const hl_tile *t) {
+    if (r->actions) {
+        load_actions(b, r->actions, at, t);
+    } else if (b->env->n_actions) {
+        draw_actions(b, first, t, true);
+        for (int32_t i = 0; r->drawn && i < t->count; i++)
+            ((int64_t *)r->drawn)[at + i] = (int32_t)t->action[i];
+    } else {
+        draw_actions(b, first, t, false);
+        for (int32_t i = 0; r->drawn && i < t->count; i++)
+            ((float *)r->drawn)[at + i] = (float)t->action[i];
+    }
+}
+
+HL_KERNEL void count_step(const hl_batch *b, size_t first, const hl_tile *t, uint8_t *terminated,
+                          uint8_t *truncated) {
+    const size_t count = (size_t)t->count;
+    const int32_t limit = b->step_limit, *over = t->terminated;
+    uint32_t *steps = b->steps + first;
+    uint8_t *ended = b->ended + first;
+    HL_INDEPENDENT for (size_t i = 0; i < count; i++) {
+        const int32_t both = over[i] | ((int32_t)++steps[i] >= limit) << 1;
+        terminated[i] = (uint8_t)both & 1;
+        truncated[i] = (uint8_t)both >> 1;
+        ended[i] = (uint8_t)both != 0;
+    }
+}
+
+HL_KERNEL void add_totals(const hl_rollout *r, size_t first, const hl_tile *t) {
+    const size_t count = (size_t)t->count;
+    const double *reward = t->reward;
+    double *total = r->total_reward + first;
+    HL_INDEPENDENT for (size_t i = 0; i < count; i++) total[i] += reward[i];
+}
+
+/* Takes one tile through all the steps, while it is in the cache. */
+HL_KERNEL void run_tile(const job *j, int32_t item, int32_t worker) {
+    const hl_batch *b = j->batch;
+    const hl_rollout *r = j->rollout;
+    const hl_env *env = b->env;
+    workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
+    const size_t first = (size_t)item * HL_TILE, row = obs_bytes(b), mask = (size_t)env->n_actions;
+    hl_tile tile = tile_at(b, first, w);
+    const size_t count = (size_t)tile.count;
+
+    for (size_t step = 0, at = first; step < (size_t)r->steps; step++, at += (size_t)b->count) {
+        uint8_t *terminated = r->terminated ? r->terminated + at : w->flags[0];
+        uint8_t *truncated = r->truncated ? r->truncated + at : w->flags[1];
+        if (r->rewards) tile.reward = r->rewards + at;
+        choose_actions(b, r, first, at, &tile);
+
+        /* Copies that ended last time are stepped with the rest, and then overwritten. */
+        if (b->autoreset == HL_NEXT_STEP) pack(&tile, b->ended + first, w);
+        if (env->kernels)
+            env->kernels[b->isa].step(env->model, &tile);
+        else
+            one_by_one(b, &tile, w, STEP);
+        count_step(b, first, &tile, terminated, truncated);
+
+        if (r->final_obs) memcpy((char *)r->final_obs + at * row, tile.obs, count * row);
+        if (r->final_mask) memcpy(r->final_mask + at * mask, tile.mask, count * mask);
+        if (b->autoreset == HL_SAME_STEP) pack(&tile, b->ended + first, w);
+        if (w->fresh.count) {
+            draw_starts(b, w);
+            unpack(b, &tile, first, w);
+        }
+        for (int32_t k = 0; b->autoreset == HL_NEXT_STEP && k < w->fresh.count; k++) {
+            tile.reward[w->origin[k]] = 0;
+            terminated[w->origin[k]] = truncated[w->origin[k]] = 0;
+        }
+
+        if (r->obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
+        if (r->total_reward) add_totals(r, first, &tile);
+    }
+}
+
+static void run_baseline(void *j, int32_t item, int32_t worker) { run_tile(j, item, worker); }
+
+HL_TARGET_AVX2 static void run_avx2(void *j, int32_t item, int32_t worker) {
+    run_tile(j, item, worker);
+}
+
+HL_TARGET_AVX512 static void run_avx512(void *j, int32_t item, int32_t worker) {
+    run_tile(j, item, worker);
+}
+
+int32_t hl_batch_cost(const hl_batch *b) { return b->env->kernels ? 1 : 16 + b->env->obs_dim / 2; }
+
+hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
+    static hl_work *const run[HL_ISA_COUNT] = {run_baseline, run_avx2, run_avx512};
+    const int64_t repaid = (int64_t)b->count * rollout->steps * hl_batch_cost(b) / COST_PER_THREAD;
+    const int32_t threads = repaid < 1 ? 1 : repaid < b->threads ? (int32_t)repaid : b->threads;
+    job j = {b, rollout, malloc(threads * workspace_bytes(b))};
+    if (!j.workspaces) return HL_NO_MEMORY;
+    hl_parallel_for((b->count + HL_TILE - 1) / HL_TILE, threads, run[b->isa], &j);
+    free(j.workspaces);
+    return HL_OK;
+}
+
+/* Checking actions. A top bit, gathered by OR, marks a bad one, since that vectorises anywhere. */
+
+HL_KERNEL bool accepts(const hl_batch *b, const void *actions, size_t count) {
+    const uint64_t last = (uint64_t)b->env->n_actions - 1, exponent = UINT64_C(0x7FF) << 52;
+    uint64_t bad = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits;
+        memcpy(&bits, (const char *)actions + i * sizeof bits, sizeof bits);
+        bad |= b->env->n_actions ? bits | (last - bits) : (bits & exponent) + (UINT64_C(1) << 52);
+    }
+    return bad >> 63 == 0;
+}
+
+HL_TARGET_AVX2 static bool accepts_avx2(const hl_batch *b, const void *actions, size_t count) {
+    return accepts(b, actions, count);
+}
+
+bool hl_batch_accepts(const hl_batch *b, const void *actions, size_t count) {
+    return b->isa == HL_BASELINE ? accepts(b, actions, count) : accepts_avx2(b, actions, count);
+}

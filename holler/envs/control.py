@@ -1,0 +1,115 @@
+"""What the control tasks share: constants that are both arguments and attributes."""
+
+from collections.abc import Mapping
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike
+
+from holler.envs._control import ControlTask
+from holler.envs._native import Task
+from holler.envs.base import NativeEnv
+
+LARGEST = 1e6  # of any parameter, and 1 / LARGEST is the least positive one
+LOW_AND_HIGH = {"low": "start_low", "high": "start_high"}  # Gymnasium's reset options
+
+
+class ControlEnv(NativeEnv):
+    """A task of ``csrc/envs/tasks.h``, whose parameters a subclass lists in `defaults`.
+
+    As in Gymnasium's own tasks, assigning to a parameter changes the physics at once and leaves
+    the spaces alone.
+    """
+
+    defaults: ClassVar[dict[str, Any]]
+
+    _kind: ClassVar[str]
+    _positive: ClassVar[tuple[str, ...]] = ()
+    _not_negative: ClassVar[tuple[str, ...]] = ()
+    _start_options: ClassVar[dict[str, str]] = {}  # the parameter that each reset option overrides
+    _task: ControlTask
+
+    def __init__(self, render_mode: str | None = None, **parameters: Any) -> None:
+        if unknown := parameters.keys() - self.defaults.keys():
+            raise TypeError(
+                f"{type(self).__name__} has no parameter {min(unknown)!r}; "
+                f"it has {', '.join(self.defaults)}"
+            )
+        self._parameters = SimpleNamespace(**self.defaults)
+        self._parameters = self._changed(parameters)
+        task = ControlTask(self._kind, self._model(self._parameters))
+        super().__init__(task, *self._spaces(self._parameters), render_mode)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.defaults:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._parameters, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.defaults:
+            parameters = self._changed({name: value})
+            self._task.configure(self._model(parameters))
+            self._parameters = parameters
+        else:
+            super().__setattr__(name, value)
+
+    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
+        """The fields of the C model. Raises ValueError if the parameters contradict each other."""
+        raise NotImplementedError
+
+    def _spaces(self, p: SimpleNamespace) -> tuple[gym.Space[Any], gym.Space[Any]]:
+        """The observation and action spaces."""
+        raise NotImplementedError
+
+    def _starting_task(self, options: dict[str, Any]) -> Task:
+        if options and options.keys() <= self._start_options.keys():
+            changes = {self._start_options[name]: value for name, value in options.items()}
+            return ControlTask(self._kind, self._model(self._changed(changes)))
+        unknown = {name: options[name] for name in options if name not in self._start_options}
+        return super()._starting_task(unknown)
+
+    def _changed(self, changes: Mapping[str, Any]) -> SimpleNamespace:
+        checked = {name: self._checked(name, value) for name, value in changes.items()}
+        return SimpleNamespace(**vars(self._parameters) | checked)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if value is None and self.defaults[name] is None:
+            return None
+        if isinstance(self.defaults[name], bool):
+            if value not in (True, False):
+                raise ValueError(f"{name} must be True or False, not {value!r}")
+            return bool(value)
+        least = (
+            1 / LARGEST if name in self._positive else 0 if name in self._not_negative else -LARGEST
+        )
+        if not (
+            isinstance(value, int | float | np.integer | np.floating) and least <= value <= LARGEST
+        ):
+            raise ValueError(
+                f"{name} must be a number from {least:g} to {LARGEST:g}, not {value!r}"
+            )
+        return float(value)
+
+
+def box(low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
+    """A space of float32 vectors."""
+    return gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
+
+
+def start_range(low: float, high: float) -> dict[str, float]:
+    """The model's fields for starts between two bounds."""
+    if low > high:
+        raise ValueError(f"low ({low:g}) must not be above high ({high:g})")
+    return {"start_low": low, "start_high": high}
+
+
+def fixed(value: Any) -> Any:
+    """An attribute of Gymnasium's task that its twin cannot vary, so that assigning is an error."""
+
+    def refuse(env: ControlEnv, wanted: Any) -> None:
+        if wanted != value:
+            raise ValueError(f"holler's {type(env).__name__} has only {value!r}, not {wanted!r}")
+
+    return property(lambda env: value, refuse)

@@ -1,0 +1,317 @@
+"""Many copies of an environment, stepped together in C."""
+
+import math
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import ArrayLike, NDArray
+
+from holler.envs._batch import Batch
+from holler.envs._native import seed_generators
+from holler.envs.base import NativeEnv, read_only
+
+MAX_COPIES = 2**22
+MAX_STEPS = 2**31 - 1
+MAX_ROLLOUT_BYTES = 2**32
+
+Array = NDArray[Any]
+Flags = NDArray[np.bool_]
+
+
+class Rollout(NamedTuple):
+    """What each call of `step` would have been given and have returned, stacked by step."""
+
+    actions: Array
+    observations: Array
+    rewards: NDArray[np.float64]
+    terminated: Flags
+    truncated: Flags
+    #: The observations before any reset in the same step: `observations` itself in other modes.
+    final_observations: Array
+
+
+class NativeVectorEnv(VectorEnv[Any, Any, Any]):
+    """What ``gymnasium.make_vec`` gives for holler's ids. It equals ``SyncVectorEnv`` bit for bit.
+
+    Parameters
+    ----------
+    num_envs : int
+        The number of copies.
+    max_episode_steps : int, optional
+        The step limit, or -1 for none.
+    autoreset_mode : gymnasium.vector.AutoresetMode or str
+        When a copy that has ended is reset.
+    threads : int, optional
+        The most threads to use; by default, one for each processor. Small jobs take just one.
+    **parameters
+        Those of the single environment.
+
+    Examples
+    --------
+    >>> import gymnasium as gym, holler
+    >>> envs = gym.make_vec("holler/CartPole-v1", 64)
+    >>> observations, _ = envs.reset(seed=0)
+    >>> envs.rollout(steps=100).observations.shape
+    (100, 64, 4)
+    """
+
+    single: ClassVar[type[NativeEnv]]
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        threads: int | None = None,
+        **parameters: Any,
+    ) -> None:
+        env = self._env = self.single(**parameters)
+        self.num_envs = _count("num_envs", num_envs, MAX_COPIES)
+        limit = env.step_limit if max_episode_steps is None else max_episode_steps
+        limit = MAX_STEPS if limit in (None, -1) else _count("max_episode_steps", limit, MAX_STEPS)
+        threads = _processors() if threads is None else _count("threads", threads, MAX_STEPS)
+
+        self.autoreset_mode = AutoresetMode(autoreset_mode)
+        self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
+        self.render_mode = env.render_mode
+        self.single_observation_space = env.observation_space
+        self.single_action_space = env.action_space
+        self.observation_space = batch_space(env.observation_space, self.num_envs)
+        self.action_space = batch_space(env.action_space, self.num_envs)
+
+        self._batch = Batch(
+            env._task,
+            self.num_envs,
+            env.observation_space,
+            env.action_space,
+            limit,
+            self.autoreset_mode.value,
+            threads,
+        )
+        fresh = np.random.default_rng().integers(2**64, size=(self.num_envs, 4), dtype=np.uint64)
+        self._set_generators(np.arange(self.num_envs), fresh)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in getattr(self.single, "defaults", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return getattr(self._env, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in getattr(self.single, "defaults", ()):  # all copies share that one model
+            setattr(self._env, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def instruction_set(self) -> str:
+        """The vector instructions in use: "baseline", "avx2" or "avx512"."""
+        return self._batch.instruction_set
+
+    @property
+    def state(self) -> NDArray[np.float64] | None:
+        """A read-only copy of the physical states, a row for each copy, or None before a reset."""
+        rows = self._batch.arrays["state"][:, : self.num_envs].T
+        return read_only(rows) if self._batch.started else None
+
+    def reset(
+        self,
+        *,
+        seed: int | Sequence[int | None] | None = None,
+        options: dict[str, Any] | None = None,
+    ) -> tuple[Array, dict[str, Any]]:
+        """Start every copy, or those in ``options["reset_mask"]``.
+
+        Copy i takes ``seed + i``, or ``seed[i]``. ``options["state"]`` is one state for all, or a
+        row for each copy.
+        """
+        options = dict(options or {})
+        chosen = self._chosen(options.pop("reset_mask", None))
+        states = self._states(options.pop("state", None))
+        task = self._env._starting_task(options)
+        if seed is not None:
+            self._seed(seed, chosen)
+        self._batch.reset(task, chosen, states)
+        arrays = self._batch.arrays
+        return arrays["obs"].copy(), self._info(arrays["mask"], chosen)
+
+    def step(
+        self, actions: ArrayLike
+    ) -> tuple[Array, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        """Take one action in each copy."""
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            return self._step_and_reset(actions)
+        return *self._batch.step(actions, None, None), self._latest_info()
+
+    def rollout(self, actions: ArrayLike | None = None, *, steps: int | None = None) -> Rollout:
+        """Take many steps without returning to Python, and record them.
+
+        Parameters
+        ----------
+        actions : array_like, optional
+            A row of actions for each step.
+        steps : int, optional
+            Instead, the number of steps to take with uniformly random actions.
+
+        Returns
+        -------
+        Rollout
+        """
+        steps, arrays = self._plan(actions, steps)
+        latest = self._batch.arrays["obs"]
+        layouts: dict[str, tuple[Any, np.dtype[Any]]] = {
+            "obs": (latest.shape, latest.dtype),
+            "rewards": ((self.num_envs,), np.dtype(float)),
+            "terminated": ((self.num_envs,), np.dtype(bool)),
+            "truncated": ((self.num_envs,), np.dtype(bool)),
+        }
+        if self.autoreset_mode is AutoresetMode.SAME_STEP:
+            layouts["final_obs"] = layouts["obs"]
+        if actions is None:
+            layouts["drawn"] = self.action_space.shape, np.dtype(self.action_space.dtype)
+
+        size = steps * sum(math.prod(shape) * kind.itemsize for shape, kind in layouts.values())
+        if size > MAX_ROLLOUT_BYTES:
+            raise ValueError(
+                f"this rollout would record {size / 2**30:,.1f} GiB, and the limit is "
+                f"{MAX_ROLLOUT_BYTES // 2**30}: take several shorter ones, or call advance()"
+            )
+        arrays |= {name: np.empty((steps, *shape), kind) for name, (shape, kind) in layouts.items()}
+        self._batch.run(steps, arrays, None)
+        return Rollout(
+            actions=arrays["drawn" if actions is None else "actions"],
+            observations=arrays["obs"],
+            rewards=arrays["rewards"],
+            terminated=arrays["terminated"],
+            truncated=arrays["truncated"],
+            final_observations=arrays.get("final_obs", arrays["obs"]),
+        )
+
+    def advance(
+        self, actions: ArrayLike | None = None, *, steps: int | None = None
+    ) -> tuple[Array, NDArray[np.float64]]:
+        """Take the steps that `rollout` would take, without the cost of recording them.
+
+        Returns
+        -------
+        observations : ndarray
+            Those of the last step.
+        total_rewards : ndarray
+            Each copy's sum over all the steps, across episodes.
+        """
+        total_rewards = np.zeros(self.num_envs)
+        self._batch.run(*self._plan(actions, steps), total_rewards)
+        return self._batch.arrays["obs"].copy(), total_rewards
+
+    def render(self) -> tuple[Any, ...]:
+        """Draw every copy."""
+        states = self.state
+        rows = [None] * self.num_envs if states is None else states
+        return tuple(self._env._frame(state) for state in rows)
+
+    def _step_and_reset(
+        self, actions: ArrayLike
+    ) -> tuple[Array, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+        final_obs = np.empty_like(self._batch.arrays["obs"])
+        final_mask = np.empty_like(self._batch.arrays["mask"])
+        obs, rewards, terminated, truncated = self._batch.step(
+            actions, final_obs, final_mask if self._env.masked else None
+        )
+        info = self._latest_info()
+        ended = terminated | truncated
+        if ended.any():
+            finals = np.full(self.num_envs, None, object)
+            finals[ended] = np.fromiter(final_obs[ended], object)
+            info |= {
+                "final_obs": finals,
+                "_final_obs": ended,
+                "final_info": self._info(final_mask, ended),
+                "_final_info": ended.copy(),
+            }
+        return obs, rewards, terminated, truncated, info
+
+    def _latest_info(self) -> dict[str, Any]:
+        if not self._env.masked:
+            return {}
+        return self._info(self._batch.arrays["mask"], np.ones(self.num_envs, bool))
+
+    def _info(self, masks: Array, present: Flags) -> dict[str, Any]:
+        if not self._env.masked:
+            return {}
+        return {"action_mask": masks * present[:, None], "_action_mask": present.copy()}
+
+    def _plan(self, actions: ArrayLike | None, steps: int | None) -> tuple[int, dict[str, Array]]:
+        """The length of a rollout, and its actions if they are given."""
+        if self.autoreset_mode is AutoresetMode.DISABLED:
+            raise ValueError("many steps at once need an autoreset_mode other than DISABLED")
+        if (actions is None) == (steps is None):
+            raise TypeError("give either actions or steps")
+        if actions is None:
+            return _count("steps", steps, MAX_STEPS), {}
+        actions = np.asarray(actions)
+        if actions.shape in ((), self.action_space.shape) or not len(actions):
+            raise ValueError(
+                f"the actions need a row for each step, not shape {actions.shape}; "
+                "for random actions, give steps="
+            )
+        return len(actions), {"actions": self._batch.checked_actions(actions, (len(actions),))}
+
+    def _chosen(self, reset_mask: ArrayLike | None) -> Flags:
+        if reset_mask is None:
+            return np.ones(self.num_envs, bool)
+        chosen = np.array(reset_mask)
+        if chosen.dtype != bool or chosen.shape != (self.num_envs,):
+            raise ValueError(
+                f"reset_mask must be {self.num_envs} booleans, "
+                f"not {chosen.dtype} of shape {chosen.shape}"
+            )
+        if not (self._batch.started or chosen.all()):
+            raise ResetNeeded("the first reset must be of every copy")
+        return chosen
+
+    def _states(self, states: ArrayLike | None) -> NDArray[np.float64] | None:
+        if states is None:
+            return None
+        if np.ndim(states) == 2:
+            return self._env._task.checked_states(states, (self.num_envs,))
+        return np.tile(self._env._task.checked_states(states, ()), (self.num_envs, 1))
+
+    def _seed(self, seed: Any, chosen: Flags) -> None:
+        copies = np.flatnonzero(chosen).tolist()
+        if np.ndim(seed) == 0:
+            first = _checked_seed(seed)
+            super().reset(seed=first)
+            seeds = [first + i for i in copies]
+        elif len(seed) == self.num_envs:
+            copies = [i for i in copies if seed[i] is not None]
+            seeds = [_checked_seed(seed[i]) for i in copies]
+        else:
+            raise ValueError(f"there are {len(seed)} seeds for {self.num_envs} copies")
+        self._set_generators(np.array(copies, int), seed_generators(seeds))
+
+    def _set_generators(self, copies: Array, words: NDArray[np.uint64]) -> None:
+        self._batch.arrays["generator"][:, copies] = words.T
+        # The words are random already, so a nonlinear shuffle of their bits gives another stream.
+        scrambled = (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
+        self._batch.arrays["action_generator"][:, copies] = scrambled.T
+
+
+def _count(name: str, value: Any, most: int) -> int:
+    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
+        raise ValueError(f"{name} must be an integer from 1 to {most:,}, not {value!r}")
+    return int(value)
+
+
+def _checked_seed(seed: Any) -> int:
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"a seed must be an integer of at least 0, not {seed!r}")
+    return int(seed)
+
+
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
