@@ -1,0 +1,316 @@
+"""Which observed columns carry state.
+
+The kept set grows from the action. A column joins when it *follows* the action or the kept
+columns, in what its own past does not foretell; or when it *drives* a kept column, the reward or
+the end of an episode, in what the kept columns do not explain. Where a log cannot tell, it stays.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.data.transitions import Transitions
+from holler.metric.evidence import Regression, Signals, deviance, needed
+from holler.metric.steps import Indices, Steps, controls, products, rms, sample, squared_distances, squares, standardised
+from holler.metric.update import Floats
+
+MOST_COLUMNS = 512
+
+_FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
+_MOST_STEPS = 3000
+_MOST_FACTORS = 12  # kept columns whose products are tried
+_MOST_BUMPS = 250
+_MOST_EVENTS = 200
+_LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
+_EXACT = 1e-4  # above the rounding of single precision
+
+
+class Relevance(NamedTuple):
+    """The kept columns' numbers, in order, and a reason for dropping each of the others."""
+
+    kept: Indices
+    dropped: dict[int, str]
+
+
+def relevance(log: Transitions) -> Relevance:
+    """Find the columns that the dynamics, the reward or the end of an episode depend on.
+
+    The answer does not depend on the columns' units, offsets or order, except that the first of
+    several copies is the one kept. Any policy may have made the log.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> pushes = rng.choice([-1, 1], 500)
+    >>> seen = np.column_stack([np.arange(501), np.cumsum([0, *pushes]), rng.normal(size=501)])
+    >>> relevance(Transitions(seen[:-1], pushes, seen[1:]))
+    Relevance(kept=array([1]), dropped={0: 'a clock', 2: 'noise'})
+    """
+    width = log.observations.shape[1]
+    if width > MOST_COLUMNS:
+        raise ValueError(f"there are {width:,} observed columns, and the limit is {MOST_COLUMNS}")
+    if not len(log):
+        raise ValueError("there are no transitions to learn from")
+    steps = Steps.of(log, sample(len(log), _MOST_STEPS))
+    dropped = _redundant(log, steps)
+    if len(log) >= _FEWEST_STEPS and len(dropped) < width:
+        dropped |= _Search(log, steps, np.setdiff1d(np.arange(width), list(dropped))).run()
+    return Relevance(np.setdiff1d(np.arange(width), list(dropped)), dict(sorted(dropped.items())))
+
+
+def _redundant(log: Transitions, steps: Steps) -> dict[int, str]:
+    """Find the constants, and the copies of an earlier column in any units."""
+    dropped = {}
+    for column in np.flatnonzero(~(steps.states.any(axis=0) | steps.changes.any(axis=0))):
+        sides = log.observations[:, column], log.next_observations[:, column]
+        if all((side == sides[0][0]).all() for side in sides):
+            dropped[int(column)] = "constant"
+    if len(steps) < 3:  # any two columns lie on a line
+        return dropped
+    both = standardised(np.vstack([steps.states, steps.states + steps.changes]))
+    for first, second in np.argwhere(np.triu(np.abs(both.T @ both) > (1 - 1e-6) * len(both), 1)):
+        one, other = steps.changes[:, first], steps.changes[:, second]
+        if abs(one @ other) >= 0.99 * max(one @ one, other @ other) and first not in dropped:
+            twin = log.names[first] if log.names else f"column {first}"
+            dropped.setdefault(int(second), f"a copy of {twin}")
+    return dropped
+
+
+class _Search:
+    """The growth of the kept set. Arrays are indexed by the log's columns."""
+
+    def __init__(self, log: Transitions, steps: Steps, columns: Indices) -> None:
+        self.log, self.steps = log, steps
+        self.kept: list[int] = []
+        self.drivers: list[int] = []
+        self.open = columns
+        # The chance of keeping a given junk column. A short log earns more benefit of the doubt.
+        self.chance = float(np.clip((50 / len(steps)) ** 2, 1e-4, 0.1))
+        self.moves = standardised(steps.changes)
+        self.has_past = np.mean(steps.ages >= 2) > 0.3
+        self.drifts, self.surprises = self._own_residuals(columns)
+        self.exact = rms(self.surprises) < _EXACT
+        self.surprises[:, self.exact] = 0  # all that is left is rounding
+
+    def run(self) -> dict[int, str]:
+        """Return the reason for each column that was never kept."""
+        own = self._own_signals(self.open)
+        columns = self.open
+        reached = self._keep(self._followers(own, columns, self._action_signals(), 0.0))
+        if not reached:  # the action may never vary, or its effects may average zero
+            self._keep(self._coupled())
+        while self.open.size and (
+            self._keep(self._followers(own, columns, self._kept_signals(), 0.03))
+            or self._keep(self._driver())
+            or self._keep(self._trigger())
+        ):
+            pass
+        reasons = {int(column): self._kind(column) for column in self.open}
+        if not self.kept or (len(self.steps) < 1000 and self._noisy()):
+            return {c: why for c, why in reasons.items() if why in ("a clock", "noise")}
+        return {column: why for column, why in reasons.items() if why}
+
+    def _keep(self, columns: Indices) -> bool:
+        self.kept += columns.tolist()
+        self.open = np.setdiff1d(self.open, columns)
+        return bool(columns.size)
+
+    def _own_residuals(self, columns: Indices) -> tuple[Floats, Floats]:
+        """What each column's value leaves of its change, and what its recent past leaves too."""
+        steps = self.steps
+        drifts, surprises = np.zeros_like(self.moves), np.zeros_like(self.moves)
+        rows = steps.ages >= 2
+        before = [steps.earlier(self.moves, lag) for lag in (1, 2)]
+        for column in columns:
+            value, move = steps.states[:, [column]], self.moves[:, [column]]
+            drifts[:, [column]] = Regression(value).robust_residuals(move)
+            if self.has_past:
+                past = np.hstack([value, *(moves[:, [column]] for moves in before)])
+                surprises[rows, column] = Regression(past[rows]).robust_residuals(move[rows])[:, 0]
+        return drifts, surprises if self.has_past else drifts.copy()
+
+    def _own_signals(self, columns: Indices) -> Signals:
+        """Five series for each column, in which an outside influence on it would show."""
+        drifts, surprises = self.drifts[:, columns], self.surprises[:, columns]
+        values = self.steps.states[:, columns]
+        speeds = self.steps.earlier(self.moves[:, columns])
+        series = [self.moves[:, columns], drifts, surprises, surprises * values, surprises * speeds]
+        # Whatever restarts with each episode keeps time with the state, and is no part of it.
+        return Signals(self.steps.unscheduled(np.hstack(series)))
+
+    def _action_signals(self) -> Floats:
+        steps = self.steps
+        now = steps.controls
+        before = steps.earlier(now)
+        return np.hstack([now, now - before, steps.earlier(now - before), steps.recent(now, 3)])
+
+    def _kept_signals(self) -> Floats:
+        steps, factors = self.steps, self.kept[:_MOST_FACTORS]
+        values, surprises = steps.states[:, self.kept], self.surprises[:, self.kept]
+        return np.hstack(
+            [
+                values,
+                steps.recent(values, 4),
+                self.moves[:, self.kept],
+                self.moves[:, self.kept] * (values + steps.changes[:, self.kept] / 2),
+                surprises,
+                steps.earlier(surprises),
+                squares(steps.states[:, factors]),
+                products(steps.states[:, factors], steps.controls),
+            ]
+        )
+
+    def _followers(self, own: Signals, columns: Indices, causes: Floats, least: float) -> Indices:
+        """The open columns that depend on these causes, with an r² of at least `least`."""
+        if not causes.size:
+            return self.open[:0]
+        evidence, r2 = own.against(Signals(self.steps.unscheduled(causes)))
+        floors = np.tile(np.where(self.exact[columns], 0.98, least), 5)[:, None]
+        best = np.where(r2 >= floors, evidence, 0).max(axis=1).reshape(5, -1).max(axis=0)
+        found = (best > needed(self.chance, 5 * causes.shape[1])) & np.isin(columns, self.open)
+        return columns[found][np.argsort(-best[found])]
+
+    def _coupled(self) -> Indices:
+        """The open columns that move one another."""
+        columns = self.open[~self.exact[self.open]]
+        steps, count = self.steps, len(columns)
+        values, moves = steps.states[:, columns], self.moves[:, columns]
+        effects = np.hstack([moves, self.drifts[:, columns]])
+        causes = np.hstack([values, values + steps.changes[:, columns]])
+        evidence, r2 = Signals(steps.unscheduled(effects)).against(
+            Signals(steps.unscheduled(causes))
+        )
+        links = (evidence > needed(self.chance, 8 * count)) & (r2 > 0.03)
+        links = links.reshape(2, count, 2, count).any(axis=(0, 2))
+        np.fill_diagonal(links, False)
+        return columns[links.any(axis=0) | links.any(axis=1)]
+
+    def _features(self) -> Floats:
+        """As much of a quadratic model on the kept columns as the log can bear."""
+        values, factors = self.steps.states[:, self.kept], self._factors()
+        features = np.hstack([values, self.steps.controls])
+        for more in (products(factors, self.steps.controls), squares(factors), self.steps.controls**2):
+            if features.shape[1] + more.shape[1] <= len(values) / 4:
+                features = np.hstack([features, more])
+        return features
+
+    def _bumps(self) -> Floats:
+        """Broad Gaussian features, which can fit any smooth function of the kept columns."""
+        points = np.hstack([self.steps.states[:, self.kept], self.steps.controls / 2])
+        centres = points[:: max(4, len(points) // _MOST_BUMPS)]
+        return np.exp(squared_distances(points, centres) / (-4 * points.shape[1]))
+
+    def _factors(self) -> Floats:
+        return self.steps.states[:, self.kept[:_MOST_FACTORS]]
+
+    def _driver(self) -> Indices:
+        """The open column, if any, that best explains what a model on the kept ones misses."""
+        features, suspects = self._features(), self.open
+        evidence = self._driving(features, suspects)
+        if evidence.any():  # junk may only stand in for a term that the model lacks
+            suspects = suspects[evidence > 0]
+            evidence = self._driving(np.hstack([features, self._bumps()]), suspects)
+        found = suspects[(evidence == evidence.max()) & (evidence > 0)]
+        self.drivers += found.tolist()
+        return found
+
+    def _driving(self, features: Floats, columns: Indices) -> Floats:
+        """The evidence that each column adds to these features, or 0 if it is too weak."""
+        steps = self.steps
+        targets = self._effects()
+        best = np.zeros(len(columns))
+        if not targets.size:
+            return best
+        values = steps.states[:, columns]
+        partners = np.hstack([self._factors(), self.steps.controls])
+        views = [(features, targets, np.hstack([values, values**2, products(partners, values)]))]
+        if self.has_past:
+            # Differences turn a slow driver into many samples: long ones, if it is lost in noise.
+            for lag in (1, 16):
+                if np.count_nonzero(rows := steps.ages[lag:] >= lag) > len(steps) / 4:
+                    views.append(tuple((part[lag:] - part[:-lag])[rows] for part in views[0]))
+        for known, wanted, terms in views:
+            model = Regression(known)
+            misses = model.robust_residuals(wanted)
+            shares = rms(misses) ** 2 / np.maximum(wanted.var(axis=0), 1e-12)
+            evidence, r2 = Signals(model.residuals(terms)).against(Signals(misses))
+            evidence *= max(1 - known.shape[1] / len(known), 0)  # the fit used up samples
+            evidence[r2 * r2 * shares < _LEAST_EFFECT] = 0
+            best = np.maximum(best, evidence.max(axis=1).reshape(-1, len(best)).max(axis=0))
+        tests = len(views) * targets.shape[1] * (partners.shape[1] + 2)
+        return best * (best > needed(self.chance, tests))
+
+    def _effects(self) -> Floats:
+        """A graded reward, and the changes in the kept columns save those that only drive."""
+        moves = self.moves[:, [column for column in self.kept if column not in self.drivers]]
+        rewards = self.steps.rewards
+        if rewards is None or len(np.unique(rewards)) <= 2:
+            return moves
+        return np.hstack([moves, standardised(rewards[:, None])])
+
+    def _trigger(self) -> Indices:
+        """The open column, if any, that best explains endings or a reward with two values."""
+        log = self.log
+        kinds = [log.terminated & ~_timed_out(log)]
+        if log.rewards is not None and len(np.unique(log.rewards)) == 2:
+            kinds.append(log.rewards > log.rewards.min())
+        for events in kinds:
+            rows = np.concatenate([_spread(events), _spread(~events)])
+            if not 4 <= events.sum() <= len(events) - 4:
+                continue
+            after = standardised(log.next_observations[rows] - log.next_observations[0])
+            factors = after[:, self.kept[:_MOST_FACTORS]]
+            known = np.hstack([after[:, self.kept], squares(factors), controls(log.actions[rows])])
+            base = deviance(known, events[rows])
+            # A chi-squared value with one degree of freedom a term, and a good part of the whole.
+            enough = max(needed(self.chance, 10) + 2.5 * (factors.shape[1] + 2), base / 4)
+            if base < enough:
+                continue
+            gains = np.empty(len(self.open))
+            for place, column in enumerate(self.open):
+                value = after[:, [column]]
+                trial = np.hstack([known, value, value**2, value * factors])
+                gains[place] = base - deviance(trial, events[rows])
+            if gains.max() > enough:
+                return self.open[[gains.argmax()]]
+        return self.open[:0]
+
+    def _noisy(self) -> bool:
+        """Whether much of some effect is unexplained, as with a noisy sensor."""
+        misses = Regression(self._features()).robust_residuals(self._effects())
+        shares = rms(misses) ** 2
+        echoes = np.mean(misses * self.steps.earlier(misses), axis=0)  # a poor fit errs smoothly
+        return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares)))
+
+    def _kind(self, column: int) -> str:
+        """Describe an unlinked column, or give '' if it changed too seldom to be judged."""
+        steps = self.steps
+        values, changes = steps.states[:, column], steps.changes[:, column]
+        moved = np.count_nonzero(changes)
+        if not moved:
+            return "fixed within episodes, and without effect" if values.any() else ""
+        if moved < 5:
+            return ""
+        usual = np.median(changes)
+        if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
+            return "a clock"
+        if self.exact[column]:
+            return "a signal that repeats by itself"
+        if abs(np.mean(values * (values + changes))) < 3 / np.sqrt(len(steps)):
+            return "noise"
+        return "drifts by itself, without effect"
+
+
+def _timed_out(log: Transitions) -> NDArray[np.bool_]:
+    """The last steps of the longest episodes, if several tie: logs often call those terminal."""
+    lengths = log.episode_lengths
+    flags = np.zeros(len(log), dtype=bool)
+    if np.count_nonzero(longest := lengths == lengths.max()) > 1:
+        flags[np.cumsum(lengths)[longest] - 1] = True
+    return flags
+
+
+def _spread(flags: NDArray[np.bool_]) -> Indices:
+    rows = np.flatnonzero(flags)
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), 2 * _MOST_EVENTS)).astype(np.intp)]

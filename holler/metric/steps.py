@@ -1,0 +1,131 @@
+"""A bounded, unit-free sample of a log, which the default recipe works on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.data.transitions import Transitions
+from holler.metric.update import Floats
+
+Indices = NDArray[np.intp]
+
+_RUN = 100  # a long log is sampled in runs of consecutive steps
+_MOST_LABELS = 16  # rarer actions share one indicator
+_GRID = 2.0**-30  # coarse enough to hide the rounding that a change of units brings
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Transitions whose columns have mean 0 and standard deviation 1, or are all 0."""
+
+    states: Floats
+    changes: Floats  # in the units of `states`
+    controls: Floats  # the actions, as standardised numbers
+    labels: Indices | None  # discrete actions, counted from 0
+    rewards: Floats | None
+    ages: Indices  # how many consecutive steps precede each one here
+    times: Indices  # how many precede it in its whole episode
+    scales: Floats  # one unit of `states`, in the log's units
+
+    @classmethod
+    def of(cls, log: Transitions, rows: Indices) -> "Steps":
+        """Take these rows, which are in order."""
+        part = log[rows]
+        both = np.vstack([part.observations, part.next_observations])
+        both -= both[0]  # so that a constant column is exactly 0
+        peaks = _nonzero(np.abs(both).max(axis=0))
+        both /= peaks  # so that no square overflows
+        spreads = _nonzero(both.std(axis=0))
+        index = np.arange(len(rows))
+        starts = np.diff(part.episodes, prepend=-1) > 0
+        return cls(
+            states=_snapped((both[: len(rows)] - both.mean(axis=0)) / spreads),
+            changes=_snapped(part.changes / peaks / spreads),
+            controls=controls(part.actions),
+            labels=np.unique(part.actions, return_inverse=True)[1] if part.discrete else None,
+            rewards=part.rewards,
+            ages=index - np.maximum.accumulate(np.where(starts, index, 0)),
+            times=rows - np.searchsorted(log.episodes, log.episodes[rows]),
+            scales=peaks * spreads,
+        )
+
+    def __len__(self) -> int:
+        return len(self.states)
+
+    def earlier(self, values: Floats, lag: int = 1) -> Floats:
+        """Each row's values `lag` steps before, or 0 where its episode had not begun."""
+        return np.roll(values, lag, axis=0) * (self.ages >= lag)[:, None]
+
+    def recent(self, values: Floats, doublings: int) -> Floats:
+        """Each row's sum of values over its last 2^doublings steps."""
+        for doubling in range(doublings):
+            values = values + self.earlier(values, 2**doubling)
+        return values
+
+    def unscheduled(self, values: Floats) -> Floats:
+        """Remove what is usual at each time in an episode, wherever several episodes tell."""
+        order = np.argsort(self.times, kind="stable")
+        _, firsts, counts = np.unique(self.times[order], return_index=True, return_counts=True)
+        means = np.add.reduceat(values[order], firsts) / counts[:, None] * (counts >= 4)[:, None]
+        if len(means) == 1:
+            return values
+        rest = values - means[np.searchsorted(self.times[order[firsts]], self.times)]
+        return rest * (rms(rest) > 1e-6 * rms(values))
+
+
+def sample(count: int, limit: int) -> Indices:
+    """At most `limit` of `count` rows, in evenly spread runs."""
+    if count <= limit:
+        return np.arange(count)
+    starts = np.linspace(0, count - _RUN, limit // _RUN).astype(np.intp)
+    return (starts[:, None] + np.arange(_RUN)).ravel()
+
+
+def controls(actions: NDArray[Any]) -> Floats:
+    """Standardise continuous actions, or an indicator of each discrete one."""
+    if actions.ndim == 2:
+        return standardised(actions - actions[0])
+    labels, counts = np.unique(actions, return_counts=True)
+    common = labels[np.argsort(-counts, kind="stable")[:_MOST_LABELS]]
+    return standardised((actions[:, None] == common) * 1.0)
+
+
+def standardised(values: Floats) -> Floats:
+    """Give each column mean 0 and standard deviation 1, or make it 0 if it is constant."""
+    centred = values - values.mean(axis=0)
+    spreads = rms(centred)
+    return centred / np.where(spreads > 1e-12 * rms(values), spreads, np.inf)
+
+
+def rms(values: Floats) -> Floats:
+    """The root mean square of each column."""
+    return np.sqrt(np.einsum("nd,nd->d", values, values) / len(values))
+
+
+def products(left: Floats, right: Floats) -> Floats:
+    """Each column on the left times each on the right."""
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+
+def squares(values: Floats) -> Floats:
+    """Each product of two columns, once."""
+    first, second = np.triu_indices(values.shape[1])
+    return values[:, first] * values[:, second]
+
+
+def squared_distances(left: Floats, right: Floats) -> Floats:
+    """From each row on the left to each row on the right."""
+    table = left @ (-2 * right.T)
+    table += np.einsum("nd,nd->n", left, left)[:, None]
+    table += np.einsum("nd,nd->n", right, right)
+    return table
+
+
+def _nonzero(scales: Floats) -> Floats:
+    return np.where(scales > 0, scales, 1.0)
+
+
+def _snapped(values: Floats) -> Floats:
+    return np.round(values / _GRID) * _GRID
