@@ -20,7 +20,7 @@ MOST_COLUMNS = 512
 _FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
 _MOST_STEPS = 3000
 _MOST_FACTORS = 12  # kept columns whose products are tried
-_MOST_BUMPS = 250
+_MOST_BUMPS = 160
 _MOST_EVENTS = 200
 _LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
 _EXACT = 1e-4  # above the rounding of single precision
@@ -88,7 +88,9 @@ class _Search:
         # The chance of keeping a given junk column. A short log earns more benefit of the doubt.
         self.chance = float(np.clip((50 / len(steps)) ** 2, 1e-4, 0.1))
         self.moves = standardised(steps.changes)
-        self.has_past = np.mean(steps.ages >= 2) > 0.3
+        self.has_past = steps.ages.any()
+        # The smallest r² that counts. Rows out of order hide how slow a signal is.
+        self.least = 0.03 if self.has_past else 0.3
         self.drifts, self.surprises = self._own_residuals(columns)
         self.exact = rms(self.surprises) < _EXACT
         self.surprises[:, self.exact] = 0  # all that is left is rounding
@@ -101,7 +103,7 @@ class _Search:
         if not reached:  # the action may never vary, or its effects may average zero
             self._keep(self._coupled())
         while self.open.size and (
-            self._keep(self._followers(own, columns, self._kept_signals(), 0.03))
+            self._keep(self._followers(own, columns, self._kept_signals(), self.least))
             or self._keep(self._driver())
             or self._keep(self._trigger())
         ):
@@ -181,7 +183,7 @@ class _Search:
         evidence, r2 = Signals(steps.unscheduled(effects)).against(
             Signals(steps.unscheduled(causes))
         )
-        links = (evidence > needed(self.chance, 8 * count)) & (r2 > 0.03)
+        links = (evidence > needed(self.chance, 8 * count)) & (r2 > self.least)
         links = links.reshape(2, count, 2, count).any(axis=(0, 2))
         np.fill_diagonal(links, False)
         return columns[links.any(axis=0) | links.any(axis=1)]
@@ -206,40 +208,33 @@ class _Search:
 
     def _driver(self) -> Indices:
         """The open column, if any, that best explains what a model on the kept ones misses."""
-        features, suspects = self._features(), self.open
-        evidence = self._driving(features, suspects)
-        if evidence.any():  # junk may only stand in for a term that the model lacks
-            suspects = suspects[evidence > 0]
-            evidence = self._driving(np.hstack([features, self._bumps()]), suspects)
-        found = suspects[(evidence == evidence.max()) & (evidence > 0)]
-        self.drivers += found.tolist()
-        return found
-
-    def _driving(self, features: Floats, columns: Indices) -> Floats:
-        """The evidence that each column adds to these features, or 0 if it is too weak."""
         steps = self.steps
         targets = self._effects()
-        best = np.zeros(len(columns))
         if not targets.size:
-            return best
-        values = steps.states[:, columns]
+            return self.open[:0]
+        values = steps.states[:, self.open]
         partners = np.hstack([self._factors(), self.steps.controls])
-        views = [(features, targets, np.hstack([values, values**2, products(partners, values)]))]
+        terms = np.hstack([values, values**2, values**2 * values, products(partners, values)])
+        # The model is rich, or junk would stand in for a term that it lacks.
+        views = [(np.hstack([self._features(), self._bumps()]), targets, terms)]
         if self.has_past:
             # Differences turn a slow driver into many samples: long ones, if it is lost in noise.
             for lag in (1, 16):
                 if np.count_nonzero(rows := steps.ages[lag:] >= lag) > len(steps) / 4:
                     views.append(tuple((part[lag:] - part[:-lag])[rows] for part in views[0]))
+        best = np.zeros(len(self.open))
         for known, wanted, terms in views:
             model = Regression(known)
             misses = model.robust_residuals(wanted)
             shares = rms(misses) ** 2 / np.maximum(wanted.var(axis=0), 1e-12)
             evidence, r2 = Signals(model.residuals(terms)).against(Signals(misses))
             evidence *= max(1 - known.shape[1] / len(known), 0)  # the fit used up samples
-            evidence[r2 * r2 * shares < _LEAST_EFFECT] = 0
+            evidence[(r2 * r2 * shares < _LEAST_EFFECT) | (r2 < self.least)] = 0
             best = np.maximum(best, evidence.max(axis=1).reshape(-1, len(best)).max(axis=0))
-        tests = len(views) * targets.shape[1] * (partners.shape[1] + 2)
-        return best * (best > needed(self.chance, tests))
+        tests = len(views) * targets.shape[1] * (partners.shape[1] + 3)
+        found = self.open[(best == best.max()) & (best > needed(self.chance, tests))]
+        self.drivers += found.tolist()
+        return found
 
     def _effects(self) -> Floats:
         """A graded reward, and the changes in the kept columns save those that only drive."""
@@ -284,19 +279,20 @@ class _Search:
         return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares)))
 
     def _kind(self, column: int) -> str:
-        """Describe an unlinked column, or give '' if it changed too seldom to be judged."""
+        """Describe an unlinked column, or give '' if the log shows too little of it to judge."""
         steps = self.steps
         values, changes = steps.states[:, column], steps.changes[:, column]
-        moved = np.count_nonzero(changes)
-        if not moved:
+        if not changes.any():
             return "fixed within episodes, and without effect" if values.any() else ""
-        if moved < 5:
-            return ""
         usual = np.median(changes)
         if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
             return "a clock"
         if self.exact[column]:
             return "a signal that repeats by itself"
+        seldom = np.sum(changes**2) ** 2 < 8 * np.sum(changes**4)
+        smooth = np.std(self.surprises[:, column]) < 0.6 * np.std(self.drifts[:, column])
+        if seldom or (smooth and len(steps) < 400):
+            return ""
         if abs(np.mean(values * (values + changes))) < 3 / np.sqrt(len(steps)):
             return "noise"
         return "drifts by itself, without effect"

@@ -12,27 +12,27 @@ from holler.metric.steps import rms, standardised
 from holler.metric.update import Floats
 
 _OUTLIER = 3.0  # standard deviations
-_FEWEST_SAMPLES = 8  # so that a near-perfect match counts, however smooth the signals
+_FEWEST_SAMPLES = 11  # so that a near-perfect match counts, however smooth the signals
 
 
 class Signals:
     """Series (n, m) made ready to be tested against others."""
 
     def __init__(self, values: Floats) -> None:
-        self.values = standardised(tamed(standardised(values)))
+        self.values = standardised(tamed(standardised(values).astype(np.float32)))
         self.squares = self.values**2
         length = 1 << (len(values) - 1).bit_length()
-        spectrum = np.fft.rfft(self.values, length, axis=0)
-        self.power = (spectrum.real**2 + spectrum.imag**2) * (np.sqrt(2 / length) / len(values))
+        spectrum = np.fft.rfft(np.ascontiguousarray(self.values.T), length).T
+        self.power = (spectrum.real**2 + spectrum.imag**2) * ((2 / length) ** 0.5 / len(values))
 
     def against(self, other: "Signals") -> tuple[Floats, Floats]:
         """Return the evidence and the squared correlation for each of ours with each of theirs."""
         count = len(self.values)
-        r2 = np.minimum((self.values.T @ other.values / count) ** 2, 1 - 1e-12)
+        r2 = np.minimum((self.values.T @ other.values / count) ** 2, 1 - 1e-5)
         slowness = np.maximum(self.power.T @ other.power, 1)
         # Signals that swell together, as they do late in episodes, also correlate more by chance.
         swelling = np.maximum(self.squares.T @ other.squares / count / (1 + 2 * r2), 1)
-        samples = np.maximum(count / (slowness * swelling) - 3, _FEWEST_SAMPLES)
+        samples = np.maximum(np.maximum(count / slowness, _FEWEST_SAMPLES) / swelling - 3, 0)
         return -samples * np.log1p(-r2), r2
 
 

@@ -25,7 +25,7 @@ class Steps:
     controls: Floats  # the actions, as standardised numbers
     labels: Indices | None  # discrete actions, counted from 0
     rewards: Floats | None
-    ages: Indices  # how many consecutive steps precede each one here
+    ages: Indices  # how many consecutive steps precede each one here: all 0 if few do
     times: Indices  # how many precede it in its whole episode
     scales: Floats  # one unit of `states`, in the log's units
 
@@ -40,13 +40,14 @@ class Steps:
         spreads = _nonzero(both.std(axis=0))
         index = np.arange(len(rows))
         starts = np.diff(part.episodes, prepend=-1) > 0
+        ages = index - np.maximum.accumulate(np.where(starts, index, 0))
         return cls(
             states=_snapped((both[: len(rows)] - both.mean(axis=0)) / spreads),
             changes=_snapped(part.changes / peaks / spreads),
             controls=controls(part.actions),
             labels=np.unique(part.actions, return_inverse=True)[1] if part.discrete else None,
             rewards=part.rewards,
-            ages=index - np.maximum.accumulate(np.where(starts, index, 0)),
+            ages=ages * (np.mean(ages >= 2) > 0.3),
             times=rows - np.searchsorted(log.episodes, log.episodes[rows]),
             scales=peaks * spreads,
         )
@@ -94,9 +95,11 @@ def controls(actions: NDArray[Any]) -> Floats:
 
 def standardised(values: Floats) -> Floats:
     """Give each column mean 0 and standard deviation 1, or make it 0 if it is constant."""
-    centred = values - values.mean(axis=0)
+    means = values.mean(axis=0)
+    centred = values - means
     spreads = rms(centred)
-    return centred / np.where(spreads > 1e-12 * rms(values), spreads, np.inf)
+    centred *= 1 / np.where(spreads > 1e-12 * np.abs(means), spreads, np.inf)
+    return centred
 
 
 def rms(values: Floats) -> Floats:
