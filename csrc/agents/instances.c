@@ -1,0 +1,53 @@
+#include "instances.h"
+
+#include <math.h>
+
+#define MIN_WEIGHT 0.01
+
+hl_kernel hl_kernel_make(double breadth, double min_fraction) {
+    return (hl_kernel){
+        .breadth2 = breadth * breadth,
+        .radius2 = -log(MIN_WEIGHT) * breadth * breadth,
+        .min_fraction = min_fraction,
+        .max_count = min_fraction * (HL_MAX_NEIGHBOURS - 1) > 1 ? (int32_t)(1 / min_fraction) + 1
+                                                                : HL_MAX_NEIGHBOURS,
+    };
+}
+
+hl_status hl_instances_reserve(hl_instances *instances, int32_t dim) {
+    HL_TRY(hl_kdtree_reserve(instances->starts, 1));
+    HL_TRY(hl_reserve(&instances->moves, instances->moves.size + dim));
+    return hl_reserve(&instances->outcomes, instances->outcomes.size + 1);
+}
+
+void hl_instances_add(hl_instances *instances, int32_t dim, const double *start, const double *end,
+                      hl_outcome outcome) {
+    hl_kdtree_add(instances->starts, start, 1);
+    for (int32_t axis = 0; axis < dim; axis++) hl_push(&instances->moves, end[axis] - start[axis]);
+    hl_push(&instances->outcomes, outcome);
+}
+
+void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
+                       hl_neighbourhood *near) {
+    const int32_t found = hl_kdtree_nearest(instances->starts, point, kernel->max_count,
+                                            kernel->radius2, near->members);
+    near->total = 0;
+    for (near->count = 0; near->count < found; near->count++) {
+        const double weight = exp(-near->members[near->count].distance2 / kernel->breadth2);
+        if (weight < kernel->min_fraction * near->total) break;
+        near->weights[near->count] = weight;
+        near->total += weight;
+    }
+    /* A newcomer counts if it is nearer than a member, or heavy enough to follow them all. The
+     * margin covers the rounding of the logarithm. */
+    const double lightest = kernel->min_fraction * near->total;
+    near->reach2 =
+        lightest > MIN_WEIGHT ? (1e-9 - log(lightest)) * kernel->breadth2 : kernel->radius2;
+    if (near->count) near->reach2 = fmax(near->reach2, near->members[near->count - 1].distance2);
+}
+
+void hl_instances_free(hl_instances *instances) {
+    hl_kdtree_free(instances->starts);
+    free(instances->moves.at);
+    free(instances->outcomes.at);
+}

@@ -1,0 +1,52 @@
+/* The transitions seen under one action, and the kernel that averages them. */
+#ifndef HL_INSTANCES_H
+#define HL_INSTANCES_H
+
+#include <stdbool.h>
+
+#include "index/kdtree.h"
+
+enum { HL_MAX_NEIGHBOURS = 1001 };
+
+typedef struct {
+    double breadth2;     /* an instance weighs exp(-distance2 / breadth2) */
+    double radius2;      /* where that falls to 0.01, beyond which it counts for nothing */
+    double min_fraction; /* the least that an instance must add to the weight of nearer ones */
+    int32_t max_count;   /* the most neighbours that this leaves */
+} hl_kernel;
+
+typedef struct {
+    double reward;
+    bool terminal;
+} hl_outcome;
+
+typedef struct {
+    hl_kdtree *starts;
+    HL_ARRAY(double) moves; /* [instance][dim], the displacements */
+    HL_ARRAY(hl_outcome) outcomes;
+} hl_instances;
+
+/* The instances that model an action at a point, nearest first. */
+typedef struct {
+    int32_t count;
+    double total;  /* of the weights. The action is known once it reaches 1. */
+    double reach2; /* a new instance changes nothing unless its distance2 is at most this */
+    hl_neighbour members[HL_MAX_NEIGHBOURS];
+    double weights[HL_MAX_NEIGHBOURS];
+} hl_neighbourhood;
+
+hl_kernel hl_kernel_make(double breadth, double min_fraction);
+
+/* Makes room for one more instance. */
+hl_status hl_instances_reserve(hl_instances *instances, int32_t dim);
+
+/* Stores an instance, for which there is room. */
+void hl_instances_add(hl_instances *instances, int32_t dim, const double *start, const double *end,
+                      hl_outcome outcome);
+
+void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
+                       hl_neighbourhood *near);
+
+void hl_instances_free(hl_instances *instances);
+
+#endif
