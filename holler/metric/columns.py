@@ -12,7 +12,17 @@ from numpy.typing import NDArray
 
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression, Signals, deviance, needed
-from holler.metric.steps import Indices, Steps, controls, products, rms, sample, squared_distances, squares, standardised
+from holler.metric.steps import (
+    Indices,
+    Steps,
+    controls,
+    products,
+    rms,
+    sample,
+    squared_distances,
+    squares,
+    standardised,
+)
 from holler.metric.update import Floats
 
 MOST_COLUMNS = 512
@@ -108,10 +118,9 @@ class _Search:
             or self._keep(self._trigger())
         ):
             pass
-        reasons = {int(column): self._kind(column) for column in self.open}
-        if not self.kept or (len(self.steps) < 1000 and self._noisy()):
-            return {c: why for c, why in reasons.items() if why in ("a clock", "noise")}
-        return {column: why for column, why in reasons.items() if why}
+        noisy = self._noisy()
+        reasons = {int(column): self._verdict(column, noisy) for column in self.open}
+        return {column: reason for column, reason in reasons.items() if reason}
 
     def _keep(self, columns: Indices) -> bool:
         self.kept += columns.tolist()
@@ -192,7 +201,11 @@ class _Search:
         """As much of a quadratic model on the kept columns as the log can bear."""
         values, factors = self.steps.states[:, self.kept], self._factors()
         features = np.hstack([values, self.steps.controls])
-        for more in (products(factors, self.steps.controls), squares(factors), self.steps.controls**2):
+        for more in (
+            products(factors, self.steps.controls),
+            squares(factors),
+            self.steps.controls**2,
+        ):
             if features.shape[1] + more.shape[1] <= len(values) / 4:
                 features = np.hstack([features, more])
         return features
@@ -216,22 +229,25 @@ class _Search:
         partners = np.hstack([self._factors(), self.steps.controls])
         terms = np.hstack([values, values**2, values**2 * values, products(partners, values)])
         # The model is rich, or junk would stand in for a term that it lacks.
-        views = [(np.hstack([self._features(), self._bumps()]), targets, terms)]
-        if self.has_past:
-            # Differences turn a slow driver into many samples: long ones, if it is lost in noise.
-            for lag in (1, 16):
-                if np.count_nonzero(rows := steps.ages[lag:] >= lag) > len(steps) / 4:
-                    views.append(tuple((part[lag:] - part[:-lag])[rows] for part in views[0]))
+        whole = np.hstack([self._features(), self._bumps()]), targets, terms
         best = np.zeros(len(self.open))
-        for known, wanted, terms in views:
+        # Differences turn a slow driver into many samples: long ones, if it is lost in noise.
+        for lag in (0, 1, 16):
+            if (rows := steps.ages[lag:] >= lag).sum() < len(steps) / 4:
+                break
+            known, wanted, tried = ((x[lag:] - x[:-lag])[rows] for x in whole) if lag else whole
             model = Regression(known)
             misses = model.robust_residuals(wanted)
             shares = rms(misses) ** 2 / np.maximum(wanted.var(axis=0), 1e-12)
-            evidence, r2 = Signals(model.residuals(terms)).against(Signals(misses))
+            if shares.max() < _LEAST_EFFECT:
+                break
+            evidence, r2 = Signals(model.residuals(tried)).against(Signals(misses))
             evidence *= max(1 - known.shape[1] / len(known), 0)  # the fit used up samples
             evidence[(r2 * r2 * shares < _LEAST_EFFECT) | (r2 < self.least)] = 0
             best = np.maximum(best, evidence.max(axis=1).reshape(-1, len(best)).max(axis=0))
-        tests = len(views) * targets.shape[1] * (partners.shape[1] + 3)
+            if lag and shares.max() < 0.1:
+                break
+        tests = 3 * targets.shape[1] * (partners.shape[1] + 3)
         found = self.open[(best == best.max()) & (best > needed(self.chance, tests))]
         self.drivers += found.tolist()
         return found
@@ -278,23 +294,31 @@ class _Search:
         echoes = np.mean(misses * self.steps.earlier(misses), axis=0)  # a poor fit errs smoothly
         return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares)))
 
-    def _kind(self, column: int) -> str:
-        """Describe an unlinked column, or give '' if the log shows too little of it to judge."""
-        steps = self.steps
+    def _verdict(self, column: int, noisy: bool) -> str | None:
+        """Say why an unlinked column is dropped, unless a link might have been missed."""
+        steps, count = self.steps, len(self.steps)
         values, changes = steps.states[:, column], steps.changes[:, column]
-        if not changes.any():
-            return "fixed within episodes, and without effect" if values.any() else ""
+        drifts = self.drifts[:, column]
         usual = np.median(changes)
         if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
             return "a clock"
+        if changes.any() and np.sum(changes**2) ** 2 < 8 * np.sum(changes**4):
+            return None  # it moved too seldom to be judged
+        pasts = standardised(np.column_stack([values, steps.recent(values[:, None], 3)]))
+        if values.any() and np.abs((values + changes) @ pasts).max() < 3 * np.sqrt(count):
+            return "noise"
+        if not self.kept or not values.any() or (noisy and count < 1000):
+            return None
+        if not changes.any():
+            return "fixed within episodes, and without effect"
         if self.exact[column]:
             return "a signal that repeats by itself"
-        seldom = np.sum(changes**2) ** 2 < 8 * np.sum(changes**4)
-        smooth = np.std(self.surprises[:, column]) < 0.6 * np.std(self.drifts[:, column])
-        if seldom or (smooth and len(steps) < 400):
-            return ""
-        if abs(np.mean(values * (values + changes))) < 3 / np.sqrt(len(steps)):
-            return "noise"
+        # A column with more memory than a drift has may be physical, and its link too faint.
+        if noisy or count < 400:
+            older = Regression(pasts[:, :1]).residuals(pasts[:, 1:])
+            memory = abs(standardised(older)[:, 0] @ drifts) / np.linalg.norm(drifts)
+            if memory > 3 or np.std(self.surprises[:, column]) < 0.6 * np.std(drifts):
+                return None
         return "drifts by itself, without effect"
 
 
