@@ -118,8 +118,8 @@ class Transitions:
     def __repr__(self) -> str:
         kind = "discrete" if self.discrete else "continuous"
         return (
-            f"<Transitions: {len(self):,} steps, {len(self.episode_lengths):,} episodes, "
-            f"{self.observations.shape[1]} columns, {kind} actions>"
+            f"<Transitions steps={len(self)} episodes={len(self.episode_lengths)} "
+            f"columns={self.observations.shape[1]} actions={kind}>"
         )
 
     @property

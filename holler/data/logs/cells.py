@@ -139,6 +139,7 @@ def _clock_seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
     times = np.fromiter(map(read, cells), np.float64, len(cells))
     known = np.flatnonzero(~np.isnan(times))
     steps = np.diff(times[known])
-    if (steps < 0).mean() < 1 / 3 if len(steps) else False:  # rows in order: look for midnight
-        times[known[1:]] += DAY * np.cumsum(steps < -DAY / 2)
+    if np.count_nonzero(steps < 0) < len(steps) / 3:  # rows in order: carry on past midnight
+        turn = 3600 if re.fullmatch(r"\d+:\d\d[.,]\d+", str(cells.iloc[known[0]])) else DAY
+        times[known[1:]] += turn * np.cumsum(steps < -0.9 * turn)
     return times

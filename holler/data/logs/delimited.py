@@ -22,13 +22,16 @@ _HEAD_LINES = 400
 _MAX_LINE = 1_000_000
 _BATCH_CELLS = 200_000
 _JOINT = "\x1f"  # separates the cells of a cleaned row, so that none needs quotes
+_NUMERIC = frozenset("-0123456789")
 _SUMMARY = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)
 
 
 def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> Table:
     """Read a text file whose header is likely to hold one of the `expected` names."""
     with _open_text(path) as file:
-        lines = _lines(file)
+        capacity = 1 + sum(block.count("\n") for block in iter(lambda: file.read(1 << 16), ""))
+        file.seek(0)
+        lines = _lines(file, capacity)
         head = list(islice(lines, _HEAD_LINES))
         try:
             layout = find_layout(head, expected)
@@ -36,15 +39,15 @@ def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> 
             raise ValueError(f"the file holds no table ({error})") from None
         layout.decimal = decimal or layout.decimal
         rows = _Rows(chain(head, lines), layout)
-        pieces = _parse(iter(rows), layout)
-    series = [_joined(pieces.pop(0)) for _ in layout.header] if rows.lines else []
+        series = _parse(iter(rows), layout, capacity)
     how = f"text separated by {SEPARATORS[layout.separator]}"
-    how += ", with decimal commas" * (layout.decimal == "," and rows.has_commas)
+    if layout.decimal == "," and any(re.search(r"\d,\d", line) for line in head):
+        how += ", with decimal commas"
     if layout.header_line is None:
         how += "; no header, so columns are numbered from 1"
     elif layout.first_line > 2:
         how += f"; names on line {layout.header_line}, data from line {layout.first_line}"
-    columns = make_columns(zip(layout.header, series, strict=False), layout.decimal)
+    columns = make_columns(zip(layout.header, series, strict=True), layout.decimal)
     return Table(how, columns, np.array(rows.lines), rows.restarts, notes=rows.notes)
 
 
@@ -59,11 +62,16 @@ def _open_text(path: Path) -> TextIO:
     return path.open(encoding=match.encoding, errors="replace")
 
 
-def _lines(file: TextIO) -> Iterator[str]:
-    while line := file.readline(_MAX_LINE):
+def _lines(file: TextIO, count: int) -> Iterator[str]:
+    """Yield no more lines than were counted: the logger may still be writing."""
+    for line in islice(iter(lambda: file.readline(_MAX_LINE), ""), count):
         if len(line) == _MAX_LINE:
             raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
         yield line.replace("\0", "").replace(_JOINT, " ").lstrip("\ufeff")
+
+
+def _has_cells(line: str) -> bool:
+    return bool(line.strip(' \t\n,;|"\x1a'))
 
 
 class _Rows:
@@ -74,48 +82,41 @@ class _Rows:
         self.lines = array("q")
         self.restarts: list[int] = []
         self.notes: list[str] = []
-        self.has_commas = False
         self._source = enumerate(lines, start=1)
         self._preamble: set[str] = set()
 
     def __iter__(self) -> Iterator[str]:
+        separator, joints = self.layout.separator, len(self.layout.header) - 1
         held: list[tuple[int, str]] = []  # a footer, unless more data follow
-        for line, row, is_footer in self._cleaned():
-            held.append((line, row))
-            if not is_footer or len(held) > 20:
-                for at, text in held:
-                    self.lines.append(at)
-                    yield text
-                held.clear()
-        self.notes += [f"line {at} is left out: it is a footer, or unfinished" for at, _ in held]
-
-    def _cleaned(self) -> Iterator[tuple[int, str, bool]]:
-        separator, width = self.layout.separator, len(self.layout.header)
         for at, line in self._source:
             if at < self.layout.first_line:
-                self._preamble.add(line.strip())
+                self._preamble.add(line)
                 continue
-            if not line.strip(' \t\n,;|"\x1a'):
-                continue
-            if line.strip() in self._preamble:  # a logger started again, and appended
-                self.restarts.append(len(self.lines))
-                continue
-            if COMMENT.match(line):
-                continue
-            if separator == " " or '"' in line or "[" in line:
-                row = _JOINT.join(self._split(at, line)).replace("\n", " ")
-            else:
-                row = line.rstrip("\n").replace(separator, _JOINT)
-            self.has_commas = self.has_commas or "," in row
-            found = row.count(_JOINT) + 1
-            if found > width:
-                row, *spare = row.rsplit(_JOINT, found - width)
-                if "".join(spare).strip():
-                    raise ValueError(f"line {at} has {found} cells, but the header has {width}")
-            first = row.lstrip(_JOINT).partition(_JOINT)[0].strip(" :")
-            unfinished = found < width and (found == 1 or not line.endswith("\n"))
-            is_footer = unfinished or bool(_SUMMARY.fullmatch(first))
-            yield at, row + _JOINT * (width - found), is_footer
+            is_plain = separator != " " and '"' not in line and "[" not in line
+            is_plain = is_plain and not held and line not in self._preamble
+            if is_plain and line[:1] in _NUMERIC and line.count(separator) == joints:
+                self.lines.append(at)  # nearly every row goes this short way
+                yield line.rstrip("\n").replace(separator, _JOINT)
+            elif line in self._preamble and _has_cells(line):
+                self.restarts.append(len(self.lines))  # the logger started again, and appended
+            elif _has_cells(line) and not COMMENT.match(line):
+                row, is_footer = self._cleaned(at, line)
+                held.append((at, row))
+                if not is_footer or len(held) > 20:
+                    self.lines.extend(at for at, _ in held)
+                    yield from (row for _, row in held)
+                    held = []
+        self.notes += [f"line {at} is left out: it is a footer, or unfinished" for at, _ in held]
+
+    def _cleaned(self, at: int, line: str) -> tuple[str, bool]:
+        """Return a row of the header's width, and whether it looks like a footer."""
+        row, width = self._split(at, line), len(self.layout.header)
+        if "".join(row[width:]).strip():
+            raise ValueError(f"line {at} has {len(row)} cells, but the header has {width}")
+        first = next(filter(None, row), "").strip(" :")
+        unfinished = len(row) < width and (len(row) == 1 or not line.endswith("\n"))
+        text = _JOINT.join(row[:width]).replace("\n", " ") + _JOINT * (width - len(row))
+        return text, unfinished or bool(_SUMMARY.fullmatch(first))
 
     def _split(self, at: int, line: str) -> list[str]:
         separator, width = self.layout.separator, len(self.layout.header)
@@ -135,15 +136,34 @@ class _Rows:
             raise unclosed from None
 
 
-def _parse(rows: Iterator[str], layout: Layout) -> list[list["pd.Series[Any]"]]:
-    """Return each column in pieces: numbers where a whole piece is numbers, and text elsewhere."""
+class _Cells:
+    """One column as it is read. Numbers go into one block, since many pieces fragment memory."""
+
+    def __init__(self, capacity: int) -> None:
+        self._numbers = np.empty(capacity)
+        self._count = 0
+        self._pieces: list[pd.Series[Any]] = []  # from the first piece that is not all numbers
+
+    def add(self, piece: "pd.Series[Any]") -> None:
+        fits = piece.dtype.kind == "f" or (piece.dtype.kind == "i" and piece.abs().max() < 2**53)
+        if fits and not self._pieces:
+            self._numbers[self._count : self._count + len(piece)] = piece
+            self._count += len(piece)
+        else:  # TRUE among numbers must not pass for a 1
+            self._pieces.append(piece.astype(str) if piece.dtype.kind == "b" else piece.copy())
+
+    def series(self) -> "pd.Series[Any]":
+        numbers = pd.Series(self._numbers[: self._count], copy=False)
+        if not self._pieces:
+            return numbers
+        return pd.concat([numbers] * bool(self._count) + self._pieces, ignore_index=True)
+
+
+def _parse(rows: Iterator[str], layout: Layout, capacity: int) -> list["pd.Series[Any]"]:
     width = len(layout.header)
-    check_size(columns=width)
-    pieces: list[list[pd.Series[Any]]] = [[] for _ in range(width)]
-    count = 0
+    check_size(capacity - layout.first_line, width)
+    columns = [_Cells(capacity) for _ in range(width)]
     while batch := list(islice(rows, max(_BATCH_CELLS // width, 1000))):
-        count += len(batch)
-        check_size(count, width)
         frame = pd.read_csv(
             io.BytesIO("\n".join([*batch, ""]).encode()),
             sep=_JOINT,
@@ -154,15 +174,8 @@ def _parse(rows: Iterator[str], layout: Layout) -> list[list["pd.Series[Any]"]]:
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
-            float_precision="round_trip",
             low_memory=False,
         )
-        for column, (_, piece) in zip(pieces, frame.items(), strict=True):
-            column.append(piece)
-    return pieces
-
-
-def _joined(pieces: list["pd.Series[Any]"]) -> "pd.Series[Any]":
-    if len({piece.dtype.kind == "b" for piece in pieces}) > 1:  # TRUE must not pass for a 1
-        pieces = [piece.astype(str) if piece.dtype.kind == "b" else piece for piece in pieces]
-    return pd.concat(pieces, ignore_index=True)
+        for column, (_, piece) in zip(columns, frame.items(), strict=True):
+            column.add(piece)
+    return [column.series() for column in columns]

@@ -28,6 +28,7 @@ _UNREADABLE = {
     b'{"': "JSON; save it as CSV, or pass a DataFrame",
 }
 _NAME_LISTS = {"names", "columns", "featurenames", "statenames", "observationnames", "obsnames"}
+_ESSENTIAL = names.OBSERVATION | {"action", "actions", "reward", "rewards", "dones", "terminals"}
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -35,7 +36,7 @@ Arrays = dict[str, NDArray[Any]]
 def open_table(source: Any, expected: Sequence[str], decimal: str | None) -> Table:
     """Tell a file's format from its first bytes, and read it."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "a DataFrame")
+        return _from_frame(source)
     if hasattr(source, "iterate_episodes"):
         return _from_minari(source)
     path = Path(source).expanduser()
@@ -72,17 +73,21 @@ def _damage(what: str) -> Iterator[None]:
         raise ValueError(f"it is not a readable {what} ({names.tidy(error)})") from error
 
 
-def _from_frame(frame: pd.DataFrame, how: str) -> Table:
+def _from_frame(frame: pd.DataFrame) -> Table:
     check_size(*frame.shape)
     if any(frame.index.names) or frame.index.dtype.kind in "mM":
         frame = frame.reset_index(allow_duplicates=True)
-    named = []
-    for name, series in frame.items():
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            series = series.astype(object).infer_objects()
-        title = " ".join(map(str, name)) if isinstance(name, tuple) else name
-        named.append((title, series.reset_index(drop=True)))
-    return Table(how, make_columns(named))
+    named = [
+        (" ".join(map(str, name)) if isinstance(name, tuple) else name, _plain(series))
+        for name, series in frame.items()
+    ]
+    return Table("a DataFrame", make_columns(named))
+
+
+def _plain(series: "pd.Series[Any]") -> "pd.Series[Any]":
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object).infer_objects()
+    return series.reset_index(drop=True)
 
 
 def _read_parquet(path: Path) -> Table:
@@ -92,10 +97,14 @@ def _read_parquet(path: Path) -> Table:
         groups = map(meta.row_group, range(meta.num_row_groups))
         values = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
     check_size(meta.num_rows, values // max(meta.num_rows, 1))
+    named = []
     with _damage("Parquet file"), parquet.ParquetFile(path) as file:
-        table = file.read(use_threads=False).flatten()
-        frame = table.to_pandas(split_blocks=True, self_destruct=True)
-    return _from_frame(frame, "Parquet")
+        for field in dict.fromkeys(file.schema_arrow.names):  # one at a time, to save memory
+            part = file.read([field], use_threads=False).flatten().to_pandas(ignore_metadata=True)
+            if not field.startswith("__index_level_") or part[field].dtype.kind in "mM":
+                named += [(name, _plain(series).copy()) for name, series in part.items()]
+    _optional("pyarrow", "parquet").default_memory_pool().release_unused()
+    return Table("Parquet", make_columns(named))
 
 
 def _read_npz(path: Path) -> Table:
@@ -105,7 +114,7 @@ def _read_npz(path: Path) -> Table:
         raise ValueError("the file is a workbook or a ZIP archive; save the table as CSV")
     check_size(columns=len(members), size=sum(member.file_size for member in members))
     arrays: Arrays = {}
-    notes = []
+    pickled = []
     with _damage("NPZ file"), np.load(path, allow_pickle=False) as stored:
         for name in stored:
             try:
@@ -113,15 +122,19 @@ def _read_npz(path: Path) -> Table:
             except ValueError as error:
                 if "allow_pickle" not in str(error):
                     raise
-                notes.append(f"{names.tidy(name)} is left out: it is pickled")
+                pickled.append(names.tidy(name))
             else:
                 arrays |= {field: array[field] for field in array.dtype.names or ()} or {
                     name: array
                 }
-    try:
-        return _from_arrays(_unstacked(arrays), "NPZ", notes)
-    except ValueError as error:
-        raise ValueError("; ".join([str(error), *notes])) from None
+    for name in filter(_is_essential, pickled):
+        raise ValueError(f"{name} is pickled, and loading it could run code; save plain arrays")
+    notes = [f"{name} is left out: it is pickled" for name in pickled]
+    return _from_arrays(_unstacked(arrays), "NPZ", notes)
+
+
+def _is_essential(name: str) -> bool:
+    return not _ESSENTIAL.isdisjoint(names.words(name)[-1:]) and "episode" not in name
 
 
 def _unstacked(arrays: Arrays) -> Arrays:
@@ -165,9 +178,8 @@ def _from_arrays(arrays: Arrays, how: str, notes: list[str]) -> Table:
     rows = max(map(len, arrays.values()), default=0)
     named: list[tuple[object, pd.Series[Any]]] = []
     for name, array in arrays.items():
-        role = names.words(name)[-1:]
         if len(array) < rows - 1:
-            if {*role} & {*names.OBSERVATION, "action", "actions", "reward", "rewards", "dones"}:
+            if _is_essential(name):
                 raise ValueError(f"{name} has {len(array):,} rows, but another array has {rows:,}")
             notes.append(f"{names.tidy(name)} is left out: it has {len(array):,} rows of {rows:,}")
             continue

@@ -22,9 +22,9 @@ def find_period(values: Floats, changes: Floats) -> float:
         return 0.0
     low, high = np.nanmin(values), np.nanmax(values)
     for turn in _TURNS:
-        crossing = np.abs(changes) > turn / 2
-        if high - low > 1.002 * turn or max(-low, high) > 1.002 * turn:
+        if max(high - low, -low, high) > 1.002 * turn:
             continue
+        crossing = np.abs(changes) > turn / 2
         if crossing.any() and not crossing.all():
             sizes = np.abs(short_way(changes, turn))
             ordinary = 3 * np.quantile(sizes[~crossing], 0.99)
@@ -42,7 +42,7 @@ def find_resets(states: Floats, periods: Floats, linked: Mask) -> Mask:
     not. A bounce or a new set point moves just one column.
     """
     leaps, stirs = np.zeros((2, len(linked)), dtype=np.intp)
-    for values, period in zip(states.T, periods, strict=True):
+    for values, period in zip(map(np.ascontiguousarray, states.T), periods, strict=True):
         sizes = np.abs(short_way(np.diff(values), period))
         known = linked & ~np.isnan(sizes)
         if known.sum() < _ENOUGH:

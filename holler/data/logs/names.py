@@ -66,7 +66,7 @@ def matching(request: str, names: Collection[str]) -> list[str]:
             return found
     if "*" in wanted:
         return [name for name in names if fnmatchcase(key(name), wanted)]
-    family = re.compile(re.escape(wanted) + r"\d+")
+    family = re.compile(re.escape(wanted) + r"(\d+|s\d*)")
     return [name for name in names if wanted and family.fullmatch(key(bare(name)))]
 
 

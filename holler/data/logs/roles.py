@@ -24,10 +24,11 @@ _FLAGS = {
     "first": r"(is)?first|episodestarts?|newepisode",
 }
 _BOOKKEEPING = re.compile(
-    r"\b(id|uuid|rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
+    r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
     r"|^((ep|total|cum|cumulative|discounted) )?returns?$|^(q values?( \d+)?|(is )?success)$"
     r"|^(seed|discount|advantages?|(prev|previous|last) action|action (name|label|mask.*))$"
 )
+_NUMBERING = re.compile(rf"\b(id|uuid)\b|^((time ?|global )?step|index|idx|t|{names.UNNAMED})$")
 
 
 @dataclass
@@ -111,8 +112,12 @@ def _is_flag(column: Column) -> bool:
     return bool(np.isin(column.numbers[~column.blank], (0, 1)).mean() > 0.75)
 
 
+def _has_fractions(column: Column) -> bool:
+    return column.kind == "numbers" and np.nanmax(column.numbers % 1, initial=0) > 0
+
+
 def _is_id(column: Column) -> bool:
-    if column.kind == "numbers" and np.nanmax(column.numbers % 1, initial=0) > 0:
+    if _has_fractions(column):
         return False
     return "episode" in column.name.lower() or not column.cells.is_unique
 
@@ -120,7 +125,9 @@ def _is_id(column: Column) -> bool:
 def _why_not_state(column: Column) -> str | None:
     if column.kind not in ("numbers", "switch"):
         return {"empty": "empty", "moments": "dates or times", "words": "text"}[column.kind]
-    if _BOOKKEEPING.search(" ".join(names.words(column.name))):
+    name = " ".join(names.words(column.name))
+    is_number = _NUMBERING.search(name) and names.bare(column.name) != "T"
+    if _BOOKKEEPING.search(name) or (is_number and not _has_fractions(column)):
         return "bookkeeping"
     return "mostly empty" if column.blank.mean() > 0.5 else None
 

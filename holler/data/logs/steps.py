@@ -130,7 +130,8 @@ class Steps:
             )
         linked = ~(self.starts | roles.timeline.gaps)[1:]
         inside = linked & ~self.ended[:-1]
-        self.periods = np.array([motion.find_period(x, np.diff(x)[inside]) for x in self.states.T])
+        columns = map(np.ascontiguousarray, self.states.T)
+        self.periods = np.array([motion.find_period(x, np.diff(x)[inside]) for x in columns])
         marked = self.starts[1:].any() or self.ended[:-1].any()
         if not marked and not roles.episode:
             self._cut_at_resets(linked)

@@ -121,7 +121,7 @@ class Column:
         texts = [text.removesuffix(unit) for text in self.sample]
         read = {mark: np.array([cells.number(text, mark) for text in texts]) for mark in ".,"}
         unread = {mark: np.isnan(values).sum() for mark, values in read.items()}
-        differ = np.flatnonzero(np.abs(read["."] - read[","]) > 0)
+        differ = np.flatnonzero(~np.isclose(read["."], read[","], equal_nan=True))
         if self.decimal is None and unread["."] == unread[","] and len(differ):
             raise ValueError(
                 f"{texts[differ[0]]!r} in column {self.name!r} may have a decimal or a thousands "
@@ -176,7 +176,7 @@ def _vector(cell: object) -> Any:
         return cells.vector(cell)
     try:
         array = np.asarray(cell.tolist() if isinstance(cell, np.ndarray) else cell, np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return ()
     return array.ravel() if array.ndim else ()
 

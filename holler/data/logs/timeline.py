@@ -11,7 +11,7 @@ from holler.data.logs.table import Column, Floats, Mask, Rows, Table
 _TIME = re.compile(r"(.* )?(time|timestamp|datetime|stamp|zeit|temps|tiempo)s?( [a-zμ]{1,7})?")
 _PERHAPS_TIME = re.compile(
     r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
-    r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes?|hours?|days?"
+    r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days"
 )
 _COUNTER = re.compile(
     r"(.* )?(steps?|timesteps?|index|idx|counter|count|number|num|no|nr|id|frame|sample|tick|seq"
@@ -54,6 +54,9 @@ class Timeline:
         self.starts: Mask = np.r_[True, ~self._same_id()] | np.isin(self.order, table.restarts)
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
         counters = [column.numbers for column in self.columns[1:] if self._counts(column)]
+        for column in self.columns[1:]:  # such as the time in each run, beside the time of day
+            if _share(self.steps(column.numbers) > 0) > 0.75 and column.kind == "numbers":
+                self.starts[1:] |= np.diff(column.numbers[self.order]) < 0
         for clock in ([] if self.times is None else [self.times]) + counters:
             steps = np.diff(clock[self.order])
             self.starts[1:] |= steps < 0
@@ -98,7 +101,12 @@ class Timeline:
             return True
         if sure and forward < 0.02 and steps.any():  # newest first
             return True
-        return _is_even(steps, 0.5) or _is_even(self._sorted_steps(column.numbers), 0.9)
+        ordered = column.numbers[self.order]
+        landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
+        restarts = forward > 0.98 or _share(landings <= np.nanmin(ordered) + 1) > 0.75
+        return (restarts and _is_even(steps, 0.5)) or _is_even(
+            self._sorted_steps(column.numbers), 0.9
+        )
 
     def _precedence(self, column: Column) -> tuple[bool, bool, bool]:
         steps = self.steps(column.numbers)
@@ -182,7 +190,7 @@ def _pauses(steps: Floats) -> Mask:
         # The rate may change within a log, so a step is measured against those around it.
         nearby = pd.Series(lengths).rolling(21, center=True, min_periods=11).median().to_numpy()
         ratios = lengths / np.fmax(nearby, usual)
-        limit = max(1.75, 1 + 8 * (np.quantile(ratios, 0.75, method="lower") - 1))
+        limit = max(1.75, np.quantile(ratios, 0.75, method="lower") ** 3)
         doubles = np.count_nonzero((ratios > limit) & (ratios < 2.5))
         if doubles > max(20, len(ratios) / 10):  # a clock that rounds, not lost samples
             limit = 2.5

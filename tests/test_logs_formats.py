@@ -1,0 +1,158 @@
+"""NPZ, Parquet, Minari and DataFrames."""
+
+import os
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+
+from holler import read_log
+
+STATES = np.arange(14.0).reshape(7, 2) / 4
+ACTIONS = np.array([0, 1, 2, 0, 1, 2])
+ENDS = np.array([0, 0, 1, 0, 0, 0], dtype=bool)
+
+
+def assert_expected(log):
+    np.testing.assert_array_equal(log.observations, STATES[:-1])
+    np.testing.assert_array_equal(log.next_observations, STATES[1:])
+    np.testing.assert_array_equal(log.actions, ACTIONS, strict=True)
+
+
+@pytest.fixture
+def npz(tmp_path):
+    def npz(**arrays):
+        np.savez_compressed(tmp_path / "log.npz", **arrays)
+        return tmp_path / "log.npz"
+
+    return npz
+
+
+def test_npz_of_steps(npz):
+    path = npz(
+        observations=STATES[:-1].astype(">f4"),
+        next_observations=STATES[1:],
+        actions=ACTIONS[:, None],
+        rewards=-ACTIONS,
+        terminals=ENDS,
+        timeouts=ENDS[::-1],
+        qpos=STATES[1:],
+        gamma=0.9,
+        episode_returns=[1, 2],
+    )
+    log = read_log(path, "action")
+    assert_expected(log)
+    assert log.rewards.tolist() == (-ACTIONS).tolist()
+    assert (log.terminated.argmax(), log.truncated.argmax()) == (2, 3)
+
+
+def test_npz_with_a_last_observation_and_names(npz):
+    log = read_log(npz(obs=STATES, actions=ACTIONS, names=["x", "v"]))
+    assert_expected(log)
+    assert log.names == ("x", "v")
+
+
+def test_npz_with_episode_starts(npz):
+    log = read_log(npz(obs=STATES[:6], actions=ACTIONS, episode_starts=[1, 0, 0, 0, 1, 0]))
+    assert log.episode_lengths.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("time_first", [False, True])
+@pytest.mark.parametrize("actions", [4, 5])
+def test_npz_of_stacked_episodes(npz, time_first, actions):
+    obs = np.arange(30.0).reshape(3, 5, 2)
+    arrays = {"obs": obs, "actions": obs[:, :actions, 0].astype(int) % 3}
+    log = read_log(npz(**{k: v.swapaxes(0, 1) if time_first else v for k, v in arrays.items()}))
+    assert log.episode_lengths.tolist() == [4, 4, 4]
+    assert (log.changes == 2).all()
+    assert (log.actions == log.observations[:, 0] % 3).all()
+
+
+def test_npz_runs_no_pickle(npz, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    assert_expected(read_log(npz(obs=STATES, actions=ACTIONS, infos=np.array([Trap()] * 6))))
+    with pytest.raises(ValueError, match="actions is pickled"):
+        read_log(npz(obs=STATES, actions=np.array([Trap()] * 6)))
+    assert not (tmp_path / "ran").exists()
+
+
+def test_npz_refusals(npz):
+    with pytest.raises(ValueError, match="actions has 3 rows, but another array has 7"):
+        read_log(npz(obs=STATES, actions=ACTIONS[:3]))
+    with pytest.raises(ValueError, match="limit of 2,000 columns"):
+        read_log(npz(obs=np.zeros((6, 84, 84), np.uint8), actions=ACTIONS))
+    with pytest.raises(ValueError, match=r"row 2, column 'obs\[1\]' has no value"):
+        read_log(npz(obs=np.where(STATES == 1.25, np.nan, STATES), actions=ACTIONS))
+
+
+def frames():
+    plain = pd.DataFrame({"x": STATES[:, 0], "v": STATES[:, 1], "action": [*ACTIONS, 0]})
+    yield plain.set_index(pd.date_range("2024", periods=7, freq="s", tz="UTC"))[::-1]
+    yield plain.set_index(np.array([5, 3, 6, 0, 1, 4, 2])).astype({"action": "category"})
+    yield plain.convert_dtypes().assign(action=pd.array([*ACTIONS, None], dtype="Int64"))
+    yield pd.DataFrame({"obs": list(STATES), "action": plain.action, "info": [{"a": "b"}] * 7})
+
+
+@pytest.mark.parametrize("frame", list(frames()), ids=["dated", "shuffled", "nullable", "vectors"])
+def test_data_frames_and_parquet(frame, tmp_path):
+    original = frame.copy()
+    assert_expected(read_log(frame))
+    pd.testing.assert_frame_equal(frame, original)
+    pytest.importorskip("pyarrow")
+    frame.to_parquet(tmp_path / "log")
+    assert_expected(read_log(tmp_path / "log"))
+
+
+@pytest.mark.parametrize("kind", ["NPZ", "Parquet"])
+def test_damaged_files(npz, kind):
+    path = npz(obs=STATES, actions=ACTIONS)
+    if kind == "Parquet":
+        pytest.importorskip("pyarrow")
+        next(frames()).to_parquet(path)
+    whole = path.read_bytes()
+    for size in range(8, len(whole), len(whole) // 12):
+        path.write_bytes(whole[:size])
+        with pytest.raises(ValueError, match=f"not a readable {kind} file"):
+            read_log(path)
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+def test_minari(task, tmp_path, monkeypatch):
+    minari = pytest.importorskip("minari")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gym.make(task, max_episode_steps=15)
+    env.action_space.seed(0)
+    steps, buffers = [], []
+    for seed in range(4):
+        before, over, start = env.reset(seed=seed)[0], False, len(steps)
+        while not over:
+            action = env.action_space.sample()
+            after, reward, terminated, truncated, _ = env.step(action)
+            steps.append((before, action, after, reward, terminated, truncated))
+            before, over = after, terminated or truncated
+        seen, actions, _, rewards, ends, cuts = map(list, zip(*steps[start:], strict=True))
+        buffers.append(
+            minari.data_collector.EpisodeBuffer(
+                observations=[*seen, after],
+                actions=actions,
+                rewards=rewards,
+                terminations=ends,
+                truncations=cuts,
+            )
+        )
+    with warnings.catch_warnings(action="ignore"):
+        dataset = minari.create_dataset_from_buffers("test/random-v0", buffers, env=env)
+    fields = ("observations", "actions", "next_observations", "rewards", "terminated", "truncated")
+    for source in (dataset, "test/random-v0", tmp_path / "test" / "random-v0"):
+        log = read_log(source)
+        for field, expected in zip(fields, zip(*steps, strict=True), strict=True):
+            np.testing.assert_array_equal(getattr(log, field), expected)
+    with pytest.raises(FileNotFoundError, match="No such file or Minari data set"):
+        read_log("test/other-v0")
+    with pytest.raises(ValueError, match="a folder, but not a Minari data set"):
+        read_log(tmp_path)
