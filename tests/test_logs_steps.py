@@ -106,6 +106,11 @@ def test_kinds_of_action(read, columns, action, expected):
     assert read({"x": [0.1, 0.2, 0.3], **columns}, action).actions.tolist() == expected
 
 
+@pytest.mark.parametrize("labels", [["open"] * 11 + ["half"], ["R", "1", "2", "3"] * 6])
+def test_labels_that_look_like_something_else(read, labels):
+    assert read(rig(2 * len(labels), action=labels * 2)).actions.tolist() == (labels * 2)[:-1]
+
+
 def test_sensors_with_misleading_names_stay(read):
     rng = np.random.default_rng(0)
     sensors = {name: rng.normal(size=40) for name in ("r", "i", "terminal", "dwell_time", "id")}
@@ -222,6 +227,8 @@ CLOCKS = {
     "seconds": {"Time (s)": SECONDS / 10},
     "jitter": {"t": SECONDS + np.resize([0, 0.1, 0.05], 12)},
     "nanoseconds": {"stamp_ns": SECONDS * 10**6 + 17 * 10**17},
+    "unit after a slash": {"t/ms": SECONDS},
+    "number sign": {"#": SECONDS},
     "counter": {"step": SECONDS},
     "capital": {"T": SECONDS},
     "iso": {"when": MOMENTS.strftime("%Y-%m-%dT%H:%M:%S.%fZ")},
@@ -316,6 +323,32 @@ def test_spikes_bounces_and_set_points_are_not_resets(read):
     spiky = np.sin(t / 30) + 9 * (t == 250)
     columns = {"height": speed.cumsum(), "speed": speed, "a": spiky, "b": -spiky}
     assert len(read(columns | {"target": t // 100, "action": t % 2})) == 399
+
+
+def test_timers_and_wild_drifts_are_not_resets(read):
+    t, rng = np.arange(2000), np.random.default_rng(0)
+    columns = {f"drift{i}": rng.standard_t(3, 2000).cumsum() for i in range(3)}
+    assert len(read(columns | {"a": t % 50, "b": t % 100, "action": t % 2})) == 1999
+
+
+def test_a_row_written_twice_is_no_step(read):
+    rows = rig(30, time=np.arange(30)).iloc[[*range(9), *range(8, 30)]]
+    assert read(rows).changes.tolist() == [[0.5]] * 29
+
+
+def test_reasons_for_ending(read):
+    log = read(rig(6, done=[None, None, "goal", None, None, "Timeout"]))
+    assert (log.terminated.tolist(), log.truncated.tolist()) == ([0, 1, 0, 0], [0, 0, 0, 1])
+
+
+@pytest.mark.parametrize("marks", [[0, 0, 1, 0, 0, 1], [1, 0, 0, 1, 0, 0]])
+def test_a_flag_named_as_the_episode(read, marks):
+    assert read(rig(6, mark=marks), episode="mark").episode_lengths.tolist() == [2, 2]
+
+
+def test_a_numbered_twin_is_told_by_its_values(read):
+    assert read(rig(x2=np.arange(1, 13) / 2)).names == ("x",)
+    assert read(rig(x2=np.arange(12) / 2)).names == ("x", "x2")
 
 
 def test_account(read, capsys):

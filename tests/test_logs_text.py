@@ -213,9 +213,12 @@ def test_bad_cells_are_named_by_line_and_column(read):
         ("x,valve\n#N/A,0\n1.5,1\n2.5,1\n", {}, "line 2, column 'x' holds '#N/A'"),
         ("x,valve\n1.5,1\nERR,ERR\n2.5,1\n3.5,0\n", {}, "line 3, column 'x' holds 'ERR'"),
         ("x,valve\n[1 2],0\n[1 2 3],1\n[3 4],0\n", {}, r"line 3, column 'x\[0\]' holds '\[1 2 3"),
+        ("x,valve\nERR,up\n2.5,up\n3.5,up\n4,up\n", {}, "line 2, column 'x' holds 'ERR'"),
+        ("x,v,valve\n1,1,0\n2,2,0\n" + "ERR,3,1\n" * 9, {}, "9 bad cells: line 4"),
+        ("x,valve\n" + "1,up\n2,\n3,\n" * 3, {}, "line 3, column 'valve' has no value"),
         ("note,valve\na,0\nb,1\n", {}, r"no column is left to be the state: not note \(text\)"),
         (b"\x1f\x8b\x08", {}, "compressed"),
-        (bytes(range(256)) * 9, {}, "not UTF-8, UTF-16 or Windows-1252"),
+        (bytes(range(256)) * 9, {}, "not text in UTF-8"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",
 )

@@ -58,7 +58,7 @@ def _open_text(path: Path) -> TextIO:
             head += rest
     match = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
-        raise ValueError("the file is not UTF-8, UTF-16 or Windows-1252 text, NPZ or Parquet")
+        raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
     return path.open(encoding=match.encoding, errors="replace")
 
 

@@ -47,16 +47,11 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
     body = [i for i in lines if i not in comments] or list(lines)
     typical = body[len(body) // 2 :][-30:]
     separator = max(SEPARATORS, key=lambda s: _fit([split(lines[i], s) for i in typical]))
-    rows = {
-        i: [
-            cell.strip()
-            for cell in split(
-                re.sub(r"^\s*(#|%|//)+ *(?=[^,;\t])", "", line) if i in comments else line,
-                separator,
-            )
-        ]
-        for i, line in lines.items()
-    }
+    for i in comments:  # numpy.savetxt writes its header as a comment
+        lines[i] = re.sub(
+            r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
+        )
+    rows = {i: [cell.strip() for cell in split(line, separator)] for i, line in lines.items()}
     width = median_high(_filled(rows[i]) for i in typical)
     numeric = median_high(_numeric(rows[i]) for i in typical)
     data = [i for i in body if _numeric(rows[i]) > numeric / 2 and _filled(rows[i]) > width / 2]
@@ -67,8 +62,8 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
         first = data[0]
         header = [str(i + 1) for i in range(max(_width(rows[i]) for i in data))]
     else:
-        below = [i for i in body if i > at]
-        first = next((i for i in below[:4] if not _is_units(rows[i])), at + 1)
+        below, last = [i for i in body if i > at], [rows[i] for i in data[-30:]]
+        first = next((i for i in below[:4] if not _is_units(rows[i], last)), at + 1)
         header = _header(rows[at], [rows[i] for i in data if i >= first])
     found = _decimal_mark([cell for i in data if i >= first for cell in rows[i]])
     return Layout(separator, header, at, first, found or ("," if separator == ";" else None))
@@ -128,8 +123,11 @@ def _header_line(
     return min(ranks)[-1] if ranks else None
 
 
-def _is_units(row: list[str]) -> bool:
-    """Whether a row under the header is all words, but for the 1 of a pure number."""
+def _is_units(row: list[str], data: list[list[str]]) -> bool:
+    """Whether a row is all words that the data do not use, but for the 1 of a pure number."""
+    used = {(i, cell) for other in data for i, cell in enumerate(other) if cell.isalpha()}
+    if not used.isdisjoint(enumerate(row)):
+        return False
     texts = [cell for cell in row if cell not in (*cells.MISSING, "1")]
     ones = row.count("1")
     return len(texts) > ones and not any(re.match(r"[-+−(\[]?\.?\d(?!/[a-z])", t) for t in texts)

@@ -4,11 +4,12 @@ Throughout, `linked[i]` says that row i + 1 may follow from row i.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from holler.data.logs.table import Floats, Mask
+from holler.data.logs.table import Floats, Mask, Rows
 from holler.data.transitions import short_way
 
 _TURNS = (2 * math.pi, 360.0)
@@ -36,26 +37,49 @@ def find_period(values: Floats, changes: Floats) -> float:
 
 
 def find_resets(states: Floats, periods: Floats, linked: Mask) -> Mask:
-    """Mark the steps at which two smooth columns leap at once, or the only column does.
+    """Mark the steps at which two smooth columns jump at once, or the only column does.
 
-    A leap stands alone among the steps around it, which a burst of motion or a sensor's spike does
-    not. A bounce or a new set point moves just one column.
+    A jump stands alone among the steps around it, which a burst of motion or a sensor's spike does
+    not. A bounce or a new set point moves just one column, and seldom has company.
     """
-    leaps, stirs = np.zeros((2, len(linked)), dtype=np.intp)
-    for values, period in zip(map(np.ascontiguousarray, states.T), periods, strict=True):
-        sizes = np.abs(short_way(np.diff(values), period))
-        known = linked & ~np.isnan(sizes)
-        if known.sum() < _ENOUGH:
-            continue
-        sizes[~known] = 0
-        usual, spread = np.quantile(sizes[known], 0.8), np.nanstd(values)
-        if 0 < usual < spread:
-            rows = np.flatnonzero(sizes > 1.5 * usual)
-            around = sliding_window_view(np.pad(sizes, 2), 5)[rows][:, [0, 1, 3, 4]].max(axis=1)
-            ratios = sizes[rows] / np.maximum(around, usual)
-            stirs[rows] += ratios > 1.5
-            leaps[rows] += (ratios > (3 if states.shape[1] > 1 else 8)) & (sizes[rows] > spread / 4)
-    return (leaps > 0) & (stirs >= min(2, states.shape[1]))
+    found = [_jumps(x, period, linked) for x, period in zip(states.T, periods, strict=True)]
+    smooth = [jumps for jumps in found if jumps]
+    smooth = [jumps for jumps in smooth if not jumps.is_ramp] or smooth  # timers restart in step
+    company = np.zeros(len(linked), dtype=np.intp)
+    for jumps in smooth:
+        company[jumps.rows] += 1
+    resets = np.zeros(len(linked), dtype=bool)
+    alone = states.shape[1] == 1
+    for jumps in smooth:
+        rows = jumps.rows[jumps.sizes > (8 if alone else 3)]
+        joint = rows if alone else rows[company[rows] > 1]
+        resets[joint] |= 2 * len(joint) >= len(rows)
+    return resets
+
+
+class _Jumps(NamedTuple):
+    rows: Rows
+    sizes: Floats  # as multiples of the steps around; 0 if small beside the column's spread
+    is_ramp: bool
+
+
+def _jumps(values: Floats, period: float, linked: Mask) -> _Jumps | None:
+    """Return the steps that stand out in a column, or None if it is not smooth."""
+    values = np.ascontiguousarray(values)
+    changes = short_way(np.diff(values), period)
+    known = linked & ~np.isnan(changes)
+    if known.sum() < _ENOUGH:
+        return None
+    sizes = np.where(known, np.abs(changes), 0)
+    usual, spread = np.quantile(sizes[known], 0.8), np.nanstd(values)
+    if not 0 < usual < spread:
+        return None
+    rows = np.flatnonzero(sizes > 1.5 * usual)
+    around = sliding_window_view(np.pad(sizes, 2), 5)[rows][:, [0, 1, 3, 4]].max(axis=1)
+    ratios = sizes[rows] / np.maximum(around, usual)
+    is_ramp = np.mean(np.abs(np.diff(changes[known][:10_000])) < 1e-3 * usual) > 0.8
+    large = sizes[rows] > spread / 4
+    return _Jumps(rows[ratios > 1.5], (ratios * large)[ratios > 1.5], bool(is_ramp))
 
 
 def action_comes_late(

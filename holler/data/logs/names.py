@@ -10,7 +10,10 @@ from fnmatch import fnmatchcase
 UNNAMED = "unnamed"
 
 _CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x1f\x7f-\x9f\u200b\ufeff]")
-_UNIT = re.compile(r"(?<=\S)(\s*(\((?![tk](\+1)?\))[^()]*\)|\[(?!\d+\])[^][]*\])|\s+/\s*\S+)$")
+_UNIT = re.compile(
+    r"(?<=\S)(\s*(\((?![tk](\+1)?\))[^()]*\)|\[(?!\d+\])[^][]*\])|\s+/\s*\S+"
+    r"|/([mµ]?[smVA]|min|h|K|°C?|deg|rad|%))$"
+)
 _COMPONENT = re.compile(r"\[\d+\]$")
 _NEXT = re.compile(r"['′’]$|(?<![a-z])([tk] ?\+ ?1|tp1|t_?plus_?1)(?!\d)|(?<=_)t1$", re.IGNORECASE)
 _LATER = {"next", "nxt", "new", "prime", "after"}
@@ -50,7 +53,8 @@ def bare(name: str) -> str:
 
 def words(name: str) -> list[str]:
     """Split ``episodeId``, ``Episode ID`` or ``episode_id`` into lower-case words."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", bare(name)))
+    text = "no" if name == "#" else unicodedata.normalize("NFKC", bare(name))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
     return re.findall(r"[^\W\d_]+|\d+", spaced.casefold())
 
 

@@ -1,20 +1,23 @@
 """Decide what each column is for: the user's word first, then its name, checked by its cells."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from holler.data.logs import names
+from holler.data.logs import cells, names
 from holler.data.logs.table import Column, Table
 from holler.data.logs.timeline import Timeline, find_interleaving
+from holler.data.transitions import MAX_LEVELS
 
 ACTIONS = ("action", "actions", "act")
 
 _REWARD = r"(step|immediate|next)?(rewards?|rews?|rwd)(t1?)?"
 _EPISODE = (
-    r"(episodes?|eps?|runs?|trial|traj|trajectory|rollout|session|batch|experiment|env|worker|seed)"
+    r"(episodes?|eps?|runs?|trial|traj|trajectory|rollout|session|batch|experiment|env|worker|seed"
+    r"|test|game|flight|trip|file)"
     r"(ids?|idx|index|no|nr|num|number|name)?|(test|unit|device|machine|rig|agent)?id"
 )
 _FLAGS = {
@@ -79,6 +82,8 @@ def assign_roles(table: Table, request: Request) -> Roles:
         return [free.pop(name) for name in found if free[name].kind != "empty" and fits(free[name])]
 
     action = named("action", request.action or [_usual_action(table)])
+    for column in filter(_holds_labels, action):
+        column.kind = "words"
     state = named("state", request.state)
     episode = named("episode", request.episode)
     time = named("time", request.time)
@@ -87,6 +92,9 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if len(reward) > 1:
         raise ValueError(f"name the reward: it may be {names.listing([c.name for c in reward])}")
     flags = {flag: guessed(pattern, _is_flag) for flag, pattern in _FLAGS.items()}
+    flags["done"] += guessed("d", lambda column: terse and _is_flag(column))
+    if len(episode) == 1 and _marks_single_rows(episode[0]):
+        flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
     episode = episode or guessed(_EPISODE, _is_id)
     timeline = Timeline(table, episode, time, list(free.values()))
     if not request.episode and (unit := find_interleaving(timeline, list(free.values()))):
@@ -106,14 +114,36 @@ def _usual_action(table: Table) -> str:
     raise ValueError(f"name the action column; the columns are {names.listing(table.columns)}")
 
 
+def _holds_labels(column: Column) -> bool:
+    """Whether an action is words after all: on and off, or gears R, N, 1 and 2."""
+    counts = Counter(map(cells.label, column.sample))
+    if column.kind == "switch":
+        return counts.keys().isdisjoint(cells.TRUTH)
+    words = [word for word in counts.keys() - cells.NO_NUMBER if not cells.is_numeric(word)]
+    rarest = min((counts[word] for word in words), default=0)
+    return column.kind == "numbers" and len(counts) <= MAX_LEVELS and rarest >= 5
+
+
 def _is_flag(column: Column) -> bool:
-    if column.kind not in ("numbers", "switch"):
-        return False
+    if column.kind == "words":  # the reason for each ending, and otherwise nothing
+        return bool(column.blank.mean() > 0.5)
     return bool(np.isin(column.numbers[~column.blank], (0, 1)).mean() > 0.75)
 
 
+def _marks_single_rows(column: Column) -> bool:
+    """Whether a column named as the episode is a flag rather than an id."""
+    if column.kind == "words" or not np.isin(column.numbers, (0, 1)).all():
+        return False
+    raised = column.numbers == 1
+    return bool(
+        raised[:-1].any()
+        and raised.mean() < 0.4
+        and (raised[1:] & raised[:-1]).mean() < raised.mean() / 4
+    )
+
+
 def _has_fractions(column: Column) -> bool:
-    return column.kind == "numbers" and np.nanmax(column.numbers % 1, initial=0) > 0
+    return column.kind == "numbers" and bool((column.numbers % 1 > 0).any())
 
 
 def _is_id(column: Column) -> bool:
@@ -135,6 +165,11 @@ def _why_not_state(column: Column) -> str | None:
 def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -> None:
     """Pick the state from the columns that are left, and its next-step twins if it has them."""
     pairs = names.pair_up([*(column.name for column in chosen), *free])
+    for column in [*chosen, *free.values()]:  # s2 and x_ are twins only if the values say so
+        vector = names.whole(column.name)
+        for twin in (column.name.replace(vector, vector + end, 1) for end in ("2", "_2", "_", "p")):
+            if twin in free and _follows(free[twin], column, roles):
+                pairs.setdefault(column.name, twin)
     twins = {name: free.pop(twin) for name, twin in pairs.items() if twin in free}
     if chosen:
         state, why = chosen, dict.fromkeys(free, "not named as state")
@@ -145,11 +180,8 @@ def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -
         state = [c for c in vectors if names.key(names.whole(c.name)) in names.OBSERVATION] or state
         why = dict.fromkeys(free, "outside the observation") | why
     paired = [column for column in state if column.name in twins]
-    if (
-        not chosen
-        and paired
-        and (2 * len(paired) >= len(state) or not _chained(paired[0], twins, roles))
-    ):
+    chained = bool(paired) and _follows(twins[paired[0].name], paired[0], roles)
+    if not chosen and paired and (2 * len(paired) >= len(state) or not chained):
         why |= {column.name: "no next-state column" for column in state}
         state = paired
     if not state:
@@ -157,7 +189,7 @@ def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -
         raise ValueError("no column is left to be the state" + f": not {reasons}" * bool(why))
     if len(paired) == len(state):
         roles.next_state = [twins.pop(column.name) for column in state]
-    elif paired and not _chained(paired[0], twins, roles):
+    elif paired and not chained:
         lone = next(column for column in state if column not in paired)
         raise ValueError(f"the state column {lone.name!r} has no next-state column, as others do")
     roles.state = state
@@ -166,8 +198,11 @@ def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -
     roles.left_out = {name: reason for name, reason in why.items() if name not in used}
 
 
-def _chained(column: Column, twins: dict[str, Column], roles: Roles) -> bool:
-    """Whether rows follow one another, so that the next row can stand in for a missing twin."""
-    order = roles.timeline.order
-    same = twins[column.name].numbers[order][:-1] == column.numbers[order][1:]
-    return bool(2 * same.sum() > len(same))
+def _follows(twin: Column, column: Column, roles: Roles) -> bool:
+    """Whether `twin` mostly holds what `column` does in the next row, on rows where that moves."""
+    if not {twin.kind, column.kind} <= {"numbers", "switch"}:
+        return False
+    rows = roles.timeline.order[:10_000]
+    values = column.numbers[rows]
+    same = (twin.numbers[rows][:-1] == values[1:])[values[:-1] != values[1:]]
+    return bool(3 * same.sum() > 2 * len(same))

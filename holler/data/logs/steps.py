@@ -1,5 +1,6 @@
 """Join rows into steps, and say how each episode ends."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from holler.data.logs.table import Floats, Mask, Rows, Table
 from holler.data.transitions import Transitions, short_way
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
+_CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
 
 
 class Steps:
@@ -24,7 +26,7 @@ class Steps:
         self.table, self.roles, self.order = table, roles, roles.timeline.order
         self.notes: list[str] = []
         self.bad = values.BadCells(table, self.order)
-        self.flags = {flag: self._flag(flag) for flag in roles.flags}
+        self.flags = self._flags()
         self.ended = self.flags["terminated"] | self.flags["truncated"] | self.flags["done"]
         self.idle = np.all([column.blank for column in roles.action], axis=0)[self.order]
         self.starts = roles.timeline.starts | self.flags["first"]
@@ -72,12 +74,20 @@ class Steps:
     def _actions(self, rows: Rows) -> NDArray[Any]:
         return values.action_array(self.roles.action, self.order[rows], self.table.discrete)
 
-    def _flag(self, flag: str) -> Mask:
-        raised = np.zeros(self.table.rows, dtype=bool)
-        for column in self.roles.flags[flag]:
-            self.bad.add(column, ~(np.isin(column.numbers, (0, 1)) | column.blank)[self.order])
-            raised |= column.numbers[self.order] == 1
-        return raised
+    def _flags(self) -> dict[str, Mask]:
+        raised = {flag: np.zeros(self.table.rows, dtype=bool) for flag in self.roles.flags}
+        for flag, columns in self.roles.flags.items():
+            for column in columns:
+                if column.kind == "words":
+                    codes, reasons = column.labels()
+                    cuts = [code for code, reason in enumerate(reasons) if _CUT.search(reason)]
+                    raised["truncated"] |= np.isin(codes, cuts)
+                    raised[flag] |= ~np.isin(codes, [-1, *cuts])
+                else:
+                    odd = ~(np.isin(column.numbers, (0, 1)) | column.blank)
+                    self.bad.add(column, odd[self.order])
+                    raised[flag] |= column.numbers == 1
+        return {flag: rows[self.order] for flag, rows in raised.items()}
 
     def _rewards(self) -> Floats | None:
         if (column := self.roles.reward) is None:
@@ -129,6 +139,7 @@ class Steps:
                 "cannot be sorted; name the episode column"
             )
         linked = ~(self.starts | roles.timeline.gaps)[1:]
+        self._cut_at_repeats(linked)
         inside = linked & ~self.ended[:-1]
         columns = map(np.ascontiguousarray, self.states.T)
         self.periods = np.array([motion.find_period(x, np.diff(x)[inside]) for x in columns])
@@ -140,7 +151,8 @@ class Steps:
         no_reward = np.isnan(self.rewards) if self.rewards is not None else np.zeros_like(idle)
         # A row with no action closes an episode, or opens one if actions are logged late. Where
         # ids or flags mark the episodes, such a row anywhere else has simply lost its action.
-        bounding = idle & (no_reward | (idle.sum() > 2 and self.rewards is None)) & (not marked)
+        bounding = idle & (no_reward | (idle.sum() > 2 and self.rewards is None))
+        bounding &= not (marked or (idle[1:] & idle[:-1]).any())
         if self.late_action:
             self.starts[1:] |= self.ended[:-1] | bounding[1:]
             self.notes.append("each row holds the action that led to it, and is read so")
@@ -158,6 +170,13 @@ class Steps:
             arrived if self.late_action else usable, arrived if self.late_reward else usable
         )
         return usable
+
+    def _cut_at_repeats(self, linked: Mask) -> None:
+        """A row that was written twice, time and all, is not a step that changed nothing."""
+        if (times := self.roles.timeline.times) is not None:
+            rows = np.flatnonzero(linked & (np.diff(times[self.order]) == 0))
+            if len(rows) < len(linked) / 10:
+                linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
 
     def _cut_at_resets(self, linked: Mask) -> None:
         resets = np.flatnonzero(motion.find_resets(self.states, self.periods, linked)) + 1

@@ -59,10 +59,13 @@ class Column:
         if self.cells.dtype.kind in "biufmM":
             return "moments" if self.cells.dtype.kind in "mM" else "numbers"
         texts = [text for text in self.sample if text.lower() not in cells.NO_NUMBER]
-        if sum(cells.label(text) in cells.SWITCH for text in texts) > 0.75 * len(texts):
+        labels = [cells.label(text) for text in texts]
+        is_truth = sum(label in cells.TRUTH for label in labels) > 0.75 * len(labels)
+        if is_truth or (labels and all(label in cells.SWITCH for label in labels)):
             return "switch"
-        if sum(math.isfinite(self._number(text)) for text in texts) > len(texts) / 3:
-            return "numbers"
+        for some in (texts, set(texts)):  # a sensor may say ERROR more often than not
+            if sum(math.isfinite(self._number(text)) for text in some) > len(some) / 2:
+                return "numbers"
         return "moments" if sum(map(cells.is_moment, texts)) > len(texts) / 2 else "words"
 
     @cached_property

@@ -104,7 +104,7 @@ def amounts(actions: NDArray[Any]) -> Floats:
 def _action_part(column: Column, rows: Rows) -> NDArray[Any]:
     if column.kind == "moments":
         raise ValueError(f"the action column {column.name!r} holds dates or times")
-    if column.kind == "numbers" or all(cells.label(text) in cells.TRUTH for text in column.sample):
+    if column.kind != "words":
         return column.numbers[rows]
     codes, words = column.labels()
     if len(words) > _MAX_WORDS or max(map(len, words)) > 100:
