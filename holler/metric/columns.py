@@ -102,8 +102,7 @@ class _Search:
         # The smallest r² that counts. Rows out of order hide how slow a signal is.
         self.least = 0.03 if self.has_past else 0.3
         self.drifts, self.surprises = self._own_residuals(columns)
-        self.exact = rms(self.surprises) < _EXACT
-        self.surprises[:, self.exact] = 0  # all that is left is rounding
+        self.exact = ~self.surprises.any(axis=0)
 
     def run(self) -> dict[int, str]:
         """Return the reason for each column that was never kept."""
@@ -131,15 +130,15 @@ class _Search:
         """What each column's value leaves of its change, and what its recent past leaves too."""
         steps = self.steps
         drifts, surprises = np.zeros_like(self.moves), np.zeros_like(self.moves)
-        rows = steps.ages >= 2
+        rows = steps.ages >= 2 * self.has_past
         before = [steps.earlier(self.moves, lag) for lag in (1, 2)]
         for column in columns:
             value, move = steps.states[:, [column]], self.moves[:, [column]]
             drifts[:, [column]] = Regression(value).robust_residuals(move)
-            if self.has_past:
-                past = np.hstack([value, *(moves[:, [column]] for moves in before)])
-                surprises[rows, column] = Regression(past[rows]).robust_residuals(move[rows])[:, 0]
-        return drifts, surprises if self.has_past else drifts.copy()
+            model = Regression(np.hstack([value, *(moves[:, [column]] for moves in before)])[rows])
+            if rms(misses := model.residuals(move[rows])) > _EXACT:
+                surprises[rows, column] = model.robust_residuals(misses)[:, 0]
+        return drifts, surprises
 
     def _own_signals(self, columns: Indices) -> Signals:
         """Five series for each column, in which an outside influence on it would show."""

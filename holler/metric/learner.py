@@ -1,44 +1,179 @@
 """Holler: a distance between states, learned from transitions."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
 
 from holler.data.transitions import Transitions
-from holler.metric import paper
+from holler.metric import default, paper
 from holler.metric.base import Mahalanobis, check_rates
+from holler.metric.steps import Steps, sample
+from holler.metric.update import Floats
+
+RECIPES = ("default", "paper")
 
 
 class Holler(Mahalanobis):
-    """Learn which states are alike from transitions."""
+    """Learn from transitions which states are alike.
+
+    The default recipe has nothing to tune. It drops the columns that carry no state, learns how
+    much the others and their mixtures matter, and scales the result for `FittedRMax`.
+
+    Parameters
+    ----------
+    recipe : {"default", "paper"}
+        "paper" is Algorithms 1 to 3 of Taylor, Kulis and Sha, which depend on the columns' units.
+    action : int or str, optional
+        Learn from this discrete action alone. Otherwise all actions are pooled into one metric.
+    eta, decay : float
+        For the paper's recipe: the learning rate, and its decay as in `LogDetMetric`.
+    num_pts : int
+        For the paper's recipe: how many steps either side of an anchor may join its triplets.
+    passes : int
+        For the paper's recipe: how many times it goes through the log.
+    seed : int, optional
+        For the default recipe's order of triplets, and its sample of a long log.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (k, d)
+        G, with W = GᵀG, in the columns' own units. It has a row for each direction that is kept.
+    feature_importances_ : ndarray of shape (d,)
+        Each column's share of the diagonal of W, once standardised. They sum to 1.
+    dropped_ : dict of int to str
+        Why each dropped column was dropped.
+    held_out_errors_ : dict of str to float
+        For the "learned", "standardised" and "euclidean" metrics: the mean squared error of
+        predicting held-out changes in the kept columns from five neighbours, as a share of their
+        variance. Empty for the paper's recipe, which holds nothing out.
+    n_triplets_ : int
+        How many triplets it learned from.
+
+    Examples
+    --------
+    >>> import holler
+    >>> log = holler.collect("holler/MountainCarIrrelevant-v0", episodes=1, seed=0)
+    >>> metric = Holler().fit(log)
+    >>> metric.dropped_
+    {2: 'noise'}
+    >>> metric.transform(log.observations).shape
+    (500, 2)
+    """
 
     _KIND = "Holler"
+    feature_importances_: Floats
+    dropped_: dict[int, str]
+    held_out_errors_: dict[str, float]
+    n_triplets_: int
 
     def __init__(
         self,
-        recipe: str = "paper",
+        recipe: str = "default",
         *,
         action: int | str | None = None,
         eta: float = 0.05,
         decay: float = 0.0,
+        num_pts: int = 10,
+        passes: int = 2,
         seed: int | None = 0,
     ) -> None:
         self.recipe = recipe
         self.action = action
         self.eta = eta
         self.decay = decay
+        self.num_pts = num_pts
+        self.passes = passes
         self.seed = seed
 
-    def fit(self, X: Transitions, y: None = None) -> Self:
-        """Learn the metric."""
-        check_rates(self.eta, self.decay)
-        chosen = np.ones(len(X), bool) if self.action is None else X.actions == self.action
-        factor, self.n_triplets_ = paper.learn(X, chosen, self.eta, self.decay)
-        self._adopt(factor, X.names)
+    def fit(
+        self,
+        X: Transitions | ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        actions: ArrayLike | None = None,
+        rewards: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+    ) -> Self:
+        """Learn from `Transitions`, or from observations X and next observations y.
+
+        Keep the rows in the order in which they happened: it helps to tell state from junk.
+        """
+        self._check_settings()
+        log = _as_transitions(X, y, actions, rewards, terminated)
+        chosen = self._chosen(log)
+        if self.recipe == "paper":
+            settings = paper.Settings(self.eta, self.decay, self.num_pts, self.passes)
+            learned = default.Learned(*paper.learn(log, chosen, settings), {}, {})
+        else:
+            learned = default.learn(log, chosen, np.random.default_rng(self.seed))
+        self._adopt(learned.factor, log.names)
+        self.feature_importances_ = _importances(learned.factor, log)
+        self.n_triplets_, self.dropped_, self.held_out_errors_ = learned[1:]
         return self
 
+    def fit_per_action(self, log: Transitions) -> dict[int | str, Self]:
+        """Return a fitted copy for each discrete action, leaving this one as it is."""
+        log = _as_transitions(log, None, None, None, None)
+        if not log.discrete:
+            raise ValueError("a metric for each action needs discrete ones: these are continuous")
+        labels = np.unique(log.actions).tolist()
+        return {label: clone(self).set_params(action=label).fit(log) for label in labels}
+
+    def _check_settings(self) -> None:
+        if self.recipe not in RECIPES:
+            raise ValueError(f"recipe must be 'default' or 'paper', not {self.recipe!r}")
+        check_rates(self.eta, self.decay)
+        for name, most in (("num_pts", 100), ("passes", 1000)):
+            if not (isinstance(value := getattr(self, name), Integral) and 1 <= int(value) <= most):
+                raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
+        if self.recipe == "default":
+            for name in paper.Settings._fields:
+                if getattr(self, name) != getattr(Holler(), name):
+                    raise ValueError(f"{name} is for recipe='paper': the default sets its own")
+
+    def _chosen(self, log: Transitions) -> NDArray[np.bool_]:
+        if self.action is None:
+            return np.ones(len(log), dtype=bool)
+        if not log.discrete:
+            raise ValueError(f"action={self.action!r} needs discrete actions: these are continuous")
+        if self.action not in (labels := np.unique(log.actions).tolist()):
+            raise ValueError(f"the log never takes action {self.action!r}, only {labels[:20]}")
+        return log.actions == self.action
+
     def _findings(self) -> dict[str, Any]:
-        return {"triplets": self.n_triplets_}
+        return {
+            "triplets": self.n_triplets_,
+            "importances": self.feature_importances_,
+            "dropped": self.dropped_,
+            "errors": self.held_out_errors_,
+        }
 
     def _restore(self, header: dict[str, Any]) -> None:
         self.n_triplets_ = int(header["triplets"])
+        importances = np.array(header["importances"], dtype=np.float64)
+        self.feature_importances_ = importances.reshape(self.n_features_in_)
+        self.dropped_ = {int(column): str(why) for column, why in header["dropped"].items()}
+        self.held_out_errors_ = {name: float(error) for name, error in header["errors"].items()}
+
+
+def _as_transitions(X: Any, y: Any, actions: Any, rewards: Any, terminated: Any) -> Transitions:
+    if isinstance(X, Transitions):
+        if not all(given is None for given in (actions, rewards, terminated)):
+            raise ValueError("Transitions bring their own actions, rewards and terminated")
+        return X
+    if y is None:
+        raise ValueError(
+            "Holler learns from Transitions, or from fit(observations, next_observations, "
+            f"actions=...), not from a lone {type(X).__name__}"
+        )
+    actions = np.zeros(len(X), dtype=np.int64) if actions is None else actions
+    return Transitions(X, actions, y, rewards, terminated)
+
+
+def _importances(factor: Floats, log: Transitions) -> Floats:
+    steps = Steps.of(log, sample(len(log), 100_000))
+    shares = np.sum((factor * steps.scales * steps.states.any(axis=0)) ** 2, axis=0)
+    return shares / shares.sum()

@@ -1,6 +1,7 @@
 """The published recipe: the triplets of Algorithms 1 and 2, fed to Algorithm 3."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,12 +9,16 @@ from numpy.typing import NDArray
 from holler.data.transitions import Transitions
 from holler.metric.update import Floats, decayed, triangular, update
 
-NUM_PTS = 10  # steps either side of an anchor that may join its triplets
-PASSES = 2
+_PAIRS_AT_ONCE = 50_000  # bounds the memory that a long episode takes
 
-_ANCHORS_AT_ONCE = 256  # bounds the memory that a long episode takes
-_OFFSETS = np.delete(np.arange(-NUM_PTS, NUM_PTS + 1), NUM_PTS)
-_FIRST, _SECOND = np.triu_indices(len(_OFFSETS), 1)
+
+class Settings(NamedTuple):
+    """What §4.2 of the paper tunes, and the decay of η that it leaves to future work."""
+
+    eta: float
+    decay: float
+    num_pts: int
+    passes: int
 
 
 def relatedness(u: Floats, v: Floats) -> Floats:
@@ -21,31 +26,32 @@ def relatedness(u: Floats, v: Floats) -> Floats:
     return np.sum(u * v, axis=-1) / np.maximum(np.sum(u * u, axis=-1), np.sum(v * v, axis=-1))
 
 
-def triplets(moves: Floats, actions: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+def triplets(moves: Floats, actions: NDArray[np.intp], num_pts: int) -> Iterator[NDArray[np.intp]]:
     """Algorithm 1, lines 13 to 30: yield one episode's steps as rows (anchor, closer, farther).
 
     `moves` are displacements mapped by G. Steps whose action is −1 take no part. The less related
     step is called closer: docs/metric.md says why.
     """
-    padded = np.pad(actions, NUM_PTS, constant_values=-1)
+    offsets = np.delete(np.arange(-num_pts, num_pts + 1), num_pts)
+    left, right = np.triu_indices(len(offsets), 1)
+    batch = 1 + _PAIRS_AT_ONCE // len(left)
+    padded = np.pad(actions, num_pts, constant_values=-1)
     usable = np.flatnonzero(actions >= 0)
-    for start in range(0, len(usable), _ANCHORS_AT_ONCE):
-        anchors = usable[start : start + _ANCHORS_AT_ONCE, None]
-        alike = padded[anchors + _OFFSETS + NUM_PTS] == actions[anchors]
-        others = np.where(alike, anchors + _OFFSETS, anchors)
+    for start in range(0, len(usable), batch):
+        anchors = usable[start : start + batch, None]
+        alike = padded[anchors + offsets + num_pts] == actions[anchors]
+        others = np.where(alike, anchors + offsets, anchors)
         alike &= (moves[others] != moves[anchors]).any(axis=-1)
         related = relatedness(moves[anchors], moves[others])
-        distinct = related[:, _FIRST] != related[:, _SECOND]
-        row, pair = np.nonzero(alike[:, _FIRST] & alike[:, _SECOND] & distinct)
-        first, second = _FIRST[pair], _SECOND[pair]
+        distinct = related[:, left] != related[:, right]
+        row, pair = np.nonzero(alike[:, left] & alike[:, right] & distinct)
+        first, second = left[pair], right[pair]
         swap = related[row, first] > related[row, second]
         closer, farther = np.where(swap, second, first), np.where(swap, first, second)
         yield np.column_stack([anchors[row, 0], others[row, closer], others[row, farther]])
 
 
-def learn(
-    log: Transitions, chosen: NDArray[np.bool_], eta: float, decay: float
-) -> tuple[Floats, int]:
+def learn(log: Transitions, chosen: NDArray[np.bool_], settings: Settings) -> tuple[Floats, int]:
     """Algorithm 1 on the chosen steps: return G and the number of triplets behind it."""
     if not log.discrete:
         raise ValueError("the paper's recipe needs discrete actions, and these are continuous")
@@ -59,15 +65,15 @@ def learn(
         if length >= 3
     ]
     factor, seen = np.eye(changes.shape[1]), 0
-    for episode in episodes * PASSES:
+    for episode in episodes * settings.passes:
         states = log.observations[episode]
-        for steps in triplets(changes[episode] @ factor.T, actions[episode]):
+        for steps in triplets(changes[episode] @ factor.T, actions[episode], settings.num_pts):
             pairs = states[steps[:, :1]] - states[steps[:, 1:]]
-            factor = update(factor, pairs, decayed(eta, decay, seen, len(pairs)))
+            factor = update(factor, pairs, decayed(settings.eta, settings.decay, seen, len(pairs)))
             seen += len(pairs)
     if not seen:
         raise ValueError(
             "there is no triplet to learn from: the paper's recipe needs three different moves "
-            f"by one action within {NUM_PTS} steps of each other in one episode"
+            f"by one action within {settings.num_pts} steps of each other in one episode"
         )
-    return triangular(factor), seen // PASSES
+    return triangular(factor), seen // settings.passes

@@ -1,0 +1,110 @@
+"""The default recipe: drop junk, learn a shape, check it, and choose a breadth."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.data.transitions import Transitions
+from holler.metric import shape
+from holler.metric.breadth import MODEL_BREADTH, breadth
+from holler.metric.columns import relevance
+from holler.metric.evidence import tamed
+from holler.metric.neighbours import Cases
+from holler.metric.steps import Indices, Steps, standardised
+from holler.metric.update import Floats, triangular
+
+FEWEST_STEPS = 30
+
+_MOST_STEPS = 5000
+_MOST_HELD_OUT = 1000
+_PAYOFF_SHARE = 0.1  # what the errors in rewards and endings weigh, beside those in the changes
+
+
+class Learned(NamedTuple):
+    """G, and the account of how it came about."""
+
+    factor: Floats
+    triplets: int
+    dropped: dict[int, str]
+    errors: dict[str, float]
+
+
+def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator) -> Learned:
+    """Learn from the chosen steps. The others only help to tell state from junk."""
+    if (count := np.count_nonzero(chosen)) < FEWEST_STEPS:
+        raise ValueError(
+            f"the log is too short to learn from: it has {count} transitions, "
+            f"and at least {FEWEST_STEPS} are needed"
+        )
+    kept, dropped = relevance(log)
+    steps, rows = _sample(log, chosen, rng)
+    kept = kept[steps.states[:, kept].any(axis=0)]
+    if not steps.changes[:, kept].any() and not (kept.size and steps.rewards is not None):
+        raise ValueError(
+            "there is no state to learn from: every column is noise or a clock, or never moves"
+        )
+    for column in np.setdiff1d(np.arange(len(steps.scales)), [*kept, *dropped]):
+        dropped[int(column)] = "nearly constant"
+    # An order of the columns' own making, so that not even rounding depends on theirs.
+    kept = kept[np.argsort(np.abs(steps.states[:, kept]).sum(axis=0), kind="stable")]
+    changes = standardised(steps.changes[:, kept])
+    held = _held_out(len(steps))
+
+    cases = Cases.of(steps, kept, changes)
+    plain = shape.starts(cases.states)[0]
+    lessons = _with_payoffs(Cases.of(steps, kept, tamed(changes)), log[rows], plain, held)
+    factor, triplets = shape.learn(lessons[~held], rng)
+    learned, baseline = (_error(cases, candidate, held) for candidate in (factor, plain))
+    if baseline < learned:
+        factor, learned = plain, baseline
+
+    full = np.zeros((len(factor), len(steps.scales)))
+    full[:, kept] = factor * (MODEL_BREADTH / breadth(cases, factor)) / steps.scales[kept]
+    errors = {"learned": learned, **_baselines(steps, changes, held)}
+    return Learned(_tidy(full, np.sort(kept), steps.scales), triplets, dropped, errors)
+
+
+def _sample(
+    log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator
+) -> tuple[Steps, Indices]:
+    rows = np.flatnonzero(chosen)
+    if len(rows) > _MOST_STEPS:
+        rows = np.sort(rng.choice(rows, _MOST_STEPS, replace=False))
+    return Steps.of(log, rows), rows
+
+
+def _held_out(count: int) -> NDArray[np.bool_]:
+    """A fifth of the rows, in eight stretches: a lone row would be given away by the next."""
+    return np.arange(count) * 40 // count % 5 == 2
+
+
+def _error(cases: Cases, factor: Floats, held: NDArray[np.bool_]) -> float:
+    return cases[~held].error(factor, cases[held])
+
+
+def _baselines(steps: Steps, changes: Floats, held: NDArray[np.bool_]) -> dict[str, float]:
+    cases = Cases.of(steps, np.arange(len(steps.scales)), changes)
+    varying = steps.states.any(axis=0)
+    units = {"standardised": 1.0 * varying, "euclidean": steps.scales / steps.scales[varying].max()}
+    return {name: _error(cases, np.diag(scales), held) for name, scales in units.items()}
+
+
+def _with_payoffs(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bool_]) -> Cases:
+    """Add rewards and endings to the outcomes, or a column that only they need would fade."""
+    payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
+    extra = standardised(np.column_stack(payoffs).astype(np.float64))
+    if not extra.any():
+        return cases
+    ours, theirs = (
+        _error(Cases(cases.states, cases.actions, outcomes), plain, held) * outcomes.shape[1]
+        for outcomes in (cases.outcomes, extra)
+    )
+    weight = np.sqrt(min(1.0, _PAYOFF_SHARE * (ours + 1e-6) / (theirs + 1e-12)))
+    return Cases(cases.states, cases.actions, np.hstack([cases.outcomes, weight * tamed(extra)]))
+
+
+def _tidy(factor: Floats, kept: Indices, scales: Floats) -> Floats:
+    """Rotate G to be triangular in the kept columns."""
+    factor[:, kept] = triangular(factor[:, kept] * scales[kept]) / scales[kept]
+    return factor
