@@ -17,7 +17,6 @@ from holler.metric.update import Floats, triangular
 FEWEST_STEPS = 30
 
 _MOST_STEPS = 5000
-_MOST_HELD_OUT = 1000
 _PAYOFF_SHARE = 0.1  # what the errors in rewards and endings weigh, beside those in the changes
 
 
@@ -91,17 +90,18 @@ def _baselines(steps: Steps, changes: Floats, held: NDArray[np.bool_]) -> dict[s
 
 
 def _with_payoffs(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bool_]) -> Cases:
-    """Add rewards and endings to the outcomes, or a column that only they need would fade."""
+    """Add rewards, endings and the state itself to the outcomes, each with a small weight.
+
+    A column may bear on none of the changes, like a cart's position, and still decide the value.
+    """
     payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
-    extra = standardised(np.column_stack(payoffs).astype(np.float64))
-    if not extra.any():
-        return cases
-    ours, theirs = (
-        _error(Cases(cases.states, cases.actions, outcomes), plain, held) * outcomes.shape[1]
-        for outcomes in (cases.outcomes, extra)
-    )
-    weight = np.sqrt(min(1.0, _PAYOFF_SHARE * (ours + 1e-6) / (theirs + 1e-12)))
-    return Cases(cases.states, cases.actions, np.hstack([cases.outcomes, weight * tamed(extra)]))
+    groups = [cases.outcomes, cases.states, standardised(np.column_stack(payoffs) * 1.0)]
+    neighbours = cases[~held].nearest(plain, cases[held], 1)[:, 0]
+    errors = [np.sum((group[~held][neighbours] - group[held]) ** 2) + 1e-6 for group in groups]
+    for place in (1, 2):
+        weight = np.sqrt(min(1.0, _PAYOFF_SHARE * errors[0] / errors[place]))
+        groups[place] = weight * (tamed(groups[place]) if place == 2 else groups[place])
+    return Cases(cases.states, cases.actions, np.hstack(groups))
 
 
 def _tidy(factor: Floats, kept: Indices, scales: Floats) -> Floats:
