@@ -99,7 +99,7 @@ def _tests(samples: dict[str, Array], score: Score) -> Table:
         {
             "A": a,
             "B": b,
-            "A − B": number(score.sign * (samples[a].mean() - samples[b].mean())),
+            "difference": number(score.sign * (samples[a].mean() - samples[b].mean())),
             "P(A beats B)": _interval(
                 statistics.improvement_interval([(samples[a], samples[b])]), 10
             ),
@@ -110,7 +110,7 @@ def _tests(samples: dict[str, Array], score: Score) -> Table:
         for (a, b), p, adjusted in zip(pairs, ps, statistics.holm(ps, family), strict=True)
     ]
     tests = f"{family:,} pair" + "s" * (family > 1)
-    return Table(rows, f"Differences in {score.label}, corrected for {tests}, at the 5% level.")
+    return Table(rows, f"A against B in {score.label}, corrected for {tests}, at the 5% level.")
 
 
 def _curves(results: Results, task: str, chief: Score) -> list[Block]:

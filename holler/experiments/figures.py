@@ -44,6 +44,8 @@ def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
     axes.tick_params(which="both", color=RULE, labelcolor=INK, labelsize=9)
     axes.grid(color=RULE, linewidth=0.5)
     axes.set_axisbelow(True)
+    if xlabel in ("steps", "episodes"):
+        axes.locator_params(axis="x", integer=True, nbins=6)
     return figure, axes
 
 
@@ -103,7 +105,6 @@ def learning_curves(results: Results, task: str, agents: Sequence[str] | None = 
             end = max(trial.steps if unit == "steps" else len(trial.returns) for trial in trials)
             edges = np.linspace(0, end, min(end, MAX_POINTS) + 1)
             band(axes, edges[1:], [_binned(trial, unit, edges) for trial in trials], agent, tint)
-    axes.locator_params(axis="x", integer=True, nbins=6)
     legend(axes)
     return figure
 

@@ -39,7 +39,7 @@ def describe(value: Any) -> Any:
     return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
 
 
-def _is_own(module: str | None) -> bool:
+def is_own(module: str | None) -> bool:
     """Whether a module is the user's, rather than installed."""
     if module in (None, "__main__") or module not in sys.modules:
         return True
@@ -97,7 +97,7 @@ class Fingerprint:
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
             return type(value)  # its state differs in every process
         if isinstance(value, FunctionType | type):
-            if not _is_own(value.__module__):
+            if not is_own(value.__module__):
                 return describe(value)
             self.modules.add(value.__module__)
             return self._class(value) if isinstance(value, type) else self._function(value)
@@ -120,7 +120,7 @@ class Fingerprint:
             scope = scopes.pop()
             for value in (scope[name] for name in names if name in scope):
                 read.append(value)
-                if isinstance(value, ModuleType) and _is_own(value.__name__):
+                if isinstance(value, ModuleType) and is_own(value.__name__):
                     self.modules.add(value.__name__)
                     scopes += [] if value in entered else [vars(value)]
                     entered.add(value)

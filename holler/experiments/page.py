@@ -3,6 +3,8 @@
 import base64
 import io
 import itertools
+import re
+import textwrap
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_NUMERIC = re.compile(r"[-−+<>≤≥~ ]*(\d|–|$)")
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -30,8 +33,7 @@ class Table:
         columns = list(dict.fromkeys(name for row in self.rows for name in row))
         body = [[str(row.get(name, "")) for name in columns] for row in self.rows]
         numeric = [
-            i > 0 and all(not row[i].lstrip("<≥>+-−– ")[:1].isalpha() for row in body)
-            for i in range(len(columns))
+            i > 0 and all(_NUMERIC.match(row[i]) for row in body) for i in range(len(columns))
         ]
         return [columns, *body], numeric
 
@@ -39,13 +41,13 @@ class Table:
         """Aligned columns under the caption."""
         grid, numeric = self._grid()
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        grid.insert(1, ["─" * width for width in widths])
+        grid.insert(1, ["-" * width for width in widths])
         pads = [str.rjust if number else str.ljust for number in numeric]
         lines = [
             "  ".join(pad(cell, width) for pad, cell, width in zip(pads, row, widths, strict=True))
             for row in grid
         ]
-        return "\n".join(filter(None, [self.caption, *map(str.rstrip, lines)]))
+        return "\n".join(filter(None, [textwrap.fill(self.caption, 100), *map(str.rstrip, lines)]))
 
     def html(self) -> str:
         """A table that scrolls sideways where the screen is narrow."""
@@ -56,7 +58,8 @@ class Table:
             for tag, row in zip(["th"] + ["td"] * len(self.rows), grid, strict=True)
         ]
         table = "<table>" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
-        return _figure(f'<div class="scroll" tabindex="0">{table}</div>', self.caption)
+        above = _caption(self.caption)
+        return f'<figure>{above}<div class="scroll" tabindex="0">{table}</div></figure>'
 
 
 @dataclass
@@ -142,14 +145,13 @@ class Section:
         return f'<section id="{anchor}">{heading}\n{body}</section>'
 
 
-def _figure(content: str, caption: str) -> str:
-    below = f"<figcaption>{escape(caption)}</figcaption>" if caption else ""
-    return f"<figure>{content}{below}</figure>"
+def _caption(text: str) -> str:
+    return f"<figcaption>{escape(text)}</figcaption>" if text else ""
 
 
 def _image(media_type: str, data: bytes, name: str, caption: str) -> str:
     source = f"data:{media_type};base64,{base64.b64encode(data).decode()}"
-    return _figure(f'<img alt="{escape(name)}" src="{source}">', caption)
+    return f'<figure><img alt="{escape(name)}" src="{source}">{_caption(caption)}</figure>'
 
 
 def document(title: str, subtitle: str, sections: Sequence[Section]) -> str:

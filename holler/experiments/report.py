@@ -1,22 +1,21 @@
 """Write a folder's report.html, figures and CSV files from its finished trials."""
 
+import csv
+import io
+import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from holler.data.archive import StrPath
 from holler.experiments import comparison
 from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
-from holler.experiments.results import Results, load
+from holler.experiments.results import KEYS, Results, load
 from holler.experiments.statistics import RESAMPLES
 from holler.experiments.store import FIGURES, Store
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 FORMATS = ("svg", "pdf", "png")
 _METHODS = (
@@ -58,9 +57,7 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
         if kind not in FORMATS:
             raise ValueError(f"figures can be saved as {', '.join(FORMATS)}, not as {kind!r}")
     store = Store(results.folder)
-    store.write("episodes.csv", _csv(results.episodes))
-    if len(results.evaluations):
-        store.write("evaluations.csv", _csv(results.evaluations))
+    _write_tables(results, store)
     sections = list(_sections(results))
     page = document(results.manifest.title, _subtitle(results), sections)
     store.write("report.html", page.encode())
@@ -74,13 +71,33 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
     return "\n\n".join(b.text() for b in blocks if isinstance(b, Table) and b.printed and b.rows)
 
 
-def _csv(frame: "pd.DataFrame") -> bytes:
-    def inert(text: str) -> str:  # a spreadsheet would run these as formulas
-        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _inert(text: str) -> str:
+    """A spreadsheet would run text that starts with these as a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
-    names = {c: frame[c].map({n: inert(n) for n in frame[c].unique()}) for c in ("task", "agent")}
-    table = frame.assign(**names).rename(columns=inert)
-    return table.to_csv(index=False, lineterminator="\n").encode()
+
+def _write_tables(results: Results, store: Store) -> None:
+    trials = [
+        ((_inert(task), _inert(agent), n), trial) for (task, agent, n), trial in results.rows()
+    ]
+    episodes = (
+        (*key, episode, *row)
+        for key, trial in trials
+        for episode, row in enumerate(
+            zip(trial.lengths.tolist(), trial.returns.tolist(), strict=True)
+        )
+    )
+    store.write("episodes.csv", _csv(["episode", "steps", "return"], episodes))
+    measured = [(key, row) for key, trial in trials for row in trial.evaluations]
+    if columns := list(dict.fromkeys(name for _, row in measured for name in row)):
+        rows = ((*key, *map(row.get, columns)) for key, row in measured)
+        store.write("evaluations.csv", _csv(map(_inert, columns), rows))
+
+
+def _csv(columns: Iterable[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(itertools.chain([[*KEYS, *columns]], rows))
+    return text.getvalue().encode()
 
 
 def _file_names(blocks: Sequence[Block]) -> dict[str, Picture]:
@@ -97,6 +114,8 @@ def _subtitle(results: Results) -> str:
     def count(n: int, noun: str) -> str:
         return f"{n:,} {noun}" + "s" * (n != 1)
 
+    if "train" in results.manifest.parts and len(results):
+        return f"One run, with seed {results.rows()[0][1].seed}."
     described = sum(cell.trials for cell in results.manifest.cells)
     sizes = f"{count(len(results.agents), 'agent')} on {count(len(results.tasks), 'task')}"
     rest = f" of the {described:,} described" if len(results) < described else ""

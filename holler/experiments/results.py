@@ -16,8 +16,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FINAL_EPISODES = 5
-_KEYS = ["task", "agent", "trial"]
+KEYS = ["task", "agent", "trial"]
 _SUMMARY = ["seed", "steps", "episodes", "seconds", "final", "cumulative", "greedy"]
+
+
+def _named(key: tuple[str, str, int]) -> dict[str, Any]:
+    return dict(zip(KEYS, key, strict=True))
 
 
 def _summarise(outcome: Outcome) -> dict[str, float]:
@@ -80,11 +84,12 @@ class Results:
         )
         return values[np.isfinite(values)]
 
-    def _rows(self) -> list[tuple[dict[str, Any], Outcome]]:
+    def rows(self) -> list[tuple[tuple[str, str, int], Outcome]]:
+        """Every trial, after its task, agent and number."""
         return [
-            ({"task": task, "agent": agent, "trial": index}, outcome)
-            for (task, agent), trials in self._cells.items()
-            for index, outcome in trials.items()
+            ((*cell, n), trial)
+            for cell, trials in self._cells.items()
+            for n, trial in trials.items()
         ]
 
     @cached_property
@@ -92,8 +97,8 @@ class Results:
         """Columns task, agent, trial, episode, steps (its length) and return."""
         import pandas as pd
 
-        rows = self._rows()
-        keys = pd.DataFrame([key for key, _ in rows], columns=_KEYS)
+        rows = self.rows()
+        keys = pd.DataFrame([key for key, _ in rows], columns=KEYS)
         frame = keys.loc[keys.index.repeat([len(outcome.returns) for _, outcome in rows])]
         columns = {
             "episode": frame.groupby(level=0).cumcount().to_numpy(),
@@ -107,8 +112,8 @@ class Results:
         """Columns task, agent, trial; steps, episodes and seconds so far; what was measured."""
         import pandas as pd
 
-        rows = [key | row for key, outcome in self._rows() for row in outcome.evaluations]
-        empty = [*_KEYS, "steps", "episodes", "seconds", "return"]
+        rows = [_named(key) | row for key, outcome in self.rows() for row in outcome.evaluations]
+        empty = [*KEYS, "steps", "episodes", "seconds", "return"]
         return pd.DataFrame(rows, columns=None if rows else empty)
 
     @cached_property
@@ -117,11 +122,11 @@ class Results:
         import pandas as pd
 
         rows = []
-        for key, outcome in self._rows():
+        for key, outcome in self.rows():
             extras = {k: v.item() if v.ndim == 0 else v for k, v in outcome.extras.items()}
             details = {"settings": outcome.settings, "versions": outcome.versions, "extras": extras}
-            rows.append(key | _summarise(outcome) | details)
-        return pd.DataFrame(rows, columns=[*_KEYS, *_SUMMARY, "settings", "versions", "extras"])
+            rows.append(_named(key) | _summarise(outcome) | details)
+        return pd.DataFrame(rows, columns=[*KEYS, *_SUMMARY, "settings", "versions", "extras"])
 
 
 def load(folder: StrPath) -> Results:

@@ -75,8 +75,8 @@ class Trial:
                 args["metric"], log = self._learn_metric(self.setup["metric"])
             with self._timed():
                 self._make_agent(env, args)
-                if log is not None and self.setup["metric"].get("ingest"):
-                    self.agent.ingest(log)
+            if log is not None and self.setup["metric"].get("ingest"):
+                self.ingest(log)
             self._envs = self._envs.pop_all()
         return self
 
@@ -103,6 +103,11 @@ class Trial:
         if unit == "steps":
             return int(lengths.sum()) + self._counts.steps
         return len(lengths) + len(self._counts.episode_lengths)
+
+    def ingest(self, log: Any) -> None:
+        """Let the agent learn from logged transitions."""
+        with self._timed():
+            self.agent.ingest(log)
 
     def run(self, progress: Callable[[int], object] | None = None) -> None:
         """Learn until the budget is spent or the evaluation says stop."""

@@ -1,0 +1,145 @@
+"""The report of one trained agent."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from holler.experiments import figures
+from holler.experiments.comparison import mean_and_error
+from holler.experiments.figures import INK, PALETTE, plain
+from holler.experiments.page import Animation, Block, Picture, Section, Tiles
+from holler.experiments.results import Results
+from holler.experiments.trial import Outcome
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MAX_BARS = 12
+_ACTION_COLOURS = ("#5aa9dd", "#b5dcb0", "#f2a65a", "#8d949c", "#d9a0c6", "#c9c96a", "#a58fd0")
+
+
+def sections(results: Results) -> list[Section]:
+    """How well the agent does, and what it has learned."""
+    (trial,) = results.outcomes(results.tasks[0], results.agents[0])
+    found = trial.extras
+    blocks: list[Block] = [Tiles(_headline(trial)), _learning(trial)]
+    if "animation" in found:
+        blocks.append(Animation("animation", found["animation"].tobytes(), "One greedy episode."))
+    elif "no_animation" in found:
+        blocks.append(f"There is no animation, because rendering failed ({found['no_animation']}).")
+
+    learned: list[Block] = [_value(found), _policy(found)] if "value" in found else []
+    if "importance" in found and found["importance"].any():
+        learned.append(_importance(found))
+    inside = [Section("What it learned", learned)] if learned else []
+    return [Section("Result", blocks), *inside]
+
+
+def summary(trial: Outcome) -> str:
+    """The same in a few lines, for the terminal."""
+    lines, found = _headline(trial), trial.extras
+    if "importance" in found and found["importance"].any():
+        shares = sorted(zip(found["importance"], found["sensors"], strict=True), reverse=True)
+        lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for share, name in shares[:6] if share)
+    width = max(map(len, lines))
+    return "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
+
+
+def _headline(trial: Outcome) -> dict[str, str]:
+    scores, logged = trial.extras["scores"], trial.extras["logged"]
+    return {
+        f"Greedy return, {len(scores)} episodes": mean_and_error(scores),
+        "Steps": f"{trial.steps:,}",
+        **({"Logged transitions": f"{logged:,}"} if logged else {}),
+        "Episodes": f"{len(trial.returns):,}",
+        "Learning time": f"{trial.seconds:.1f} s",
+    }
+
+
+def _learning(trial: Outcome) -> Picture:
+    figure, axes = figures.canvas("Learning curve", "steps", "return")
+    if len(trial.returns):
+        dots: dict[str, Any] = {"s": 22 if len(trial.returns) < 200 else 5, "linewidth": 0}
+        dots |= {"color": PALETTE[4], "rasterized": len(trial.returns) > 2000}
+        axes.scatter(np.cumsum(trial.lengths), trial.returns, label="while learning", **dots)
+    steps, returns = np.array([(row["steps"], row["return"]) for row in trial.evaluations]).T
+    axes.plot(steps, returns, "o-", color=PALETTE[0], markersize=4, linewidth=2, label="greedy")
+    figures.legend(axes)
+    caption = "The greedy episodes are a test: nothing is learned from them."
+    return Picture("learning curve", figure, caption)
+
+
+def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["Figure", "Axes"]:
+    """A map over the two chief sensors, fading where the agent has not been."""
+    figure, axes = figures.canvas(title, *map(str, found["sensors"][found["chief"]]))
+    axes.grid(False)
+    opacity = np.interp(found["distance"], [0.08, 0.22], [1, 0.12])
+    extent = tuple(found["extent"])
+    axes.imshow(found[name], origin="lower", extent=extent, aspect="auto", alpha=opacity, **style)
+    return figure, axes
+
+
+def _scale(figure: "Figure", axes: "Axes", label: str) -> None:
+    bar = figure.colorbar(axes.images[0], aspect=28, pad=0.02)
+    bar.set_label(plain(label), color=INK)
+    bar.ax.spines[:].set_visible(False)
+    bar.ax.tick_params(labelsize=9, labelcolor=INK, length=0)
+
+
+def _trace(axes: "Axes", path: Any, colour: str) -> None:
+    limits = axes.get_xlim(), axes.get_ylim()
+    axes.plot(*path.T, color=colour, linewidth=1.3)
+    axes.plot(*path[0], "o", color=colour, markersize=5)
+    axes.set(xlim=limits[0], ylim=limits[1])
+
+
+def _value(found: dict[str, Any]) -> Picture:
+    near = found["value"][(found["distance"] < 0.1) & np.isfinite(found["value"])]
+    low, high = (near.min(), near.max()) if len(near) else (None, None)
+    style = {"cmap": "viridis", "vmin": low, "vmax": high, "interpolation": "bilinear"}
+    figure, axes = _map(found, "Value", "value", **style)
+    _scale(figure, axes, "value of the best action")
+    _trace(axes, found["path"], "white")
+    rest = " The other sensors are held at their medians." * (len(found["sensors"]) > 2)
+    return Picture(
+        "value", figure, f"Pale regions are far from the states that episodes reached.{rest}"
+    )
+
+
+def _policy(found: dict[str, Any]) -> Picture:
+    from matplotlib.colors import ListedColormap
+
+    names = [str(name) for name in found["actions"]]
+    if found["discrete"] and len(names) <= len(_ACTION_COLOURS):
+        colours = _ACTION_COLOURS[0:3:2] if len(names) == 2 else _ACTION_COLOURS[: len(names)]
+        style = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) - 0.5}
+        figure, axes = _map(found, "Policy", "policy", interpolation="nearest", **style)
+        for name, colour in zip(names, colours, strict=True):
+            axes.plot([], [], "s", color=colour, markersize=9, label=plain(name))
+        figures.legend(axes)
+    else:
+        figure, axes = _map(found, "Policy", "policy", cmap="coolwarm", interpolation="nearest")
+        _scale(figure, axes, "number of the action" if found["discrete"] else names[0])
+    _trace(axes, found["path"], INK)
+    return Picture("policy", figure, "The greedy action. The line is one episode, from the dot.")
+
+
+def _importance(found: dict[str, Any]) -> Picture:
+    order = np.argsort(-found["importance"], kind="stable")[:MAX_BARS]
+    names, shares = found["sensors"][order].tolist(), found["importance"][order]
+    figure, axes = figures.canvas("Sensor importance", "", "")
+    figure.set_figheight(0.8 + 0.3 * len(order))
+    bars = axes.barh(range(len(order)), shares, height=0.62, color=PALETTE[0])
+    axes.bar_label(bars, [f"{share:.0%}" for share in shares], padding=4, color=INK, fontsize=9)
+    axes.set_yticks(range(len(order)), [plain(name, 26) for name in names])
+    axes.set(xticks=[], xlim=(0, 1.15 * shares[0]), ylim=(len(order) - 0.5, -0.5))
+    axes.spines["bottom"].set_visible(False)
+    axes.grid(False)
+    if found["importance_is_learned"]:
+        caption = "Each sensor's share of the learned metric, whatever its units."
+    else:
+        caption = "Each sensor's share of the change in value when its readings are shuffled."
+    if hidden := len(found["sensors"]) - len(order):
+        caption += f" The other {hidden} together have {max(0, 1 - shares.sum()):.0%}."
+    return Picture("sensor importance", figure, caption)

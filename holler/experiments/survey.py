@@ -1,0 +1,158 @@
+"""Look into a trained agent: which sensors it uses, what it values, and how it moves."""
+
+import io
+import itertools
+import os
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import NDArray
+
+import holler
+from holler.agents.base import BaseAgent
+from holler.agents.spaces import Observations
+from holler.data.transitions import Transitions
+from holler.experiments.trial import Trial
+
+LONGEST_EPISODE = 1000  # where the environment sets no limit
+MAX_SENSORS = 256
+RESOLUTION = 56  # cells along each side of the maps
+MAX_FRAMES = 120
+FRAME_SIZE = 520, 370
+
+Array = NDArray[Any]
+
+# Labels for the report, for classes that have no metadata["observation_names"] or ["action_names"].
+_CAR, _PUSHES = ["position", "velocity"], ["push left", "coast", "push right"]
+_LABELS = {
+    "MountainCar": (_CAR, _PUSHES),
+    "MountainCar2D": (_CAR, _PUSHES),
+    "MountainCar4D": (
+        ["x", "x velocity", "y", "y velocity"],
+        ["coast", "west", "east", "south", "north"],
+    ),
+    "Continuous_MountainCar": (_CAR, ["force"]),
+    "CartPole": (
+        ["cart position", "cart velocity", "pole angle", "pole angular velocity"],
+        ["push left", "push right"],
+    ),
+    "Acrobot": (
+        ["cos θ1", "sin θ1", "cos θ2", "sin θ2", "θ1 velocity", "θ2 velocity"],
+        ["torque −1", "no torque", "torque +1"],
+    ),
+    "Pendulum": (["cos θ", "sin θ", "angular velocity"], ["torque"]),
+}
+
+
+def survey(trial: Trial, log: Transitions | None) -> dict[str, Any]:
+    """The arrays that a report of training draws from."""
+    agent, env, seed = trial.agent, trial.test_env, trial.seeds.evaluation
+    space = Observations(env.observation_space)
+    path = np.array([space.flatten(obs) for obs in _episode(agent, env, seed)])
+    found = _film(trial, len(path))
+    if not hasattr(agent, "q_values") or not 2 <= space.size <= MAX_SENSORS:
+        return found
+    experience = getattr(agent, "experience", None)
+    if not isinstance(experience, Transitions):
+        experience = holler.collect(env, steps=2000, seed=seed, policy="persistent")
+    visited = np.concatenate([experience.observations, path])
+    sensors, actions = _labels(env, space.size)
+    found |= {"sensors": (log and log.names) or sensors, "actions": actions}
+
+    learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
+    importance = _sensitivity(agent, space, visited) if learned is None else np.asarray(learned)
+    found |= {"importance": importance, "importance_is_learned": learned is not None}
+    varying = np.flatnonzero(np.ptp(visited, axis=0) > 0)
+    if len(varying) >= 2:
+        chief = np.sort(varying[np.argsort(-importance[varying], kind="stable")[:2]])
+        found |= {"chief": chief, "path": path[:, chief]} | _maps(agent, space, visited, chief)
+        found["discrete"] = isinstance(env.action_space, Discrete)
+        found["policy"] -= getattr(env.action_space, "start", 0)
+    return found
+
+
+def _episode(agent: Any, env: Any, seed: int) -> Iterator[Any]:
+    """The observations of one greedy episode."""
+    obs, info = env.reset(seed=seed)
+    for _ in range(LONGEST_EPISODE):
+        yield obs
+        mask = {"action_mask": info.get("action_mask")} if isinstance(agent, BaseAgent) else {}
+        action, _ = agent.predict(obs, deterministic=True, **mask)
+        obs, _, terminated, truncated, info = env.step(action)
+        if terminated or truncated:
+            break
+    yield obs
+
+
+def _labels(env: Any, size: int) -> tuple[list[str], list[str]]:
+    sensors, actions = _LABELS.get(type(env.unwrapped).__name__.removesuffix("Env"), ([], []))
+    sensors = list(env.metadata.get("observation_names", sensors))
+    actions = list(env.metadata.get("action_names", actions))
+    if len(sensors) != size or env.observation_space != env.unwrapped.observation_space:
+        sensors = [f"obs[{i}]" for i in range(size)]
+    if isinstance(space := env.action_space, Discrete) and len(actions) != space.n:
+        actions = [f"action {space.start + i}" for i in range(space.n)]
+    return sensors, actions or ["action[0]"]
+
+
+def _values(agent: Any, space: Observations, rows: Array) -> Array:
+    return np.array([np.max(agent.q_values(space.unflatten(row))) for row in rows])
+
+
+def _sensitivity(agent: Any, space: Observations, visited: Array) -> Array:
+    """How much the value moves when each sensor's readings are shuffled, as shares."""
+    rng = np.random.default_rng(0)
+    rows, others = (rng.choice(visited, max(20, 1000 // space.size)) for _ in range(2))
+    values, one_hot = _values(agent, space, rows), np.eye(space.size, dtype=bool)
+    shifts = [_values(agent, space, np.where(column, others, rows)) - values for column in one_hot]
+    change = np.nan_to_num(np.abs(shifts), posinf=0).mean(axis=1)
+    return change / (change.sum() or 1)
+
+
+def _maps(agent: Any, space: Observations, visited: Array, chief: Array) -> dict[str, Array]:
+    """Value and greedy action over two sensors, with the others at their medians."""
+    low, high = visited[:, chief].min(axis=0), visited[:, chief].max(axis=0)
+    centres = (np.arange(RESOLUTION) + 0.5) / RESOLUTION
+    cells = np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 2)
+    rows = np.tile(np.quantile(visited, 0.5, axis=0, method="lower"), (len(cells), 1))
+    rows[:, chief] = low + cells * (high - low)
+    whole = (visited == visited.round()).all(axis=0)  # such as the row and column of a grid
+    rows[:, whole] = rows[:, whole].round()
+    actions = [agent.predict(space.unflatten(row), deterministic=True)[0] for row in rows]
+    maps = {
+        "value": _values(agent, space, rows),
+        "policy": np.reshape(actions, (len(rows), -1))[:, 0],
+        "distance": holler.KDTree((visited[:, chief] - low) / (high - low)).query(cells)[0],
+    }
+    shaped = {name: values.reshape(RESOLUTION, RESOLUTION) for name, values in maps.items()}
+    return shaped | {"extent": np.column_stack([low, high]).ravel()}
+
+
+def _film(trial: Trial, length: int) -> dict[str, Any]:
+    """A GIF of a greedy episode, or the reason that there is none."""
+    from PIL import Image
+
+    if "rgb_array" not in trial.test_env.metadata.get("render_modes", ()):
+        return {}
+    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # pygame needs no screen or speaker
+        os.environ.setdefault(name, "dummy")
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    stride, frames = -(-length // MAX_FRAMES), []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            env = trial.make_env(render_mode="rgb_array")
+            steps = _episode(trial.agent, env, trial.seeds.evaluation)
+            for _ in itertools.islice(steps, 0, stride * MAX_FRAMES, stride):
+                frames.append(Image.fromarray(np.asarray(env.render())).convert("RGB"))
+                frames[-1].thumbnail(FRAME_SIZE)
+    except Exception as error:  # a picture is never worth the run
+        return {"no_animation": f"{type(error).__name__}: {error}"}
+    pause = int(np.clip(1000 * stride / (env.metadata.get("render_fps") or 30), 20, 250))
+    pauses = [pause] * (len(frames) - 1) + [1000]
+    first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
+    with io.BytesIO() as buffer:
+        first.save(buffer, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
+        return {"animation": np.frombuffer(buffer.getvalue(), np.uint8)}
