@@ -73,7 +73,7 @@ def test_random_call_sequences_equal_brute_force(seed, monkeypatch):
             tree = pickle.loads(pickle.dumps(tree))
         else:
             queries = np.vstack([draw(rng, kind, 3, dim), points[-2:]])
-            k, bound = rng.choice([1, 2, 10, 16, 17, 50, 129, 300]), rng.choice([np.inf, 1, 0.3])
+            k, bound = rng.choice([1, 2, 10, 48, 49, 300, 1024, 1025]), rng.choice([np.inf, 1, 0.3])
             assert_like_brute_force(tree, points, queries, k, bound)
         np.testing.assert_array_equal(tree.data, points)
 
@@ -129,7 +129,7 @@ def test_duplicate_and_sorted_points_keep_the_tree_shallow(order, singly):
     tree = KDTree(points[:0] if singly else points)
     for point in points if singly else []:
         tree.add(point)
-    assert tree._tree.depth() <= 2 * np.log2(len(points) / 16) + 1
+    assert tree._tree.depth() <= 2 * np.log2(len(points) / 24) + 1
     assert_like_brute_force(tree, points, points[[0, 77_777]] + 0.25, k=3)
 
 

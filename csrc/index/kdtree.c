@@ -8,7 +8,7 @@
 
 enum {
     FEWEST = (BUCKET + 1) * 2 / 5, /* points in a leaf, since each side of a split has two fifths */
-    SAMPLE = 31,                   /* points looked at to choose an axis or a pivot */
+    SAMPLE = 16,                   /* points looked at to choose an axis */
     POLLED = 1 << 16, /* a subtree of more points takes long enough to poll before it */
 };
 
@@ -93,46 +93,39 @@ static inline bool precedes(kd_item a, kd_item b) {
     return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index));
 }
 
-/* Moves the items that precede items[pivot] to the front, then it, and returns its new place.
- * The loop has no branch, which would be mispredicted half the time. */
-static size_t partition(kd_item *items, size_t count, size_t pivot) {
-    const kd_item middle = items[pivot];
-    items[pivot] = items[count - 1];
+/* Moves the items that precede `pivot` to the front, and returns how many they are. The loop has
+ * no branch, which would be mispredicted half the time, and moves whole items, padding included,
+ * since a processor is slow to load at once what it has just stored in pieces. */
+static inline size_t partition(kd_item *items, size_t count, kd_item pivot) {
     size_t front = 0;
-    for (size_t i = 0; i < count - 1; i++) {
-        const kd_item item = items[i];
-        items[i] = items[front];
-        items[front] = item;
-        front += precedes(item, middle);
+    for (size_t i = 0; i < count; i++) {
+        const bool moves = precedes(items[i], pivot);
+        unsigned char item[sizeof *items];
+        memcpy(item, &items[i], sizeof item);
+        memmove(&items[i], &items[front], sizeof item);
+        memcpy(&items[front], item, sizeof item);
+        front += moves;
     }
-    items[count - 1] = items[front];
-    items[front] = middle;
     return front;
 }
 
-/* Quickselect that stops at any rank from `low` to `high`, and returns it. */
-static size_t select_rank(kd_item *items, size_t count, size_t low, size_t high) {
-    uint64_t random = count;
-    for (size_t begin = 0, end = count;;) {
-        /* The pivot is the item of a random sample that should lie nearest the wanted ranks. */
-        kd_item *rest = items + begin;
-        const size_t left = end - begin, sample = left > 16 * SAMPLE ? SAMPLE : 1;
-        for (size_t i = 0; i < sample; i++) {
-            random = random * 6364136223846793005u + 1442695040888963407u;
-            const size_t other = i + (size_t)((random >> 32) * (left - i) >> 32);
-            const kd_item item = rest[other];
-            rest[other] = rest[i], rest[i] = item;
-        }
-        const size_t aim = (size_t)((uint64_t)((low + high) / 2 - begin) * sample / left);
-        const size_t pivot = sample > 1 ? select_rank(rest, sample, aim, aim) : 0;
-        const size_t rank = begin + partition(rest, left, pivot);
-        if (rank < low)
-            begin = rank + 1;
-        else if (rank > high)
-            end = rank;
-        else
-            return rank;
+/* Divides items at some *split on an axis, two fifths or more on each side, and returns the cut.
+ * The mean nearly always serves. Otherwise quickselect goes on from there. */
+static size_t divide(const hl_kdtree *tree, kd_item *items, size_t count, int32_t axis,
+                     double *split) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) sum += items[i].key = point_at(tree, items[i].index)[axis];
+    kd_item pivot = {sum / (double)count, INT32_MIN};
+    const size_t fewest = count * 2 / 5;
+    size_t begin = 0, end = count, cut = partition(items, count, pivot);
+    for (uint64_t random = count; cut < fewest || cut > count - fewest;) {
+        *(cut < fewest ? &begin : &end) = cut;
+        random = random * 6364136223846793005u + 1442695040888963407u;
+        pivot = items[begin + (size_t)((random >> 32) * (end - begin) >> 32)];
+        cut = begin + partition(items + begin, end - begin, pivot);
     }
+    *split = pivot.key;
+    return cut;
 }
 
 /* Makes node `at` the root of a balanced subtree of `items`. */
@@ -144,12 +137,9 @@ static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
     if (tree->poll && count > POLLED && (tree->stopped = tree->poll()) != HL_OK) return;
     double *box = kd_box(tree, at);
     const int32_t axis = widest_axis(tree, items, count, count / SAMPLE + 1, box);
-    for (size_t i = 0; i < count; i++) items[i].key = point_at(tree, items[i].index)[axis];
-    const size_t fewest = count * 2 / 5, cut = select_rank(items, count, fewest, count - fewest);
-
     kd_node *node = &tree->nodes.at[at];
-    *node = (kd_node){
-        .split = items[cut].key, .axis = axis, .count = (int32_t)count, .first = INT32_MAX};
+    *node = (kd_node){.axis = axis, .count = (int32_t)count, .first = INT32_MAX};
+    const size_t cut = divide(tree, items, count, axis, &node->split);
     for (int side = 0; side < 2; side++) node->child[side] = take(&tree->node_pool);
     for (int side = 0; side < 2; side++) {
         const int32_t child = node->child[side];

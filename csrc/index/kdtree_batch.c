@@ -34,6 +34,13 @@ struct batch {
     volatile hl_status failure; /* only ever set to a failure, at which every thread stops */
 };
 
+/* In leaf order, a query and its answer are at places that the processor cannot foresee. */
+#if defined(__GNUC__)
+#define prefetch(address) __builtin_prefetch(address)
+#else
+#define prefetch(address) ((void)(address))
+#endif
+
 static double seconds(void) {
     struct timespec now;
     timespec_get(&now, TIME_UTC);
@@ -87,8 +94,10 @@ static void answer_block(void *context, int32_t block, int32_t thread) {
     }
     hl_neighbours list = self->lists[thread]; /* a copy, or threads would share a cache line */
     const int32_t *order = self->order + block * self->block, count = block_size(self, block);
-    for (int32_t i = 0; i < count && status == HL_OK; i++)
+    for (int32_t i = 0; i < count && status == HL_OK; i++) {
+        if (i + 1 < count) prefetch(query_at(self, (size_t)order[i + 1]));
         status = self->answer(self, (size_t)order[i], thread, &list);
+    }
     self->lists[thread] = list;
     if (status != HL_OK && self->failure == HL_OK) self->failure = status;
 }
@@ -127,10 +136,14 @@ static hl_status answer_nearest(const batch *self, size_t query, int32_t thread,
     (void)thread;
     const int32_t k = self->k, size = self->tree->size;
     HL_TRY(hl_reserve(list, (size_t)(k < size ? k : size) + 1));
-    const int32_t found =
-        hl_kdtree_nearest(self->tree, query_at(self, query), k, self->radius2, list->at);
     double *distances = self->distances + query * (size_t)k;
     int64_t *indices = self->indices + query * (size_t)k;
+    for (int32_t i = 0; i < k + 7 && i < 32; i += 8) {
+        prefetch(distances + (i < k ? i : k - 1));
+        prefetch(indices + (i < k ? i : k - 1));
+    }
+    const int32_t found =
+        hl_kdtree_nearest(self->tree, query_at(self, query), k, self->radius2, list->at);
     for (int32_t i = 0; i < k; i++) {
         distances[i] = i < found ? sqrt(list->at[i].distance2) : INFINITY;
         indices[i] = i < found ? list->at[i].index : size;

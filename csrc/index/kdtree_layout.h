@@ -13,7 +13,7 @@
 #include "kdtree.h"
 
 enum {
-    BUCKET = 32,    /* the most points in a leaf */
+    BUCKET = 48,    /* the most points in a leaf */
     MAX_DEPTH = 64, /* more than the depth allowed to a tree of INT32_MAX points */
     LEAF = -1,      /* a leaf's axis */
 };

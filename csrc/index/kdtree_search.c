@@ -4,11 +4,11 @@
  * so the first never exceeds the second, and answers equal brute force to the last bit. Vector
  * lanes hold different points, so the instruction set changes nothing either. */
 #include <math.h>
-#include <stdbool.h>
 
 #include "kdtree_layout.h"
+#include "kdtree_order.h"
 
-enum { MOST_SORTED = 128 }; /* up to this k, a sorted list is faster than a heap */
+enum { LARGEST_FEW = 1024 }; /* beyond it, a heap is faster than a sorted list */
 
 /* A depth-first walk over the leaves, near side first. */
 typedef struct {
@@ -17,13 +17,9 @@ typedef struct {
     int pending;
 } kd_walk;
 
-HL_KERNEL bool closer(hl_neighbour a, hl_neighbour b) {
-    return a.distance2 < b.distance2 || (a.distance2 == b.distance2 && a.index < b.index);
-}
-
-HL_KERNEL int lowest_bit(uint32_t bits) {
+HL_KERNEL int lowest_bit(uint64_t bits) {
 #if defined(__GNUC__)
-    return __builtin_ctz(bits);
+    return __builtin_ctzll(bits);
 #else
     int bit = 0;
     while (!(bits >> bit & 1)) bit++;
@@ -37,9 +33,10 @@ HL_KERNEL bool may_beat(const hl_kdtree *tree, int32_t at, const double *query,
     const double *low = kd_box(tree, at), *high = low + tree->dim;
     double sum = 0;
     for (size_t axis = 0; axis < tree->dim; axis++) {
-        double nearest = query[axis] > low[axis] ? query[axis] : low[axis];
-        nearest = nearest < high[axis] ? nearest : high[axis];
-        sum += (nearest - query[axis]) * (nearest - query[axis]);
+        const double x = query[axis], from = low[axis], to = high[axis];
+        const double above = x > from ? x : from, below = x < to ? x : to;
+        const double gap = (above - x) + (x - below); /* at least one term is 0 */
+        sum += gap * gap;
     }
     return closer((hl_neighbour){sum, tree->nodes.at[at].first}, limit);
 }
@@ -58,6 +55,7 @@ HL_KERNEL const kd_node *next_leaf(const hl_kdtree *tree, const double *query, h
         if (walk->distance2[top] > limit.distance2) continue;
         if (!may_beat(tree, walk->node[top], query, limit)) continue;
         const kd_node *node = &tree->nodes.at[walk->node[top]];
+        if (node->axis == LEAF) return node;
         while (node->axis != LEAF) {
             const double gap = query[node->axis] - node->split;
             const int side = gap > 0;
@@ -66,15 +64,16 @@ HL_KERNEL const kd_node *next_leaf(const hl_kdtree *tree, const double *query, h
             walk->pending += gap * gap <= limit.distance2;
             node = &tree->nodes.at[node->child[side]];
         }
-        return node;
+        if (may_beat(tree, (int32_t)(node - tree->nodes.at), query, limit)) return node;
     }
     return NULL;
 }
 
-/* Measures the distance to each slot of a leaf, and returns a bit for each within `radius2`. */
-HL_KERNEL uint32_t measure(const hl_kdtree *tree, const kd_node *leaf, const double *query,
-                           double radius2, double *restrict distance2) {
+/* Writes the points of a leaf that are within `radius2`, and returns how many. */
+HL_KERNEL size_t scan(const hl_kdtree *tree, const kd_node *leaf, const double *query,
+                      double radius2, hl_neighbour *restrict out) {
     const double *row = kd_coordinates(tree, leaf->bucket);
+    double distance2[BUCKET];
     for (int slot = 0; slot < BUCKET; slot++)
         distance2[slot] = (row[slot] - query[0]) * (row[slot] - query[0]);
     for (size_t axis = 1; axis < tree->dim; axis++) {
@@ -85,66 +84,60 @@ HL_KERNEL uint32_t measure(const hl_kdtree *tree, const kd_node *leaf, const dou
     uint64_t hits = 0;
     for (uint64_t slot = 0; slot < BUCKET; slot++)
         hits |= (uint64_t)(distance2[slot] <= radius2) << slot;
-    return (uint32_t)hits;
-}
 
-/* Puts `item` in place of the top of a heap whose farthest is first. */
-static void sift_down(hl_neighbour *heap, size_t size, size_t at, hl_neighbour item) {
-    for (size_t child; (child = 2 * at + 1) < size; at = child) {
-        child += child + 1 < size && closer(heap[child], heap[child + 1]);
-        if (!closer(item, heap[child])) break;
-        heap[at] = heap[child];
+    const int32_t *indices = kd_indices(tree, leaf->bucket);
+    size_t count = 0;
+    for (; hits; hits &= hits - 1) {
+        const int slot = lowest_bit(hits);
+        out[count++] = (hl_neighbour){distance2[slot], indices[slot]};
     }
-    heap[at] = item;
+    return count;
 }
 
-static void make_heap(hl_neighbour *heap, size_t size) {
-    for (size_t at = size / 2; at-- > 0;) sift_down(heap, size, at, heap[at]);
-}
-
-static void sort_heap(hl_neighbour *heap, size_t size) {
-    while (size-- > 1) {
-        const hl_neighbour last = heap[size];
-        heap[size] = heap[0];
-        sift_down(heap, size, 0, last);
-    }
-}
-
-HL_KERNEL int32_t nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
-                          hl_neighbour *restrict out) {
-    hl_neighbour limit = {radius2, INT32_MAX};
-    int32_t found = 0;
+/* For a small k, each leaf's hits are sorted and merged into the best so far. */
+HL_KERNEL size_t nearest_few(const hl_kdtree *tree, const double *query, size_t k, double radius2,
+                             hl_neighbour *restrict out) {
+    hl_neighbour hits[BUCKET], sorted[BUCKET], limit = {radius2, INT32_MAX};
+    size_t count = 0;
     kd_walk walk;
     start(&walk);
     for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
-        double distance2[BUCKET];
-        const int32_t *indices = kd_indices(tree, leaf->bucket);
-        uint32_t hits = measure(tree, leaf, query, limit.distance2, distance2);
-        for (; hits; hits &= hits - 1) {
-            const int slot = lowest_bit(hits);
-            const hl_neighbour item = {distance2[slot], indices[slot]};
-            if (!closer(item, limit)) continue;
-            if (k <= MOST_SORTED) {
-                int32_t at = found < k ? found++ : k - 1;
-                for (; at > 0 && closer(item, out[at - 1]); at--) out[at] = out[at - 1];
-                out[at] = item;
-                if (found == k) limit = out[k - 1];
-            } else {
-                if (found == k) {
-                    sift_down(out, (size_t)k, 0, item);
-                } else {
-                    out[found++] = item;
-                    if (found == k) make_heap(out, (size_t)k);
-                }
-                if (found == k) limit = out[0];
+        const size_t found = scan(tree, leaf, query, limit.distance2, hits);
+        if (!found) continue;
+        sort_by_distance(hits, found, sorted);
+        count = merge(out, count, k, sorted, found);
+        if (count == k) limit = out[k - 1];
+    }
+    return count;
+}
+
+/* For a large k, the best so far form a heap. */
+HL_KERNEL size_t nearest_many(const hl_kdtree *tree, const double *query, size_t k, double radius2,
+                              hl_neighbour *restrict out) {
+    hl_neighbour hits[BUCKET], limit = {radius2, INT32_MAX};
+    size_t count = 0;
+    kd_walk walk;
+    start(&walk);
+    for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
+        for (size_t i = scan(tree, leaf, query, limit.distance2, hits); i-- > 0;) {
+            if (count < k) {
+                out[count++] = hits[i];
+                if (count == k) make_heap(out, k);
+            } else if (closer(hits[i], out[0])) {
+                sift_down(out, k, 0, hits[i]);
             }
         }
+        if (count == k) limit = out[0];
     }
-    if (k > MOST_SORTED) {
-        if (found < k) make_heap(out, (size_t)found);
-        sort_heap(out, (size_t)found);
-    }
-    return found;
+    if (count < k) make_heap(out, count);
+    sort_heap(out, count);
+    return count;
+}
+
+HL_KERNEL int32_t nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
+                          hl_neighbour *out) {
+    return (int32_t)(k <= LARGEST_FEW ? nearest_few(tree, query, (size_t)k, radius2, out)
+                                      : nearest_many(tree, query, (size_t)k, radius2, out));
 }
 
 HL_KERNEL hl_status within(const hl_kdtree *tree, const double *query, double radius2,
@@ -153,14 +146,8 @@ HL_KERNEL hl_status within(const hl_kdtree *tree, const double *query, double ra
     kd_walk walk;
     start(&walk);
     for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
-        double distance2[BUCKET];
-        const int32_t *indices = kd_indices(tree, leaf->bucket);
         HL_TRY(hl_reserve(out, out->size + BUCKET));
-        for (uint32_t hits = measure(tree, leaf, query, radius2, distance2); hits;
-             hits &= hits - 1) {
-            const int slot = lowest_bit(hits);
-            hl_push(out, ((hl_neighbour){distance2[slot], indices[slot]}));
-        }
+        out->size += scan(tree, leaf, query, radius2, out->at + out->size);
     }
     return HL_OK;
 }
@@ -209,21 +196,13 @@ static int compare_indices(const void *a, const void *b) {
 }
 
 void hl_sort_by_index(hl_neighbour *found, size_t count) {
-    enum { FEW = 256, LANES = 8 };
-    if (count > FEW) {
+    if (count > SHORT_LIST) {
         qsort(found, count, sizeof *found, compare_indices);
         return;
     }
-    /* An item's place is the number of lower ones. Counting them is quadratic, but has no branch.
-     */
-    hl_neighbour items[FEW];
-    int32_t indices[FEW + LANES];
-    for (size_t i = 0; i < count; i++) items[i] = found[i], indices[i] = found[i].index;
-    for (size_t i = count; i < count + LANES; i++) indices[i] = 0;
-    for (size_t begin = 0; begin < count; begin += LANES) {
-        int32_t place[LANES] = {0};
-        for (size_t other = 0; other < count; other++)
-            for (size_t i = 0; i < LANES; i++) place[i] += indices[other] < indices[begin + i];
-        for (size_t i = 0; i < LANES && begin + i < count; i++) found[place[i]] = items[begin + i];
-    }
+    hl_neighbour items[SHORT_LIST];
+    int32_t keys[SHORT_LIST + BUCKET];
+    memset(keys + count, 0, BUCKET * sizeof *keys);
+    for (size_t i = 0; i < count; i++) items[i] = found[i], keys[i] = found[i].index;
+    sort_by_key(items, keys, count, found);
 }

@@ -38,6 +38,8 @@ cdef extern from "index/kdtree_batch.h" nogil:
     hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count)
     hl_status hl_kdtree_rebuild(hl_kdtree **tree, const double *points, size_t count, hl_poll poll)
     double hl_kdtree_square(double radius)
+    int32_t hl_kdtree_nearest(
+        const hl_kdtree *tree, const double *query, int32_t k, double radius2, hl_neighbour *out)
     hl_status hl_kdtree_within(
         const hl_kdtree *tree, const double *query, double radius2, hl_neighbours *out)
     void hl_sort_by_index(hl_neighbour *found, size_t count)

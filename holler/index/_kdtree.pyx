@@ -1,3 +1,4 @@
+# cython: binding=False
 """The owner of a C kd-tree. It checks points here, where that costs a single call least."""
 
 from time import sleep
@@ -8,7 +9,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -228,6 +229,8 @@ cdef class Tree:
         """Distances and indices, with a last axis of length k unless `squeeze`."""
         cdef Rows rows = self.rows(points)
         shape = rows.shape() if squeeze and k == 1 else (*rows.shape(), k)
+        if not shape:
+            return self.nearest_one(rows, radius)
         distances, indices = np.empty(shape), np.empty(shape, np.int64)
         cdef double *to_distances = <double *>address(distances)
         cdef int64_t *to_indices = <int64_t *>address(indices)
@@ -246,7 +249,14 @@ cdef class Tree:
                 check(status)
         finally:
             self.readers -= 1
-        return (distances, indices) if shape else (distances.item(), indices.item())
+        return distances, indices
+
+    cdef nearest_one(self, Rows row, double radius):
+        cdef hl_neighbour nearest
+        self.wait_for_writer()
+        if hl_kdtree_nearest(self.tree, row.at, 1, hl_kdtree_square(radius), &nearest):
+            return sqrt(nearest.distance2), nearest.index
+        return INFINITY, self.n
 
     def within(self, points, radius, int threads, bint sort, bint count_only):
         """The indices near each point, or their number, for a radius that broadcasts."""

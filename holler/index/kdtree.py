@@ -128,7 +128,7 @@ class KDTree:
         if not distance_upper_bound >= 0:
             raise ValueError(f"distance_upper_bound must be 0 or more, not {distance_upper_bound}")
         radius, threads = math.nextafter(distance_upper_bound, -1), _threads(workers)
-        if not isinstance(k, Sequence | np.ndarray):
+        if isinstance(k, int) or not np.iterable(k):
             return self._tree.nearest(x, _rank(k), radius, threads, True)
         columns = [_rank(rank) - 1 for rank in k]
         distances, indices = self._tree.nearest(
