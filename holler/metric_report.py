@@ -13,6 +13,7 @@ from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
 
 _MOST_BARS = 30
+_USELESS = 0.9  # a held-out error of 1 is that of guessing the mean
 _BLUE, _GREY = "#2a6fb0", "#a9afb6"
 
 
@@ -53,14 +54,26 @@ class Findings:
                 name: f"{error:.3g}" for name, error in self.errors.items()
             },
         }
-        width = min(40, max(map(len, [*self.importance, *self.errors])))
-        return "\n\n".join(
+        width = min(60, max(map(len, [*self.importance, *self.errors])))
+        paragraphs = [
             "\n".join(
-                [title, *(f"  {name:<{width}} {text}".rstrip() for name, text in rows.items())]
+                [
+                    title,
+                    *(
+                        f"  {_short(name, width):<{width}} {text}".rstrip()
+                        for name, text in rows.items()
+                    ),
+                ]
             )
             for title, rows in sections.items()
             if rows
-        )
+        ]
+        if self.errors["learned"] > _USELESS:
+            paragraphs.append(
+                "This is hardly better than guessing the mean change, so trust the shares little.\n"
+                "Noise may hide the motion in one step, or a sensor may be missing."
+            )
+        return "\n\n".join(paragraphs)
 
     def plot(self, path: Path, title: str) -> None:
         """Save bars for each column's importance, above bars for the errors."""
@@ -82,7 +95,8 @@ class Findings:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = Figure(figsize=(7.5, 2.4 + 0.3 * len(shown)), layout="constrained")
+            figure = Figure(figsize=(7.5, 2.6 + 0.3 * len(shown)))
+            figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.12)
             figure.suptitle(f"{_short(title)}: {self.transitions:,} transitions", weight="bold")
             above, below = figure.subplots(2, height_ratios=[len(shown), len(errors)])
             _bars(above, heading, shown, [self.importance[name] for name in shown], notes, _BLUE)

@@ -116,6 +116,7 @@ def test_sensors_with_misleading_names_stay(read):
     sensors = {name: rng.normal(size=40) for name in ("r", "i", "terminal", "dwell_time", "id")}
     sensors |= {"T": 90 - 70 * 0.9 ** np.arange(40), "n": rng.integers(900, 999, 40)}
     sensors |= {"Return Temp": rng.normal(size=40), "pump": rng.choice(["ON", "off"], 40)}
+    sensors = {"valve_time": np.arange(40) % 15 / 10} | sensors
     sensors["motor_steps"] = rng.choice([1, 1, -1], 40).cumsum()
     log = read(rig(40, **sensors, mode="auto", sample_no=range(40), total_reward=1.5))
     assert log.names == ("x", *sensors)

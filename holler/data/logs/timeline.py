@@ -8,7 +8,11 @@ import pandas as pd
 from holler.data.logs import cells, names
 from holler.data.logs.table import Column, Floats, Mask, Rows, Table
 
-_TIME = re.compile(r"(.* )?(time|timestamp|datetime|stamp|zeit|temps|tiempo)s?( [a-zμ]{1,7})?")
+_TIME = re.compile(
+    r"((sim|simulation|elapsed|episode|run|wall|unix|epoch|utc|local|date|rel|log|sample) ?)?"
+    r"(time|time ?stamp|stamp|zeit|temps|tiempo)s?( ([mμun]?s|sec|secs|seconds|min|h|utc))?"
+)
+_TIMER = re.compile(r"\b(time|timestamp|stamp)\b")  # a sensor, unless it never goes back
 _PERHAPS_TIME = re.compile(
     r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
     r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days"
@@ -17,6 +21,7 @@ _COUNTER = re.compile(
     r"(.* )?(steps?|timesteps?|index|idx|counter|count|number|num|no|nr|id|frame|sample|tick|seq"
     rf"|sequence|row|iter|iteration|cycle|scan|record)|[iknt]|{names.UNNAMED}|level 0"
 )
+_TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
 
 
 class Timeline:
@@ -83,23 +88,20 @@ class Timeline:
     def _is_clock(self, column: Column) -> bool:
         """Names mislead: T may be a temperature, n a speed, and dwell_time a sensor."""
         name = " ".join(names.words(column.name))
-        sure, perhaps = _TIME.fullmatch(name), _PERHAPS_TIME.fullmatch(name)
-        counter = _COUNTER.fullmatch(name)
-        if column.kind != "moments" and not (
-            column.kind == "numbers" and (sure or perhaps or counter)
-        ):
+        if column.kind == "moments":
+            return bool(np.isnan(column.numbers).mean() <= 0.5)
+        named = any(pattern.fullmatch(name) for pattern in (_TIME, _PERHAPS_TIME, _COUNTER))
+        if column.kind != "numbers" or not (named or _TIMER.search(name)):
             return False
-        if np.isnan(column.numbers).mean() > 0.5 or re.search(
-            r"°|\bdeg|[(\[][CFK][)\]]", column.name
-        ):
+        if column.blank.mean() > 0.5 or _TEMPERATURE.search(column.name):
             return False
-        if column.kind == "moments" or name in ("time", "timestamp", "time stamp", "datetime"):
+        if _TIME.fullmatch(name):
             return True
         steps = self.steps(column.numbers)
         forward = _share(steps[steps != 0] > 0)
-        if forward > 0.9 and (sure or (perhaps and not re.match(r"T\b", column.name))):
-            return True
-        if sure and forward < 0.02 and steps.any():  # newest first
+        if not named:
+            return forward == 1 and _share(steps > 0) > 0.9
+        if forward > 0.9 and _PERHAPS_TIME.fullmatch(name) and names.bare(column.name) != "T":
             return True
         ordered = column.numbers[self.order]
         landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
@@ -109,6 +111,7 @@ class Timeline:
         )
 
     def _precedence(self, column: Column) -> tuple[bool, bool, bool]:
+        """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
         steps = self.steps(column.numbers)
         name = " ".join(names.words(column.name))
         is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
