@@ -49,7 +49,7 @@ class Cases:
         factor = factor / max(float(np.linalg.norm(rms(self.states @ factor.T))), 1e-300)
         tree = KDTree(np.hstack([self.states @ factor.T, self.actions]))
         points = np.hstack([queries.states @ factor.T, queries.actions])
-        return tree.query(points, k=count)[1]
+        return tree.query(points, k=count)[1].reshape(len(points), count)
 
     def error(self, factor: Floats, queries: "Cases") -> float:
         """The mean squared error of predicting the queries' outcomes by their neighbours' mean."""
