@@ -11,8 +11,7 @@ enum { COST_PER_THREAD = 1 << 16 };
 /* One thread's working memory. Copies that need a reset are packed into the tile `fresh`, so that
  * a reset kernel sees no gaps. */
 typedef struct {
-    double action[HL_TILE], reward[HL_TILE];
-    int32_t terminated[HL_TILE];
+    double action[HL_TILE], reward[HL_TILE], terminated[HL_TILE];
     uint8_t flags[2][HL_TILE];
     int32_t origin[HL_TILE]; /* where each copy in `fresh` came from */
     uint64_t rng[4][HL_TILE];
@@ -205,11 +204,12 @@ HL_KERNEL void choose_actions(const hl_batch *b, const hl_rollout *r, size_t fir
 HL_KERNEL void count_step(const hl_batch *b, size_t first, const hl_tile *t, uint8_t *terminated,
                           uint8_t *truncated) {
     const size_t count = (size_t)t->count;
-    const int32_t limit = b->step_limit, *over = t->terminated;
+    const int32_t limit = b->step_limit;
+    const double *over = t->terminated;
     uint32_t *steps = b->steps + first;
     uint8_t *ended = b->ended + first;
     HL_INDEPENDENT for (size_t i = 0; i < count; i++) {
-        const int32_t both = over[i] | ((int32_t)++steps[i] >= limit) << 1;
+        const int32_t both = (int32_t)over[i] | ((int32_t)++steps[i] >= limit) << 1;
         terminated[i] = (uint8_t)both & 1;
         truncated[i] = (uint8_t)both >> 1;
         ended[i] = (uint8_t)both != 0;

@@ -7,9 +7,12 @@ enum { SHOULDER, ELBOW, SHOULDER_SPIN, ELBOW_SPIN, DIM };
 
 HL_KERNEL void start(const hl_acrobot *m, double *state, hl_rng *rng) {
     hl_draw_as_numpy(rng, DIM, state);
-    for (int d = 0; d < DIM; d++)
-        state[d] = m->start_low + (m->start_high - m->start_low) * state[d];
-    for (int d = 0; d < DIM; d++) state[d] = hl_single(state[d]); /* as Gymnasium rounds it */
+    for (int d = 0; d < DIM; d++) {
+        const double drawn = m->start_low + (m->start_high - m->start_low) * state[d];
+        /* Gymnasium rounds it to float32. Veltkamp's split does so too, and vectorises. */
+        const double split = drawn * (0x1p29 + 1);
+        state[d] = split - (split - drawn);
+    }
 }
 
 /* The rate of change of `state + time * along`, in the book's terms. */
@@ -40,12 +43,17 @@ HL_KERNEL void slope(const hl_acrobot *m, const double *state, double time, cons
     rate[ELBOW_SPIN] = (d1 * drive + d2 * phi1) * inverse;
 }
 
-/* One step of the fourth-order Runge-Kutta method. */
-HL_KERNEL hl_outcome move(const hl_acrobot *m, double *state, hl_rng *rng, double action) {
+/* A step is one of the fourth-order Runge-Kutta method. Its first two slopes are the terms. */
+HL_KERNEL void prepare(const hl_acrobot *m, const double *state, hl_rng *rng, double action,
+                       double *terms) {
     (void)rng;
-    double k1[DIM], k2[DIM], k3[DIM], k4[DIM];
-    slope(m, state, 0, state, action - 1, k1);
-    slope(m, state, m->dt / 2, k1, action - 1, k2);
+    slope(m, state, 0, state, action - 1, terms);
+    slope(m, state, m->dt / 2, terms, action - 1, terms + DIM);
+}
+
+HL_KERNEL hl_outcome move(const hl_acrobot *m, double *state, double action, const double *terms) {
+    const double *k1 = terms, *k2 = terms + DIM;
+    double k3[DIM], k4[DIM];
     slope(m, state, m->dt / 2, k2, action - 1, k3);
     slope(m, state, m->dt, k3, action - 1, k4);
     for (int d = 0; d < DIM; d++) state[d] += m->dt / 6 * (k1[d] + 2 * (k2[d] + k3[d]) + k4[d]);
@@ -57,7 +65,7 @@ HL_KERNEL hl_outcome move(const hl_acrobot *m, double *state, hl_rng *rng, doubl
 
     const hl_angle shoulder = hl_sincos(state[SHOULDER]), elbow = hl_sincos(state[ELBOW]);
     const double height = shoulder.sin * elbow.sin - shoulder.cos * elbow.cos - shoulder.cos;
-    return (hl_outcome){height > 1 ? 0.0 : -1.0, height > 1};
+    return hl_pay(height > 1 ? 0.0 : -1.0, height > 1);
 }
 
 HL_KERNEL void observe(const hl_acrobot *m, const double *state, hl_rng *rng, double *obs) {
@@ -76,4 +84,5 @@ HL_KERNEL bool contains(const hl_acrobot *m, const double *state) {
            (float)fabs(state[ELBOW_SPIN]) <= (float)m->max_speed2;
 }
 
-HL_CONTROL_TASK(hl_acrobot_twin, hl_acrobot, DIM, 6, 3, false, start, move, observe, contains)
+HL_CONTROL_TASK(hl_acrobot_twin, hl_acrobot, DIM, 6, 3, 2 * DIM, start, prepare, move, observe,
+                contains)

@@ -11,10 +11,18 @@ HL_KERNEL void start(const hl_cart_pole *m, double *state, hl_rng *rng) {
         state[d] = m->start_low + (m->start_high - m->start_low) * state[d];
 }
 
-HL_KERNEL hl_outcome move(const hl_cart_pole *m, double *state, hl_rng *rng, double action) {
-    (void)rng;
-    const double mass = m->cart_mass + m->pole_mass, lever = m->pole_mass * m->half_length / mass;
+HL_KERNEL void prepare(const hl_cart_pole *m, const double *state, hl_rng *rng, double action,
+                       double *terms) {
+    (void)m, (void)rng, (void)action;
     const hl_angle pole = hl_sincos(state[ANGLE]);
+    terms[0] = pole.sin;
+    terms[1] = pole.cos;
+}
+
+HL_KERNEL hl_outcome move(const hl_cart_pole *m, double *state, double action,
+                          const double *terms) {
+    const double mass = m->cart_mass + m->pole_mass, lever = m->pole_mass * m->half_length / mass;
+    const hl_angle pole = {terms[0], terms[1]};
     const double push =
         (action - 0.5) * (2 * m->force / mass) + lever * state[SPIN] * state[SPIN] * pole.sin;
     const double torque = m->gravity * pole.sin - pole.cos * push;
@@ -28,7 +36,7 @@ HL_KERNEL hl_outcome move(const hl_cart_pole *m, double *state, hl_rng *rng, dou
 
     const bool fallen =
         hl_max(fabs(state[X]) - m->max_position, fabs(state[ANGLE]) - m->max_angle) > 0;
-    return (hl_outcome){fallen ? m->fall_reward : m->step_reward, fallen};
+    return hl_pay(fallen ? m->fall_reward : m->step_reward, fallen);
 }
 
 HL_KERNEL void observe(const hl_cart_pole *m, const double *state, hl_rng *rng, double *obs) {
@@ -41,4 +49,5 @@ HL_KERNEL bool contains(const hl_cart_pole *m, const double *state) {
     return hl_moderate(state, DIM);
 }
 
-HL_CONTROL_TASK(hl_cart_pole_twin, hl_cart_pole, DIM, DIM, 2, false, start, move, observe, contains)
+HL_CONTROL_TASK(hl_cart_pole_twin, hl_cart_pole, DIM, DIM, 2, 2, start, prepare, move, observe,
+                contains)

@@ -5,8 +5,8 @@
 
 /* The physics of one axis, whose position and velocity are axis[0] and axis[1]. */
 
-HL_KERNEL void accelerate(const hl_car *m, double *axis, double push) {
-    axis[1] += push * m->force - hl_sincos(3 * axis[0]).cos * m->gravity;
+HL_KERNEL void accelerate(const hl_car *m, double *axis, double push, double slope) {
+    axis[1] += push * m->force - slope * m->gravity;
 }
 
 HL_KERNEL void roll(const hl_car *m, double *axis) {
@@ -29,11 +29,16 @@ HL_KERNEL void start(const hl_car *m, double *state, hl_rng *rng) {
     state[1] = 0;
 }
 
-HL_KERNEL hl_outcome move(const hl_car *m, double *state, hl_rng *rng, double action) {
-    (void)rng;
-    accelerate(m, state, action - 1);
+HL_KERNEL void prepare(const hl_car *m, const double *state, hl_rng *rng, double action,
+                       double *terms) {
+    (void)m, (void)rng, (void)action;
+    terms[0] = hl_sincos(3 * state[0]).cos; /* the slope */
+}
+
+HL_KERNEL hl_outcome move(const hl_car *m, double *state, double action, const double *terms) {
+    accelerate(m, state, action - 1, terms[0]);
     roll(m, state);
-    return (hl_outcome){-1, state[0] >= m->goal_position};
+    return hl_pay(-1, state[0] >= m->goal_position);
 }
 
 HL_KERNEL void observe(const hl_car *m, const double *state, hl_rng *rng, double *obs) {
@@ -43,17 +48,22 @@ HL_KERNEL void observe(const hl_car *m, const double *state, hl_rng *rng, double
     obs[1] = state[1] * (m->velocity_scale / m->max_speed);
 }
 
-HL_CONTROL_TASK(hl_car_standard, hl_car, 2, 2, 3, false, start, move, observe, contains)
+HL_CONTROL_TASK(hl_car_standard, hl_car, 2, 2, 3, 1, start, prepare, move, observe, contains)
 
 /* Noisy: the velocity and both sensors are disturbed. */
 
-HL_KERNEL hl_outcome move_noisy(const hl_car *m, double *state, hl_rng *rng, double action) {
-    double normal[2];
-    hl_draw_normals(rng, normal);
-    accelerate(m, state, action - 1);
-    state[1] *= 1 + m->velocity_noise * normal[0];
+HL_KERNEL void prepare_noisy(const hl_car *m, const double *state, hl_rng *rng, double action,
+                             double *terms) {
+    prepare(m, state, rng, action, terms);
+    hl_draw_normals(rng, terms + 1);
+}
+
+HL_KERNEL hl_outcome move_noisy(const hl_car *m, double *state, double action,
+                                const double *terms) {
+    accelerate(m, state, action - 1, terms[0]);
+    state[1] *= 1 + m->velocity_noise * terms[1];
     roll(m, state);
-    return (hl_outcome){-1, state[0] >= m->goal_position};
+    return hl_pay(-1, state[0] >= m->goal_position);
 }
 
 HL_KERNEL void observe_noisy(const hl_car *m, const double *state, hl_rng *rng, double *obs) {
@@ -64,17 +74,19 @@ HL_KERNEL void observe_noisy(const hl_car *m, const double *state, hl_rng *rng, 
     obs[1] += m->sensor_noise * normal[1];
 }
 
-HL_CONTROL_TASK(hl_car_noisy, hl_car, 2, 2, 3, true, start, move_noisy, observe_noisy, contains)
+HL_CONTROL_TASK(hl_car_noisy, hl_car, 2, 2, 3, 2, start, prepare_noisy, move_noisy, observe_noisy,
+                contains)
 
 /* Convoluted: the meaning of the actions rotates from one band of velocity to the next. */
 
-HL_KERNEL hl_outcome move_convoluted(const hl_car *m, double *state, hl_rng *rng, double action) {
+HL_KERNEL hl_outcome move_convoluted(const hl_car *m, double *state, double action,
+                                     const double *terms) {
     const double band = m->bands * (state[1] + m->max_speed) / (2 * m->max_speed);
     const int32_t whole = (int32_t)hl_clip(band, 0, m->bands + 1);
-    return move(m, state, rng, ((int32_t)action + whole) % 3);
+    return move(m, state, ((int32_t)action + whole) % 3, terms);
 }
 
-HL_CONTROL_TASK(hl_car_convoluted, hl_car, 2, 2, 3, false, start, move_convoluted, observe,
+HL_CONTROL_TASK(hl_car_convoluted, hl_car, 2, 2, 3, 1, start, prepare, move_convoluted, observe,
                 contains)
 
 /* Irrelevant: a third sensor shows noise. */
@@ -84,7 +96,8 @@ HL_KERNEL void observe_irrelevant(const hl_car *m, const double *state, hl_rng *
     obs[2] = hl_draw_within(rng, m->irrelevant_range);
 }
 
-HL_CONTROL_TASK(hl_car_irrelevant, hl_car, 2, 3, 3, true, start, move, observe_irrelevant, contains)
+HL_CONTROL_TASK(hl_car_irrelevant, hl_car, 2, 3, 3, 1, start, prepare, move, observe_irrelevant,
+                contains)
 
 /* 4D: two axes, each walled at both ends. The actions are neutral, west, east, south and north. */
 
@@ -94,17 +107,22 @@ HL_KERNEL void start_4d(const hl_car *m, double *state, hl_rng *rng) {
     state[3] = 0;
 }
 
-HL_KERNEL void move_axis(const hl_car *m, double *axis, double action, double back, double forth) {
-    accelerate(m, axis, (action == forth ? 1.0 : 0.0) - (action == back ? 1.0 : 0.0));
+HL_KERNEL void prepare_4d(const hl_car *m, const double *state, hl_rng *rng, double action,
+                          double *terms) {
+    prepare(m, state, rng, action, terms);
+    prepare(m, state + 2, rng, action, terms + 1);
+}
+
+HL_KERNEL void move_axis(const hl_car *m, double *axis, bool back, bool forth, double slope) {
+    accelerate(m, axis, (forth ? 1.0 : 0.0) - (back ? 1.0 : 0.0), slope);
     roll(m, axis);
     axis[1] = hl_min(axis[1], axis[0] >= m->max_position ? 0 : m->max_speed);
 }
 
-HL_KERNEL hl_outcome move_4d(const hl_car *m, double *state, hl_rng *rng, double action) {
-    (void)rng;
-    move_axis(m, state, action, 1, 2);
-    move_axis(m, state + 2, action, 3, 4);
-    return (hl_outcome){-1, hl_min(state[0], state[2]) >= m->goal_position};
+HL_KERNEL hl_outcome move_4d(const hl_car *m, double *state, double action, const double *terms) {
+    move_axis(m, state, action == 1, action == 2, terms[0]);
+    move_axis(m, state + 2, action == 3, action == 4, terms[1]);
+    return hl_pay(-1, hl_min(state[0], state[2]) >= m->goal_position);
 }
 
 HL_KERNEL void observe_4d(const hl_car *m, const double *state, hl_rng *rng, double *obs) {
@@ -116,7 +134,8 @@ HL_KERNEL bool contains_4d(const hl_car *m, const double *state) {
     return contains(m, state) && contains(m, state + 2);
 }
 
-HL_CONTROL_TASK(hl_car_4d, hl_car, 4, 4, 5, false, start_4d, move_4d, observe_4d, contains_4d)
+HL_CONTROL_TASK(hl_car_4d, hl_car, 4, 4, 5, 2, start_4d, prepare_4d, move_4d, observe_4d,
+                contains_4d)
 
 /* Gymnasium's: observations are not scaled, and the goal asks for a velocity. */
 
@@ -126,10 +145,9 @@ HL_KERNEL void start_twin(const hl_car *m, double *state, hl_rng *rng) {
     state[1] = 0;
 }
 
-HL_KERNEL hl_outcome move_twin(const hl_car *m, double *state, hl_rng *rng, double action) {
-    hl_outcome outcome = move(m, state, rng, action);
-    outcome.terminated &= state[1] >= m->goal_velocity;
-    return outcome;
+HL_KERNEL hl_outcome move_twin(const hl_car *m, double *state, double action, const double *terms) {
+    move(m, state, action, terms);
+    return hl_pay(-1, hl_min(state[0] - m->goal_position, state[1] - m->goal_velocity) >= 0);
 }
 
 HL_KERNEL void observe_twin(const hl_car *m, const double *state, hl_rng *rng, double *obs) {
@@ -144,5 +162,5 @@ HL_KERNEL bool contains_twin(const hl_car *m, const double *state) {
            (float)fabs(state[1]) <= (float)m->max_speed;
 }
 
-HL_CONTROL_TASK(hl_car_twin, hl_car, 2, 2, 3, false, start_twin, move_twin, observe_twin,
+HL_CONTROL_TASK(hl_car_twin, hl_car, 2, 2, 3, 1, start_twin, prepare, move_twin, observe_twin,
                 contains_twin)

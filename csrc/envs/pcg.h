@@ -20,15 +20,11 @@ HL_KERNEL hl_u128 hl_add128(hl_u128 a, hl_u128 b) {
     return (hl_u128){a.high + b.high + (low < b.low), low};
 }
 
-/* The high word of a product. */
+/* The high word of a product, from 32-bit halves, which vector instructions can multiply. */
 HL_KERNEL uint64_t hl_high_product(uint64_t a, uint64_t b) {
-#ifdef __SIZEOF_INT128__
-    return (uint64_t)(__extension__(unsigned __int128) a * b >> 64);
-#else
     const uint64_t a0 = (uint32_t)a, a1 = a >> 32, b0 = (uint32_t)b, b1 = b >> 32;
     const uint64_t middle = a1 * b0 + (a0 * b0 >> 32);
     return a1 * b1 + (middle >> 32) + ((a0 * b1 + (uint32_t)middle) >> 32);
-#endif
 }
 
 HL_KERNEL void hl_pcg_advance(hl_pcg *pcg) {

@@ -11,15 +11,19 @@ HL_KERNEL void start(const hl_pendulum *m, double *state, hl_rng *rng) {
     state[SPIN] = 2 * m->start_speed * state[SPIN] - m->start_speed;
 }
 
-HL_KERNEL hl_outcome move(const hl_pendulum *m, double *state, hl_rng *rng, double action) {
-    (void)rng;
+HL_KERNEL void prepare(const hl_pendulum *m, const double *state, hl_rng *rng, double action,
+                       double *terms) {
+    (void)rng, (void)action;
+    terms[0] = 3 * m->gravity / (2 * m->length) * hl_sincos(state[ANGLE]).sin; /* gravity's pull */
+}
+
+HL_KERNEL hl_outcome move(const hl_pendulum *m, double *state, double action, const double *terms) {
     const double torque = hl_clip(action, -m->max_torque, m->max_torque);
     const double tilt = hl_wrap(state[ANGLE]), spin = state[SPIN];
-    const double spin_rate = 3 * m->gravity / (2 * m->length) * hl_sincos(state[ANGLE]).sin +
-                             3 / (m->mass * m->length * m->length) * torque;
+    const double spin_rate = terms[0] + 3 / (m->mass * m->length * m->length) * torque;
     state[SPIN] = hl_clip(spin + spin_rate * m->dt, -m->max_speed, m->max_speed);
     state[ANGLE] += state[SPIN] * m->dt;
-    return (hl_outcome){-(tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque), false};
+    return hl_pay(-(tilt * tilt + 0.1 * spin * spin + 0.001 * torque * torque), false);
 }
 
 HL_KERNEL void observe(const hl_pendulum *m, const double *state, hl_rng *rng, double *obs) {
@@ -34,4 +38,5 @@ HL_KERNEL bool contains(const hl_pendulum *m, const double *state) {
     return hl_moderate(state, DIM) && (float)fabs(state[SPIN]) <= (float)m->max_speed;
 }
 
-HL_CONTROL_TASK(hl_pendulum_twin, hl_pendulum, DIM, 3, 0, false, start, move, observe, contains)
+HL_CONTROL_TASK(hl_pendulum_twin, hl_pendulum, DIM, 3, 0, 1, start, prepare, move, observe,
+                contains)

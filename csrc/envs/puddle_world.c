@@ -25,17 +25,21 @@ HL_KERNEL double distance2(const double *point, const double *segment) {
     return (x - along * dx) * (x - along * dx) + (y - along * dy) * (y - along * dy);
 }
 
-HL_KERNEL hl_outcome move(const hl_puddles *m, double *state, hl_rng *rng, double action) {
-    double normal[2];
-    hl_draw_normals(rng, normal);
+HL_KERNEL void prepare(const hl_puddles *m, const double *state, hl_rng *rng, double action,
+                       double *terms) {
+    (void)m, (void)state, (void)action;
+    hl_draw_normals(rng, terms);
+}
+
+HL_KERNEL hl_outcome move(const hl_puddles *m, double *state, double action, const double *terms) {
     const double dx = (action == RIGHT ? m->step_size : 0) - (action == LEFT ? m->step_size : 0);
     const double dy = (action == UP ? m->step_size : 0) - (action == DOWN ? m->step_size : 0);
-    state[0] = hl_clip(state[0] + dx + m->noise * normal[0], 0, 1);
-    state[1] = hl_clip(state[1] + dy + m->noise * normal[1], 0, 1);
+    state[0] = hl_clip(state[0] + dx + m->noise * terms[0], 0, 1);
+    state[1] = hl_clip(state[1] + dy + m->noise * terms[1], 0, 1);
 
     const double nearest = hl_min(distance2(state, m->puddles[0]), distance2(state, m->puddles[1]));
     const double depth = hl_max(m->radius - sqrt(nearest), 0);
-    return (hl_outcome){-1 - m->penalty * depth, state[0] + state[1] > m->goal};
+    return hl_pay(-1 - m->penalty * depth, state[0] + state[1] > m->goal);
 }
 
 HL_KERNEL void observe(const hl_puddles *m, const double *state, hl_rng *rng, double *obs) {
@@ -49,4 +53,5 @@ HL_KERNEL bool contains(const hl_puddles *m, const double *state) {
     return state[0] >= 0 && state[0] <= 1 && state[1] >= 0 && state[1] <= 1;
 }
 
-HL_CONTROL_TASK(hl_puddle_world, hl_puddles, 2, 2, ACTIONS, true, start, move, observe, contains)
+HL_CONTROL_TASK(hl_puddle_world, hl_puddles, 2, 2, ACTIONS, 2, start, prepare, move, observe,
+                contains)

@@ -184,7 +184,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         arrays |= {name: np.empty((steps, *shape), kind) for name, (shape, kind) in layouts.items()}
         self._batch.run(steps, arrays, None)
         return Rollout(
-            actions=arrays["drawn"] if actions is None else np.array(actions),
+            actions=arrays["drawn"] if actions is None else np.asarray(actions),
             observations=arrays["obs"],
             rewards=arrays["rewards"],
             terminated=arrays["terminated"],
