@@ -1,5 +1,8 @@
 """The `holler` command. Each subcommand imports what it needs, so that --help is quick."""
 
+import io
+import re
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import holler
+from holler.metric_command import metric, read, reading_options
 
 if TYPE_CHECKING:
     from holler.experiments.runner import Plan
@@ -44,6 +48,11 @@ class _Commands(click.Group):
 @click.version_option(holler.__version__, prog_name="holler")
 def main() -> None:
     """Reinforcement learning from very few samples, by learning what is similar."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that a legacy code page lacks is no error
+        sys.stdout.reconfigure(errors="replace")
+
+
+main.add_command(metric)
 
 
 def _trial_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -114,6 +123,62 @@ def _execute(
 
 def _show(tables: str, out: Path) -> None:
     click.echo(f"\n{tables}\n\n" * bool(tables) + f"Report: {out / 'report.html'}")
+
+
+@main.command()
+@click.argument("env_id")
+@click.option(
+    "--steps",
+    type=click.IntRange(0),
+    default=3000,
+    show_default=True,
+    metavar="N",
+    help="Steps to learn from.",
+)
+@click.option(
+    "--agent",
+    default="Agent",
+    show_default=True,
+    metavar="NAME",
+    help="One of holler's agents, or module:Class.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="The same seed gives the same agent.",
+)
+@_out_option
+@click.option(
+    "--log",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Learn from this log first; with --steps 0, from it alone.",
+)
+@reading_options
+def train(
+    env_id: str,
+    steps: int,
+    agent: str,
+    seed: int,
+    out: Path | None,
+    log: Path | None,
+    **reading: Any,
+) -> None:
+    """Train an agent on a Gymnasium task, score it, save it and draw what it learned.
+
+    ENV_ID is a registered id such as MountainCar-v0, or module:EnvId for one that a module in the
+    current folder registers. The options from --action on say how to read the --log.
+    """
+    from holler.experiments.train import train
+
+    if log is None and (given := [name for name, value in reading.items() if value]):
+        raise click.UsageError(f"--{given[0]} says how to read a log, so it needs --log")
+    out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
+    logged = read(log, **reading) if log else None
+    _show(train(env_id, agent, steps, seed, out, logged), out)
 
 
 @main.command()

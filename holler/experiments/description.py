@@ -11,7 +11,7 @@ import holler
 from holler.experiments import names
 from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import Fingerprint, describe
-from holler.experiments.schema import SHARED_KEYS, check_shape
+from holler.experiments.schema import SHARED_KEYS, checked
 
 DEFAULT_TRIALS = 10
 MAX_CELLS = 10_000
@@ -47,8 +47,7 @@ def expand(
 ) -> list[Cell]:
     """Check a whole description and list its cells; `trials` and `seed` override its own."""
     overrides = {k: v for k, v in {"trials": trials, "seed": seed}.items() if v is not None}
-    check_shape(description)
-    check_shape(overrides)
+    description, overrides = checked(description), checked(overrides)
     for kind in ("tasks", "agents"):
         if not description.get(kind):
             raise ValueError(f"there are no {kind}; add a [{kind}.NAME] table")
@@ -185,8 +184,7 @@ def _resolve(setup: Table) -> Table:
     for name in sorted(setup["env_args"].keys() & setup["per_trial"].keys()):
         raise ValueError(f"{name!r} is in both args and per_trial")
     names.check_arguments(setup["env"], [*setup["env_args"], *setup["per_trial"]])
-    supplied = ["env", "seed", "metric"] if "metric" in setup else ["env", "seed"]
-    names.check_arguments(setup["class"], setup["args"], supplied)
+    names.check_agent(setup["class"], setup["args"], "metric" in setup)
     if "record" in setup:
         setup["record"] = names.find_callable(setup["record"])
     if "function" in (evaluation := setup.get("evaluation", {})):
@@ -203,7 +201,6 @@ def _resolve_metric(setup: Table) -> Table:
     metric = {"episodes": 1} | setup["metric"]
     if metric["episodes"] >= setup.get("episodes", math.inf):
         raise ValueError(f"collecting {metric['episodes']} episodes leaves none for the agent")
-    names.check_arguments(setup["class"], ["metric"])
     names.check_arguments(holler.Holler, metric["args"], ["seed"])
     names.check_arguments(holler.collect, metric.get("collect", {}), ["env", "seed", "episodes"])
     if control := metric.get("control"):

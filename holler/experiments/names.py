@@ -5,6 +5,7 @@ import difflib
 import inspect
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -105,10 +106,24 @@ def check_arguments(target: Any, given: Iterable[str], reserved: Iterable[str] =
                 raise unknown("argument", name, valid)
 
 
+def check_agent(cls: Callable[..., Any], args: Iterable[str], metric: bool) -> None:
+    """Refuse an agent that cannot be made as a trial will make it."""
+    supplied = ["seed", "metric"] if metric else ["seed"]
+    check_arguments(cls, args, ["env", *supplied])
+    try:
+        with suppress(ValueError):  # compiled, with no signature
+            inspect.signature(cls).bind(None, **dict.fromkeys([*supplied, *args]))
+    except TypeError as error:
+        call = ", ".join(["env", *(f"{name}=..." for name in [*supplied, *args])])
+        raise ValueError(f"an agent is made as Class({call}), which fails: {error}") from None
+
+
 def _keywords(target: Any) -> list[str] | None:
     """The keyword arguments that `target` takes, or None if it may take any."""
     # holler's own classes hand **kwargs on to their base; what others do with them is unknown.
     ours = inspect.isclass(target) and target.__module__.startswith("holler.")
+    if ours and isinstance(getattr(target, "defaults", None), dict):  # a control task
+        return ["render_mode", *target.defaults]
     names: list[str] = []
     for link in target.__mro__ if ours else [target]:
         try:

@@ -1,0 +1,162 @@
+import copy
+import functools
+import random
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toy_experiment import Corridor, Walker, describe
+
+from holler.experiments.description import expand, select
+from holler.experiments.fingerprint import Fingerprint
+from holler.experiments.runner import Plan
+
+FILE = """\
+title = "Größe"
+trials = 2
+steps = 100
+
+[evaluation]
+every = 10
+
+[tasks.short]
+env = "toy_experiment:Corridor"
+grid.length = [2, 3]
+per_trial.tag = { uniform = [0, 1] }
+
+[tasks.CartPole-v1]
+episodes = 7
+
+[agents.walker]
+class = "toy_experiment:Walker"
+grid.right = [0.5, 0.9]
+tasks.CartPole-v1 = { args.right = 0.1, trials = 3, evaluation.episodes = 2 }
+"""
+
+
+def plan(tmp_path, data):
+    (path := tmp_path / "x.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
+    return Plan.of(path, None, None)
+
+
+def test_grids_and_layers(tmp_path):
+    cells = plan(tmp_path, FILE).cells
+    assert [(c.task, c.agent, c.trials) for c in cells] == [
+        ("short length=2", "walker right=0.5", 2),
+        ("short length=2", "walker right=0.9", 2),
+        ("short length=3", "walker right=0.5", 2),
+        ("short length=3", "walker right=0.9", 2),
+        ("CartPole-v1", "walker", 3),
+    ]
+    assert len({cell.key for cell in cells}) == 5
+    last = cells[-1].setup
+    assert (last["episodes"], "steps" in last, last["args"]) == (7, False, {"right": 0.1})
+    assert last["evaluation"] == {"every": 10, "episodes": 2}
+    assert select(cells, ["short"], ["walker right=0.9"]) == [cells[1], cells[3]]
+    with pytest.raises(ValueError, match="unknown agent 'wlaker'; did you mean 'walker'"):
+        select(cells, [], ["wlaker"])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
+    windows = plan(tmp_path, FILE.replace("\n", "\r\n").encode(encoding))
+    assert windows.manifest() == plan(tmp_path, FILE).manifest()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("trials = 2", "Trails = 2", "unknown key 'Trails'; did you mean 'trials'?"),
+        ("every", "evry", "evaluation: unknown key 'evry'; did you mean 'every'?"),
+        ("trials = 2", "trials = 2.5", "trials must be a whole number, 1 or more, not 2.5"),
+        ("trials = 2", "trials = 1000000", "the limit is 200,000"),
+        ("steps = 100", "", "give one budget"),
+        ("steps = 100", "steps = 100\nepisodes = 3", "give one budget"),
+        ("toy_experiment:Walker", "FitedRmax", "did you mean 'FittedRMax'?"),
+        ("toy_experiment:Walker", "toy_experiment:Waker", "did you mean 'Walker'?"),
+        ("toy_experiment:Walker", "toy_experimnet:Walker", "No module named 'toy_experimnet'"),
+        ("toy_experiment:Corridor", "MountainCar-v7", "did you mean 'MountainCar-v0'?"),
+        ("grid.right", "grid.rihgt", "unknown argument 'rihgt'; did you mean 'right'?"),
+        ("grid.length", "grid.lenght", "unknown argument 'lenght'; did you mean 'length'?"),
+        ("grid.right", "grid.seed", "argument 'seed' is set by the runner"),
+        ("[0.5, 0.9]", "[0.5, 0.5]", "'walker right=0.5' on 'short length=2' is described twice"),
+        ("[0.5, 0.9]", "[]", "must be a list of values"),
+        ("[0, 1]", "[1, 0]", 'per_trial.tag must be "seed" or { uniform'),
+        ("tasks.CartPole-v1 =", "tasks.CartPole =", "did you mean 'CartPole-v1'?"),
+        ("[2, 3]", "[2; 3]", "not valid TOML: Unclosed array (at line 10"),
+        ("[2, 3]", "[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("[tasks.short]", '[tasks."a\\nb"]', "must be one line of text"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_mistakes_are_named(tmp_path, old, new, message):
+    with pytest.raises(ValueError, match=re.escape(message)):
+        plan(tmp_path, FILE.replace(old, new))
+
+
+def test_a_huge_grid_is_refused_before_it_is_expanded():
+    description = describe()
+    description["agents"]["walker"]["grid"] = dict.fromkeys("abcdefghij", range(100))
+    with pytest.raises(ValueError, match="over 10,000 pairs"):
+        expand(description)
+
+
+def test_a_mangled_file_is_read_or_refused(tmp_path):
+    rng = random.Random(0)
+    values = ["0", "-1", "nan", "1e999", "true", '""', '":"', "[]", "[[1]]", "{}", "2020-01-01"]
+    refused = 0
+    for _ in range(300):
+        lines = FILE.splitlines()
+        at = rng.randrange(len(lines))
+        line, cut = lines[at], rng.randrange(len(lines[at]) + 1)
+        lines[at] = rng.choice(
+            [
+                f"{line.rpartition('=')[0]}= {rng.choice(values)}",
+                line[:cut] + chr(rng.randrange(300)) + line[cut + 1 :],
+                rng.choice(lines),
+            ]
+        )
+        try:
+            plan(tmp_path, "\n".join(lines))
+        except ValueError as error:
+            refused += 1
+            assert "x.toml: " in str(error)
+    assert 100 < refused < 300
+
+
+def test_only_what_changes_a_trial_changes_its_key():
+    def key(description, **overrides):
+        return expand(description, **overrides)[0].key
+
+    base = describe(right=0.5, diary=None)
+    renamed = base | {"title": "x", "agents": {"other": base["agents"]["walker"]}}
+    assert key(base) == key(renamed) == key(base, trials=9) == key(describe(diary=None, right=0.5))
+    longer = copy.deepcopy(base)
+    longer["tasks"]["corridor"]["env"] = functools.partial(Corridor, 4)
+    changed = [describe(right=0.6, diary=None), base | {"episodes": 7}, base | {"seed": 1}, longer]
+    assert len({key(base), *map(key, changed)}) == 5
+
+
+def test_a_users_code_counts_by_what_it_does():
+    def digest(source):
+        namespace = {"__name__": "__main__", "np": np, "Walker": Walker}
+        exec(source, namespace)
+        return Fingerprint(namespace["Mine"]).digest
+
+    source = (
+        "RATE = np.array([0.1])\n"
+        "rng = np.random.default_rng()\n"
+        "def helper(scale): return lambda: scale * RATE + rng.random()\n"
+        "class Mine(Walker):\n"
+        "    step = staticmethod(helper(2))\n"
+        "    def act(self, obs, bias=0): return super().act(obs) + 1\n"
+    )
+    assert digest(source) == digest(f"# a comment\nUNUSED = 1\n{source}")
+    edits = [("0.1", "0.2"), ("helper(2)", "helper(3)"), ("+ 1", "- 1"), ("bias=0", "bias=1")]
+    assert len({digest(source), *(digest(source.replace(*edit)) for edit in edits)}) == 5
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("examples/*.toml")), ids=str)
+def test_the_examples_are_valid(path):
+    assert len(Plan.of(path, None, None).cells) > 1

@@ -1,0 +1,165 @@
+import base64
+import csv
+import re
+import sys
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy import stats
+
+import holler
+from holler.cli import main
+from holler.experiments import comparison, figures, load, survey, train
+from holler.experiments.store import Entry, Manifest, Store
+from holler.experiments.trial import Outcome
+
+TASK = "../<script>x</script> $\\bad{$ 山"
+AGENTS = ['=1+1,"a"', "_hidden & <b>", "-2"]
+
+
+def store_returns(folder, returns, lengths=None, unit="episodes"):
+    """Results with these returns, given by task and agent as a row for each trial."""
+    store = Store(folder)
+    cells = [Entry(*key, len(rows), f"{i:020x}") for i, (key, rows) in enumerate(returns.items())]
+    store.begin(Manifest("<i>title</i>", cells))
+    for cell, rows in zip(cells, returns.values(), strict=True):
+        for index, row in enumerate(np.array(rows, float)):
+            steps = np.array(lengths or [1] * len(row))
+            outcome = Outcome(index, steps.sum(), 0.1, steps, row, [], {}, {unit: len(row)}, {})
+            store.save(cell.key, index, outcome)
+    return load(folder)
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.texts, self.links = set(), [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.links += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, text):
+        self.texts.append(text)
+
+
+def cli(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_names_stay_text_everywhere(tmp_path):
+    rng = np.random.default_rng(0)
+    store_returns(tmp_path, {(TASK, agent): rng.random((3, 4)) for agent in AGENTS})
+    assert cli("report", tmp_path).exit_code == 0
+
+    page = Page(tmp_path / "report.html")
+    assert not page.tags & {"script", "b", "i", "link"}
+    assert {TASK, *AGENTS, "<i>title</i>"} <= {*page.texts}
+    (image,) = (link for link in page.links if not link.startswith("#"))
+    svg = ElementTree.fromstring(base64.b64decode(image.removeprefix("data:image/svg+xml;base64,")))
+    assert {TASK, *AGENTS} <= {text.strip() for text in svg.itertext()}
+
+    with (tmp_path / "episodes.csv").open(encoding="utf-8") as file:
+        names = {row["agent"] for row in csv.DictReader(file)}
+    assert names == {"'" + AGENTS[0], AGENTS[1], "'-2"}
+    assert set(load(tmp_path).episodes["agent"]) == {*AGENTS}
+    saved = sorted(path.name for path in (tmp_path / "figures").iterdir())
+    assert saved == [f"script-x-script-bad-learning.{kind}" for kind in ("pdf", "svg")]
+
+
+def test_tables_hold_the_statistics_of_the_trials(tmp_path):
+    rng = np.random.default_rng(0)
+    returns = {
+        (task, a): rng.normal(i / 2, 1, (8, 9)) for task in "st" for i, a in enumerate("abc")
+    }
+    first, _, across = comparison.sections(store_returns(tmp_path, returns), printed=True)
+    _, summary, tests, _ = first.blocks
+    final = {agent: returns["s", agent][:, -5:].mean(axis=1) for agent in "abc"}
+    assert (
+        summary.rows[2]["final return"] == f"{final['c'].mean():.3f} ± {stats.sem(final['c']):.3f}"
+    )
+    assert summary.rows[2]["IQM of final return"].startswith(
+        f"{stats.trim_mean(final['c'], 0.25):.3f} ["
+    )
+    assert [row["A"] + row["B"] for row in tests.rows] == ["cb", "ca", "ba"]
+    p = max(stats.ttest_ind(final[a], final[b], equal_var=False).pvalue for a, b in ("cb", "ba"))
+    assert max(row["Welch p"].lstrip("<") for row in tests.rows) == f"{p:.3f}"
+    assert [row["agent"] for row in across.blocks[0].rows] == ["c", "b", "a"]
+
+
+def test_curves_against_steps_follow_the_episode_under_way(tmp_path):
+    results = store_returns(tmp_path, {("t", "a"): [[-3, -1], [-5, -1]]}, [3, 1], "steps")
+    (line,) = figures.learning_curves(results, "t").axes[0].lines
+    assert line.get_xydata().tolist() == [[1, -4], [2, -4], [3, -4], [4, -1]]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run missing.toml", "missing.toml: No such file"),
+        ("report .", "holds no results"),
+        ("reproduce mountaincar", "did you mean 'mountain-car'?"),
+        ("train MountainCar-v9", "did you mean 'MountainCar-v0'?"),
+        ("train MountainCar-v0 --agent sarssa", "did you mean 'Sarsa'?"),
+        ("train Pendulum-v1 --agent sarsa", "Sarsa supports Discrete actions"),
+    ],
+)
+def test_a_mistake_is_one_sentence_and_leaves_nothing(tmp_path, monkeypatch, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    result = cli(*arguments.split())
+    assert result.exit_code == 1
+    assert re.fullmatch(f"Error: .*{re.escape(message)}.*\n", result.output)
+    assert not list(tmp_path.iterdir())
+
+
+def test_train_saves_the_agent_and_draws_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "RESOLUTION", 8)
+    monkeypatch.setattr(survey, "MAX_FRAMES", 4)
+    task = "holler/MountainCar-v0"
+    result = cli("train", task, "--agent", "sarsa", "--steps", 450, "--seed", 3, "--out", tmp_path)
+    assert re.search(r"Greedy return, 100 episodes +-\d", result.output)
+    by_hand, saved = holler.Sarsa(task, seed=3).learn(450), holler.load(tmp_path / "agent.holler")
+    np.testing.assert_array_equal(saved.q_values([-0.5, 0]), by_hand.q_values([-0.5, 0]))
+    assert list(load(tmp_path).episodes["return"]) == list(by_hand.episode_returns)
+    drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
+    assert drawn == {"learning-curve", "value", "policy", "sensor-importance"}
+    assert any(link.startswith("data:image/gif") for link in Page(tmp_path / "report.html").links)
+
+
+MODULE = """
+import gymnasium as gym, toy_experiment
+
+class Rig(toy_experiment.Corridor):
+    metadata = {"render_modes": ["rgb_array"]}  # but it takes no render_mode
+    taken = 0
+
+    def step(self, action):
+        self.taken += 1
+        if self.taken == self.tag:
+            raise KeyError("the cable came loose")
+        return super().step(action)
+
+gym.register("SoundRig-v0", Rig)
+gym.register("LooseRig-v0", Rig, kwargs={"tag": 1500})
+"""
+
+
+def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(survey, "RESOLUTION", 8)
+    monkeypatch.setattr(train, "publish", lambda results: "")
+    (tmp_path / "my_rigs.py").write_text(MODULE)
+    result = cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 50, "--out", "out")
+    assert result.exit_code == 0
+    assert "render_mode" in load("out").trials["extras"][0]["no_animation"]
+
+    result = cli("train", "my_rigs:LooseRig-v0", "--agent", "sarsa", "--out", "out")
+    assert result.exit_code == 1
+    assert "my_rigs.py, line 11: KeyError: 'the cable came loose'" in result.output
+    assert holler.load(tmp_path / "out" / "agent.holler").steps == 1499
+    assert holler.load(tmp_path / "out" / "earlier" / "1" / "agent.holler").steps == 50
