@@ -1,0 +1,122 @@
+"""The maze of the CAPI paper, with walls and several goals if it comes from a text map."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete, MultiDiscrete
+from numpy.typing import NDArray
+
+from holler.envs._puzzles import GOAL, WALL, MazeTask
+from holler.envs.base import NativeEnv, with_step_limit
+from holler.envs.canvas import BLUE, GRASS, GREEN, GREY, INK, PAPER, Frame
+from holler.envs.maze_maps import MAX_SIDE, MINE_REWARD, STEP_REWARD, Layout, read_map, scatter
+from holler.envs.vector import NativeVectorEnv
+
+MINE = (236, 170, 150)
+PIXELS = 480  # along the longer side of a frame, unless the maze has more cells than that
+
+
+class Maze(NativeEnv):
+    """``holler/Maze-v0``: walk to a goal, past mines.
+
+    The observation is (row, column), and the actions are up, down, left and right. Entering a cell
+    pays −0.1, a mine −10, and a goal its worth. A move off the grid or into a wall is masked in
+    ``info["action_mask"]``; taken anyway, it stays put and pays −0.1.
+
+    Parameters
+    ----------
+    size : int, default 20
+        The side of a random maze, which has one goal worth 100 and mines in a fifth of its cells.
+    layout_seed : int, default 0
+        Which random maze.
+    slip : float
+        The chance that a move veers, half of it to each side.
+    layout : str, list of str or path, optional
+        A text map, in place of ``size`` and ``layout_seed``: ``.`` floor, ``#`` wall, ``*`` mine,
+        ``G`` goal, ``S`` start. With no ``S``, episodes start on any floor.
+    goals : dict, optional
+        The worth of each letter that marks a goal in the map. ``G`` is worth 100 unless named.
+    step_limit : int, optional
+        By default 10 times the longer side, or twice the number of open cells in a map if that is
+        more. Gymnasium's ``max_episode_steps`` can only shorten it.
+
+    Examples
+    --------
+    >>> env = gymnasium.make("holler/Maze-v0", layout=["S.*", "#.G"])
+    >>> env.reset(seed=0)[0], env.step(3)[:2]
+    (array([0, 0]), (array([0, 1]), -0.1))
+    """
+
+    metadata: dict[str, Any] = NativeEnv.metadata | {"render_fps": 8}
+    masked = True
+
+    def __init__(
+        self,
+        size: int | None = None,
+        layout_seed: int | None = None,
+        slip: float = 0.0,
+        *,
+        layout: Layout | None = None,
+        goals: Mapping[str, float] | None = None,
+        step_limit: int | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        if not isinstance(slip, Real) or not 0 <= slip <= 1:
+            raise ValueError(f"slip must be a chance from 0 to 1, not {slip!r}")
+        if layout is None:
+            if goals is not None:
+                raise ValueError("goals= names the letters of a map, so it needs layout=")
+            size = _whole(size, "size", 2, MAX_SIDE, default=20)
+            kinds, rewards = scatter(size, _whole(layout_seed, "layout_seed", 0, 2**128, default=0))
+            limit = 10 * size
+        elif size is not None or layout_seed is not None:
+            raise ValueError("give either layout=, or size= and layout_seed=")
+        else:
+            kinds, rewards = read_map(layout, goals)
+            # Walls can make the way far longer than a side.
+            limit = max(10 * max(kinds.shape), 2 * np.count_nonzero(kinds != WALL))
+
+        self.step_limit = _whole(step_limit, "step_limit", 1, 2**31 - 1, default=int(limit))
+        self._kinds: NDArray[np.uint8] = kinds
+        self._rewards: NDArray[np.float64] = rewards
+        task = MazeTask(kinds, rewards, STEP_REWARD, slip)
+        super().__init__(task, MultiDiscrete(list(kinds.shape)), Discrete(4), render_mode)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The numbers of rows and of columns."""
+        return self._kinds.shape
+
+    def _draw(self, state: NDArray[np.float64]) -> Frame:
+        cells = np.full((*self.shape, 3), PAPER, np.uint8)
+        goals = self._kinds == GOAL
+        cells[self._rewards == MINE_REWARD] = MINE
+        cells[self._kinds == WALL] = INK
+        cells[goals] = np.add(GRASS, GREEN) // 2
+        cells[goals & (self._rewards == self._rewards[goals].max())] = GREEN
+        cells[int(state[0]), int(state[1])] = BLUE
+
+        scale = max(PIXELS // max(self.shape), 1)
+        frame = cells.repeat(scale, axis=0).repeat(scale, axis=1)
+        if scale >= 6:
+            frame[::scale] = frame[:, ::scale] = GREY
+        return frame
+
+
+class MazeVector(NativeVectorEnv):
+    """Many copies of one `Maze`."""
+
+    single = Maze
+
+
+make_maze = with_step_limit(Maze)
+
+
+def _whole(value: Any, name: str, low: int, high: int, default: int) -> int:
+    if value is None:
+        return default
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return int(value)
