@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from holler.agents.mancapi import ManCAPI
     from holler.agents.q_learning import QLearning
     from holler.agents.sarsa import Sarsa
+    from holler.agents.value_iteration import value_iteration
     from holler.data.logs import read_log
     from holler.data.transitions import Transitions
     from holler.index.casebase import CaseBase
@@ -44,6 +45,7 @@ _HOMES = {
     "evaluate": "agents.episodes",
     "load": "agents.loading",
     "read_log": "data.logs",
+    "value_iteration": "agents.value_iteration",
 }
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "evaluate",
     "load",
     "read_log",
+    "value_iteration",
 ]
 
 

@@ -119,11 +119,10 @@ static hl_status q_values(void *self, const double *obs, const uint8_t *mask, do
     return HL_OK;
 }
 
-/* Scores an action by how little its outcomes have been visited. An untried one scores highest. */
+/* Scores an action by how little its outcomes have been visited. */
 static double novelty(const hl_capi *capi, int32_t state, int32_t action) {
     const hl_span *span = hl_mdp_span(capi->mdp, state, action);
-    if (!span->count) return capi->settings.learns_model ? INFINITY : -DBL_MAX;
-    double visits = 0;
+    double visits = span->count ? 0 : DBL_MAX;
     for (int32_t i = 0; i < span->count; i++) {
         const hl_outcome *outcome = &capi->mdp->outcomes.at[span->first + i];
         visits += outcome->probability * capi->records.at[outcome->next].visits;
@@ -131,10 +130,19 @@ static double novelty(const hl_capi *capi, int32_t state, int32_t action) {
     return -visits;
 }
 
-static bool has_untried(const hl_capi *capi, int32_t state, const uint8_t *mask) {
-    for (int32_t a = 0; capi->settings.learns_model && a < capi->mdp->n_actions; a++)
-        if (mask[a] && !hl_mdp_span(capi->mdp, state, a)->count) return true;
-    return false;
+/* Writes the least-tried action, and tells whether the learned model needs more tries of it: one,
+ * or where chance has shown, the root of twice the state's. One unlucky try would bury an action.
+ */
+static bool needs_trying(hl_capi *capi, int32_t state, const uint8_t *mask, double *action) {
+    double *fewest = capi->q.at, total = 0;
+    for (int32_t a = 0; a < capi->mdp->n_actions; a++) {
+        fewest[a] = -(double)hl_mdp_span(capi->mdp, state, a)->tries;
+        total -= fewest[a];
+    }
+    const int32_t least = hl_best_action(fewest, mask, capi->mdp->n_actions, &capi->rng);
+    const double tries = -fewest[least];
+    *action = least;
+    return tries == 0 || (capi->records.at[state].noisy && tries * tries < 2 * total);
 }
 
 /* The paper's rule: at random with probability e^2, toward a less-visited state with e(1 - e), and
@@ -146,18 +154,16 @@ static hl_status act(void *self, const double *obs, const uint8_t *mask, double 
     double *q = capi->q.at;
     int32_t state;
     HL_TRY(meet(capi, obs, false, &state));
+    if (capi->settings.learns_model && needs_trying(capi, state, mask, action)) return HL_OK;
     HL_TRY(look_ahead(capi, state, ACTING, q));
 
-    const bool untried = has_untried(capi, state, mask);
     const double chance = hl_rng_uniform(&capi->rng);
-    const bool at_random = !untried && chance < epsilon * epsilon;
     const double best = q[hl_best_action(q, mask, n_actions, NULL)];
     for (int32_t a = 0; a < n_actions; a++) {
-        if (at_random)
-            q[a] = q[a] > -INFINITY;
+        if (chance < epsilon * epsilon)
+            q[a] = q[a] > -INFINITY; /* all that the model allows tie */
         else
-            q[a] = untried || chance < epsilon || !exceeds(best, q[a]) ? novelty(capi, state, a)
-                                                                       : -INFINITY;
+            q[a] = chance < epsilon || !exceeds(best, q[a]) ? novelty(capi, state, a) : -INFINITY;
     }
     *action = hl_best_action(q, mask, n_actions, &capi->rng);
     return HL_OK;
@@ -222,10 +228,12 @@ static void visit(hl_capi *capi, int32_t state) {
 
 static hl_status learn_model(hl_capi *capi, int32_t state, int32_t next, const hl_transition *t) {
     bool changed;
+    const int32_t action = (int32_t)*t->action;
     const hl_outcome seen = {next, t->terminated, 1, t->reward};
-    HL_TRY(hl_mdp_count(capi->mdp, state, (int32_t)*t->action, seen, &changed));
+    HL_TRY(hl_mdp_count(capi->mdp, state, action, seen, &changed));
     note_reward(capi, t->reward);
     if (changed) {
+        capi->records.at[state].noisy |= hl_mdp_span(capi->mdp, state, action)->tries > 1;
         capi->reached.size = 0;
         capi->model_version++;
         capi->value_version++;

@@ -29,6 +29,7 @@ typedef struct {
     int32_t case_number; /* the index of its case plus 1, or 0 */
     int32_t visits, revisions;
     bool consulted; /* learning has read its outcomes from the model */
+    bool noisy;     /* an action here has not always had the same outcome */
 } hl_record;
 
 /* One state of a stored projection. */

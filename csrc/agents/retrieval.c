@@ -148,31 +148,35 @@ hl_status hl_capi_neighbours(hl_capi *capi, int32_t state, const hl_match **matc
     return HL_OK;
 }
 
-/* ManCAPI's reuse: a state's own case, or else the mean of the nearest, weighted by 1/distance. */
-static hl_status by_manhattan(hl_capi *capi, int32_t state, double *value) {
-    *value = hl_capi_stored(capi, state);
-    if (capi->records.at[state].case_number) return HL_OK;
-    const hl_match *matches;
-    int32_t count;
-    HL_TRY(hl_capi_neighbours(capi, state, &matches, &count));
+/* ManCAPI's reuse: the mean of the cases' values, weighted by 1/distance. */
+static double interpolate(const hl_capi *capi, const hl_match *matches, int32_t count) {
     double sum = 0, weights = 0;
     for (int32_t i = 0; i < count; i++) {
         const double weight = matches[0].distance / matches[i].distance;
         sum += weight * capi->cases.values.at[matches[i].index];
         weights += weight;
     }
-    if (count) *value = sum / weights;
-    return HL_OK;
+    return sum / weights;
 }
 
 /* The paper's reuse again, with the landmarks' estimate of each path in place of the path. */
-static hl_status by_landmarks(hl_capi *capi, int32_t state, double *value) {
+static double reuse_costs(const hl_capi *capi, const hl_match *matches, int32_t count) {
+    double best = hl_capi_floor(capi);
+    for (int32_t i = 0; i < count; i++)
+        best = larger(best, capi->cases.values.at[matches[i].index] - matches[i].distance);
+    return best;
+}
+
+/* Neighbours only suggest a value. A state's own case overrules them, or a state that they
+ * overrate would hold the agent for ever. */
+static hl_status by_neighbours(hl_capi *capi, int32_t state, double *value) {
+    *value = hl_capi_stored(capi, state);
+    if (capi->records.at[state].case_number || !capi->cases.states.size) return HL_OK;
     const hl_match *matches;
     int32_t count;
     HL_TRY(hl_capi_neighbours(capi, state, &matches, &count));
-    *value = hl_capi_stored(capi, state);
-    for (int32_t i = 0; i < count; i++)
-        *value = larger(*value, capi->cases.values.at[matches[i].index] - matches[i].distance);
+    *value = capi->settings.retrieval == HL_BY_MANHATTAN ? interpolate(capi, matches, count)
+                                                         : reuse_costs(capi, matches, count);
     return HL_OK;
 }
 
@@ -182,17 +186,9 @@ hl_status hl_capi_estimate(hl_capi *capi, int32_t state, bool learning, double *
         *value = known->estimate;
         return HL_OK;
     }
-    switch (capi->settings.retrieval) {
-    case HL_BY_PROJECTION:
-        HL_TRY(by_projection(capi, state, learning, value));
-        break;
-    case HL_BY_MANHATTAN:
-        HL_TRY(by_manhattan(capi, state, value));
-        break;
-    case HL_BY_LANDMARKS:
-        HL_TRY(by_landmarks(capi, state, value));
-        break;
-    }
+    HL_TRY(capi->settings.retrieval == HL_BY_PROJECTION
+               ? by_projection(capi, state, learning, value)
+               : by_neighbours(capi, state, value));
     hl_memo *memo = &capi->memos.at[state];
     memo->estimate = *value;
     memo->estimate_version = capi->value_version;
