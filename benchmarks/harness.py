@@ -113,10 +113,16 @@ def compare(
     """Print and return how many times as fast `ours` is as the fastest of `peers`.
 
     After one call each to warm up, the entries take `rounds` turns, and the figures are medians.
-    The default clock counts processor time; pass ``time.perf_counter`` to time several threads.
+    The default clock counts processor time on one core. For several threads, pass
+    ``time.perf_counter``.
     """
     entries = [ours, *peers]
     with ExitStack() as stack:
+        if clock is time.process_time and sys.platform == "linux":
+            # Virtual cores can differ twofold in speed, so all entries share one.
+            cores = os.sched_getaffinity(0)
+            stack.callback(os.sched_setaffinity, 0, cores)
+            os.sched_setaffinity(0, {max(cores)})
         timers = [stack.enter_context(entry.timer(clock)) for entry in entries]
         turns = [[timer() for timer in timers] for _ in range(1 + rounds)][1:]
     costs = [

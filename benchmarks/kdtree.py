@@ -31,7 +31,7 @@ def grow_holler(d, order):
         tree = holler.KDTree(np.empty((0, d)))
         for point in points:
             tree.add(point)
-            tree.query_ball_point(point, radius)
+            tree.query_ball_point(point, radius, return_sorted=False)
 
     return run
 

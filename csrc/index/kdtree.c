@@ -9,7 +9,8 @@
 enum {
     FEWEST = (BUCKET + 1) * 2 / 5, /* points in a leaf, since each side of a split has two fifths */
     SAMPLE = 16,                   /* points looked at to choose an axis */
-    POLLED = 1 << 16, /* a subtree of more points takes long enough to poll before it */
+    POLLED = 1 << 16,    /* a subtree of more points takes long enough to poll before it */
+    REFRESHED = 1 << 20, /* a tree of fewer points is rebuilt whenever it has doubled */
 };
 
 static const double *point_at(const hl_kdtree *tree, int32_t index) {
@@ -251,7 +252,11 @@ hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count) {
     if (count == 0) return HL_OK;
     HL_TRY(hl_kdtree_reserve(tree, count));
     HL_TRY(store(tree, (size_t)tree->size, points, count));
-    if (count > (size_t)tree->size / 2)
+    /* Splits chosen for a trajectory's start suit the rest badly, so they are chosen afresh at each
+     * power of two, for as long as that is a short pause. */
+    const size_t size = (size_t)tree->size;
+    const bool doubles = (size ^ (size + count)) > size && size < REFRESHED;
+    if (doubles || count > size / 2)
         rebuild(tree, 0, count);
     else
         while (count--) insert(tree);

@@ -9,6 +9,8 @@ cimport cython
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
+from cpython.list cimport PyList_New, PyList_SetItem
+from cpython.ref cimport Py_INCREF
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
@@ -44,9 +46,11 @@ cdef void *address(array) except? NULL:
 cdef list listed(hl_neighbour *found, Py_ssize_t count, bint sort):
     if sort:
         hl_sort_by_index(found, count)
-    cdef list indices = [None] * count
+    indices = PyList_New(count)
     for i in range(count):
-        indices[i] = found[i].index
+        index = <object>found[i].index
+        Py_INCREF(index)  # for the list, which takes a reference
+        PyList_SetItem(indices, i, index)
     return indices
 
 
