@@ -79,6 +79,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
         ("toy_experiment:Corridor", "MountainCar-v7", "did you mean 'MountainCar-v0'?"),
         ("grid.right", "grid.rihgt", "unknown argument 'rihgt'; did you mean 'right'?"),
         ("grid.length", "grid.lenght", "unknown argument 'lenght'; did you mean 'length'?"),
+        ("episodes = 7", 'env = "holler/CartPole-v1"\nargs.gravty = 1', "did you mean 'gravity'?"),
         ("grid.right", "grid.seed", "argument 'seed' is set by the runner"),
         ("[0.5, 0.9]", "[0.5, 0.5]", "'walker right=0.5' on 'short length=2' is described twice"),
         ("[0.5, 0.9]", "[]", "must be a list of values"),
@@ -93,6 +94,11 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 def test_mistakes_are_named(tmp_path, old, new, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         plan(tmp_path, FILE.replace(old, new))
+
+
+def test_an_agent_must_take_a_seed():
+    with pytest.raises(ValueError, match=r"made as Class\(env, seed=...\), which fails"):
+        expand(describe() | {"agents": {"a": {"class": lambda env: None}}})
 
 
 def test_a_huge_grid_is_refused_before_it_is_expanded():
@@ -132,6 +138,7 @@ def test_only_what_changes_a_trial_changes_its_key():
     base = describe(right=0.5, diary=None)
     renamed = base | {"title": "x", "agents": {"other": base["agents"]["walker"]}}
     assert key(base) == key(renamed) == key(base, trials=9) == key(describe(diary=None, right=0.5))
+    assert key(base) == key(base | {"episodes": 6.0})
     longer = copy.deepcopy(base)
     longer["tasks"]["corridor"]["env"] = functools.partial(Corridor, 4)
     changed = [describe(right=0.6, diary=None), base | {"episodes": 7}, base | {"seed": 1}, longer]
@@ -157,6 +164,8 @@ def test_a_users_code_counts_by_what_it_does():
     assert len({digest(source), *(digest(source.replace(*edit)) for edit in edits)}) == 5
 
 
-@pytest.mark.parametrize("path", sorted(Path(__file__).parents[1].glob("examples/*.toml")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("examples/*.toml")), ids=lambda path: path.name
+)
 def test_the_examples_are_valid(path):
     assert len(Plan.of(path, None, None).cells) > 1

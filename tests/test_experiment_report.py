@@ -163,3 +163,6 @@ def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
     assert "my_rigs.py, line 11: KeyError: 'the cable came loose'" in result.output
     assert holler.load(tmp_path / "out" / "agent.holler").steps == 1499
     assert holler.load(tmp_path / "out" / "earlier" / "1" / "agent.holler").steps == 50
+
+    cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 0, "--out", "out")
+    assert holler.load(tmp_path / "out" / "earlier" / "2" / "agent.holler").steps == 1499

@@ -81,7 +81,9 @@ def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool
             until = trials[0].settings["evaluation"]["until"]
             row["reached"] = str(sum(has_reached(trial.evaluations[-1], until) for trial in trials))
         for score in scores:
-            row[score.label] = mean_and_error(results.scores(task, agent, score.column))
+            values = results.scores(task, agent, score.column)
+            lacking = f" ({len(values)} with a score)" * (0 < len(values) < len(trials))
+            row[score.label] = mean_and_error(values) + lacking
         chief = results.scores(task, agent, scores[0].column)
         iqm = _interval(statistics.iqm_interval(chief)) if len(chief) else "–"
         seconds = results.scores(task, agent, "seconds").mean()

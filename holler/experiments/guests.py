@@ -5,6 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from holler.agents.spaces import as_reward
+
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
     """Count steps and finished episodes, so that no agent reports its own score."""
@@ -24,7 +26,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         result = _, reward, terminated, truncated, _ = self.env.step(action)
         self.steps += 1
         self._length += 1
-        self._return += float(reward)
+        self._return += as_reward(reward)
         if terminated or truncated:
             self.episode_lengths.append(self._length)
             self.episode_returns.append(self._return)

@@ -15,7 +15,7 @@ from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
 from holler.experiments.results import KEYS, Results, load
 from holler.experiments.statistics import RESAMPLES
-from holler.experiments.store import FIGURES, Store
+from holler.experiments.store import FAILURES, FIGURES, Store
 
 FORMATS = ("svg", "pdf", "png")
 _METHODS = (
@@ -123,7 +123,7 @@ def _subtitle(results: Results) -> str:
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    if (failures := results.folder / "failures.txt").exists():
+    if (failures := results.folder / FAILURES).exists():
         causes = failures.read_text("utf-8", "replace").partition("\n\n")[0].splitlines()
         yield Section("Failures", [*causes[:20], "The comparisons below lack these trials."])
     parts = results.manifest.parts

@@ -16,7 +16,7 @@ from holler.experiments.papers import PAPERS
 from holler.experiments.report import publish
 from holler.experiments.results import Results, load
 from holler.experiments.schema import read_toml
-from holler.experiments.store import Entry, Manifest, Store
+from holler.experiments.store import FAILURES, Entry, Manifest, Store
 from holler.experiments.workers import Failure
 
 
@@ -190,6 +190,8 @@ def _run_missing(
             key, index = missing[position]
             if isinstance(reply, Failure):
                 failures.append((asked[key, index], index, reply))
+                if len(failures) == 1:  # at once, so that nobody waits hours to hear of it
+                    bar.write(f"Failed: {_explain(*failures[0])}", file=sys.stderr)
                 bar.set_postfix(failed=len(failures), refresh=False)
             else:
                 store.save(key, index, reply)
@@ -202,16 +204,18 @@ def pace() -> float:
     return 0.1 if sys.stderr.isatty() else 10
 
 
+def _explain(cell: Cell, index: int, failure: Failure) -> str:
+    cause = " ".join(failure.cause.split())
+    return f"trial {index} of {cell.agent!r} on {cell.task!r}: {cause:.300}"
+
+
 def _record_failures(store: Store, failures: list[tuple[Cell, int, Failure]]) -> str:
-    path = store.folder / "failures.txt"
+    path = store.folder / FAILURES
     if not failures:
         path.unlink(missing_ok=True)
         return ""
     failures.sort(key=lambda failure: (failure[0].task, failure[0].agent, failure[1]))
-    lines = [
-        f"trial {index} of {cell.agent!r} on {cell.task!r}: {' '.join(failure.cause.split()):.300}"
-        for cell, index, failure in failures
-    ]
+    lines = [_explain(*failure) for failure in failures]
     details = dict.fromkeys(failure.details for _, _, failure in failures)
     store.write(path.name, "\n\n".join(["\n".join(lines), *details]).encode(errors="replace"))
     count = f"{len(lines):,} trials failed, first" if len(lines) > 1 else "1 trial failed:"

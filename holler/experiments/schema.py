@@ -1,10 +1,9 @@
 """The shape of a description, which is the same in a TOML file and in a dict."""
 
-import math
 import tomllib
 import unicodedata
 from collections.abc import Callable, Mapping
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -19,6 +18,7 @@ class Value(NamedTuple):
 
     expected: str
     accepts: Callable[[Any], bool]
+    convert: Callable[[Any], Any] = lambda value: value
 
 
 class Each(NamedTuple):
@@ -51,16 +51,18 @@ def _is_draw(value: Any) -> bool:
     return _is_list(ends) and len(ends) == 2 and all(map(_is_number, ends)) and ends[0] <= ends[1]
 
 
-def _whole(low: int, high: float = 2**62) -> Value:
+def _whole(low: int) -> Value:
+    """A float such as 1e4 is whole too."""
     return Value(
-        f"a whole number, {low} or more",
-        lambda v: isinstance(v, Integral) and not isinstance(v, bool) and low <= int(v) <= high,
+        f"a whole number, {low} or more", lambda v: _is_number(v) and v >= low and v == int(v), int
     )
 
 
 _NAME = Value(f"one line of text, up to {MAX_NAME} characters", _is_name)
 _FLAG = Value("true or false", lambda v: isinstance(v, bool))
-_CODE = Value("a name in quotes", lambda v: callable(v) or _is_name(v))
+_CODE = Value(
+    "a name in quotes, or in Python a class or function", lambda v: callable(v) or _is_name(v)
+)
 _ANY = Value("anything", lambda v: True)
 _ARGUMENTS = {"args": Each(_ANY), "grid": Each(Value("a list of values", _is_list))}
 _SHARED = {
@@ -92,7 +94,7 @@ _TASK = {
 }
 _DESCRIPTION = {
     "title": _NAME,
-    "seed": _whole(0, math.inf),
+    "seed": _whole(0),
     "tasks": Each(_TASK),
     "agents": Each({**_AGENT, "tasks": Each({**_AGENT, "skip": _FLAG})}),
     **_SHARED,
@@ -100,20 +102,22 @@ _DESCRIPTION = {
 SHARED_KEYS = tuple(_SHARED)
 
 
-def check_shape(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> None:
-    """Raise a ValueError that names the first key or value that does not fit."""
+def checked(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> Any:
+    """A copy, or a ValueError that names the first key or value that does not fit."""
     if isinstance(shape, Value):
         if not shape.accepts(value):
             raise ValueError(f"{place} must be {shape.expected}, not {value!r:.60}")
-        return
+        return shape.convert(value)
     if not isinstance(value, Mapping):
         raise ValueError(f"{place or 'a description'} must be a table, not {value!r:.60}")
+    table = {}
     for key, entry in value.items():
-        check_shape(key, _NAME, f"each key of {place or 'a description'}")
+        checked(key, _NAME, f"each key of {place or 'a description'}")
         if not isinstance(shape, Each) and key not in shape:
             raise ValueError(f"{place + ': ' if place else ''}{unknown('key', key, shape)}")
         inner = shape.shape if isinstance(shape, Each) else shape[key]
-        check_shape(entry, inner, f"{place}.{key}" if place else key)
+        table[key] = checked(entry, inner, f"{place}.{key}" if place else key)
+    return table
 
 
 def read_toml(path: Path) -> dict[str, Any]:

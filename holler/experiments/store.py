@@ -23,8 +23,10 @@ from holler.experiments.trial import Outcome
 
 FORMAT = 1
 MANIFEST = "experiment.json"
-OUTPUTS = ("report.html", "episodes.csv", "evaluations.csv", "failures.txt", "agent.holler")
+AGENT = "agent.holler"
+FAILURES = "failures.txt"
 FIGURES = "figures"
+OUTPUTS = ("report.html", "episodes.csv", "evaluations.csv", AGENT, FAILURES, FIGURES)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Store:
     def locked(self) -> Iterator[None]:
         """Keep other runs out, and refuse a folder where a user's own files would be replaced."""
         if not (self.folder / MANIFEST).exists():
-            for name in (*OUTPUTS, FIGURES):
+            for name in OUTPUTS:
                 if (self.folder / name).exists():
                     raise ValueError(
                         f"{self.folder / name} is not from a run of holler; choose another folder"
@@ -110,7 +112,8 @@ class Store:
         if (self.folder / MANIFEST).exists():
             kept = {(cell.key, index) for cell, index in manifest.trials()}
             former = ((cell.key, index) for cell, index in self.manifest().trials())
-            if any(trial not in kept and self._path(*trial).exists() for trial in former):
+            hidden = any(trial not in kept and self._path(*trial).exists() for trial in former)
+            if hidden or (self.folder / AGENT).exists():
                 shelf = self._shelve()
         self._trials.mkdir(exist_ok=True)
         text = json.dumps({"format": FORMAT} | asdict(manifest), indent=1)
@@ -158,7 +161,7 @@ class Store:
         shelves = (self.folder / "earlier" / str(n) for n in itertools.count(1))
         shelf = next(path for path in shelves if not path.exists())
         shelf.mkdir(parents=True)
-        for name in (*OUTPUTS, FIGURES, MANIFEST):  # the manifest last: it marks the rest as ours
+        for name in (*OUTPUTS, MANIFEST):  # the manifest last: it marks the rest as ours
             if (self.folder / name).exists():
                 (self.folder / name).rename(shelf / name)
         return shelf

@@ -24,7 +24,7 @@ from holler.experiments.portrait import summary
 from holler.experiments.report import publish
 from holler.experiments.results import load
 from holler.experiments.runner import Plan, pace
-from holler.experiments.store import Store
+from holler.experiments.store import AGENT, Store
 from holler.experiments.survey import LONGEST_EPISODE, survey
 from holler.experiments.trial import Seeds, Trial
 
@@ -61,7 +61,7 @@ def train(
             trial.ingest(log)
         if shelf := store.begin(plan.manifest()):
             print(f"The earlier results in {out} are now in {shelf}", file=sys.stderr)
-        _learn(trial, out / "agent.holler")
+        _learn(trial, out / AGENT)
         print(f"Scoring {SCORE_EPISODES} greedy episodes", file=sys.stderr)
         scores = _returns(trial.agent, trial.test_env, SCORE_EPISODES, seeds.draws)
         trial.evaluations[-1]["return"] = float(np.mean(scores))
