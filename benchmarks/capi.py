@@ -1,0 +1,88 @@
+"""CAPI: steps and time to converge, beside Q-learning, and its returns on Gymnasium's tasks."""
+
+import resource
+import statistics
+import sys
+import time
+
+import gymnasium as gym
+
+import holler
+from benchmarks.harness import Entry, compare, report
+from holler.experiments.papers.convergence import measure
+
+SEEDS = range(10)
+
+
+def make_env(size, seed):
+    """A maze of this size, or Baby Toy for None."""
+    if size is None:
+        return gym.make("holler/BabyToy-v0")
+    return gym.make("holler/Maze-v0", size=size, layout_seed=seed)
+
+
+def steps_to_converge(kind, size, seed, every, **args):
+    env = make_env(size, seed)
+    agent = kind(env, seed=seed, **args)
+    while not measure(agent, env)["converged"]:
+        agent.learn(max(every, agent.steps // 20))
+    return agent.steps
+
+
+def training(kind, size, steps, args):
+    """Build an agent for each seed, and run it to where it converged, with no measuring."""
+    runs = [(make_env(size, seed), seed, count) for seed, count in enumerate(steps)]
+    return lambda: [kind(env, seed=seed, **args).learn(count).steps for env, seed, count in runs]
+
+
+def largest_maze():
+    seconds = []
+    for seed in SEEDS[:3]:
+        steps = steps_to_converge(holler.CAPI, 200, seed, every=25_000)
+        start = time.process_time()
+        holler.CAPI(make_env(200, seed), seed=seed).learn(steps)
+        seconds.append(time.process_time() - start)
+        report(f"200×200, seed {seed}: steps to converge", steps / 1000, "thousand")
+    report("200×200: the slowest time to converge", max(seconds), "s", at_most=5)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    report("200×200: peak memory, with value iteration", megabytes, "MB", at_most=500)
+
+
+def papers_tasks():
+    for name, size, most in ("20×20", 20, 400), ("50×50", 50, 5000), ("Baby Toy", None, 2000):
+        ours = [steps_to_converge(holler.CAPI, size, seed, most // 20) for seed in SEEDS]
+        report(f"{name}: median steps to converge", statistics.median(ours), at_most=most)
+        if size == 20:
+            continue
+        theirs = [steps_to_converge(holler.QLearning, size, s, 15_000, gamma=1) for s in SEEDS]
+        compare(
+            f"{name}: time to converge",
+            Entry("CAPI", training, holler.CAPI, size, ours, {}, count=len(SEEDS)),
+            Entry(
+                "Q-learning",
+                training,
+                holler.QLearning,
+                size,
+                theirs,
+                {"gamma": 1},
+                count=len(SEEDS),
+            ),
+            unit="trial",
+            target=1,
+            rounds=3 if size else 1,
+        )
+
+
+def gymnasiums_tasks():
+    for family in "Taxi", "CliffWalking", "FrozenLake8x8":
+        env = gym.make(max(name for name in gym.registry if name.startswith(f"{family}-v")))
+        rows = [measure(holler.CAPI(env, seed=seed).learn(50_000), env) for seed in SEEDS[:3]]
+        gap = max(abs(1 - row["return"] / row["optimal"]) for row in rows)
+        report(f"{env.spec.id}, 50,000 steps: the most below optimal", 100 * gap, "%", at_most=5)
+
+
+def main():
+    largest_maze()  # first, so that the peak memory is its own
+    papers_tasks()
+    gymnasiums_tasks()
