@@ -1,14 +1,77 @@
-"""How far one step's lesson carries."""
+"""How far one step's lesson carries.
+
+An agent has to tell its actions apart. So it may lump states together until that blurs a step's
+outcome by a fair part of what a change of action does to it. This distance belongs to the
+dynamics: it is much the same whether the log roamed widely or stayed near its start.
+"""
 
 import numpy as np
 
 from holler.metric.neighbours import Cases
-from holler.metric.steps import rms
+from holler.metric.steps import Indices, Steps, rms, squared_distances
 from holler.metric.update import Floats
 
 MODEL_BREADTH = 0.03  # of Fitted R-max's kernel, in the paper and by default
 
+_BLUR = 0.32  # that fair part
+_ANCHORS, _OTHERS = 250, 1000
+_FEWEST_PAIRS = 100
+_FEWEST_CELLS, _MOST_CELLS = 300, 3000
+_RADII = 2.0 ** np.arange(-12, 3, 1 / 8)  # in standard deviations
 
-def breadth(cases: Cases, factor: Floats) -> float:
-    """The kernel's breadth under G."""
-    return float(np.linalg.norm(rms(cases.states @ factor.T))) / np.sqrt(len(factor))
+
+def breadth(steps: Steps, columns: Indices, factor: Floats, eventful: bool) -> float:
+    """The breadth of a Gaussian kernel under G, for these columns.
+
+    A log is `eventful` if it has endings or unequal rewards. Values then differ within the region
+    that it covers, however plain the dynamics, so the kernel must divide that region.
+    """
+    points = steps.states[:, columns] @ factor.T
+    sides = 4 * np.linalg.svd(points, compute_uv=False) / np.sqrt(len(points))
+    # The cost of exploring grows as the power of the dimension, so more blur is worth bearing.
+    wanted = _resolution(steps, columns, factor) * max(1, len(factor) / 2) ** 1.2
+    widest = _cell(sides, _FEWEST_CELLS) if eventful else sides[0]
+    return float(max(min(wanted, widest), _cell(sides, _MOST_CELLS)))
+
+
+def _cell(sides: Floats, count: int) -> float:
+    """The size of cube that divides a box, with its longest sides first, into `count` cells."""
+    volumes = np.cumsum(np.log(sides + 1e-300))  # a side shorter than the cube counts once
+    return float(np.exp(((volumes - np.log(count)) / np.arange(1, len(sides) + 1)).max()))
+
+
+def _resolution(steps: Steps, columns: Indices, factor: Floats) -> float:
+    """Where blur sets in, though no finer than the scatter of one step's outcomes."""
+    points, moves = steps.states[:, columns] @ factor.T, steps.changes[:, columns] @ factor.T
+    spread = float(np.linalg.norm(rms(points)))
+    cases = Cases.of(steps, columns, moves)
+    rows = np.arange(len(steps))
+    left, right = (rows[:: -(-len(rows) // most)] for most in (_ANCHORS, _OTHERS))
+
+    def gaps(values: Floats) -> Floats:
+        """The distance within each pair of different rows."""
+        table = squared_distances(values[left], values[right])[left[:, None] != right]
+        return np.sqrt(np.maximum(table, 0))
+
+    rings = np.searchsorted(_RADII[:-1], gaps(points) / spread)
+    if steps.labels is None:  # `cases` has taken the action's effect out of its outcomes
+        alike = unlike = np.ones(len(rings), dtype=bool)
+    else:
+        alike = gaps(cases.actions) < 1
+        unlike = ~alike if not alike.all() else alike
+    least = 1e-3 * np.linalg.norm(rms(moves)) + 1e-12 * spread
+    blur = _typical(rings[alike], gaps(cases.outcomes)[alike] + least)
+    effect = _typical(rings[unlike], gaps(moves)[unlike] + least)
+    reach = spread * _RADII[np.argmax(np.append(blur[:-1] > _BLUR * effect[:-1], True))]
+    return float(max(reach / 2**0.5, effect[0]))
+
+
+def _typical(rings: Indices, values: Floats) -> Floats:
+    """The geometric mean of the values within each radius, which a collision cannot sway.
+
+    A radius that holds too few pairs takes the mean of the first that holds enough.
+    """
+    counts, sums = (np.cumsum(np.bincount(rings, w, len(_RADII))) for w in (None, np.log(values)))
+    first = np.searchsorted(counts, min(_FEWEST_PAIRS, counts[-1]))
+    enough = np.maximum(np.arange(len(_RADII)), first)
+    return np.exp(sums[enough] / np.maximum(counts[enough], 1))

@@ -59,7 +59,10 @@ def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator)
         factor, learned = plain, baseline
 
     full = np.zeros((len(factor), len(steps.scales)))
-    full[:, kept] = factor * (MODEL_BREADTH / breadth(cases, factor)) / steps.scales[kept]
+    eventful = log.terminated.any() or (log.rewards is not None and np.ptp(log.rewards) > 0)
+    full[:, kept] = (
+        factor * (MODEL_BREADTH / breadth(steps, kept, factor, bool(eventful))) / steps.scales[kept]
+    )
     errors = {"learned": learned, **_baselines(steps, changes, held)}
     return Learned(_tidy(full, np.sort(kept), steps.scales), triplets, dropped, errors)
 

@@ -47,7 +47,7 @@ class Holler(Mahalanobis):
         Why each dropped column was dropped.
     held_out_errors_ : dict of str to float
         For the "learned", "standardised" and "euclidean" metrics: the mean squared error of
-        predicting held-out changes in the kept columns from five neighbours, as a share of their
+        predicting held-out changes in the kept columns from three neighbours, as a share of their
         variance. Empty for the paper's recipe, which holds nothing out.
     n_triplets_ : int
         How many triplets it learned from.

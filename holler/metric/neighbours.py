@@ -10,7 +10,7 @@ from holler.metric.evidence import Regression
 from holler.metric.steps import Indices, Steps, rms, standardised
 from holler.metric.update import Floats
 
-_VOTERS = 5
+_VOTERS = 3
 _APART = 1e3  # a coordinate that keeps discrete actions out of each other's neighbourhoods
 _RARE = 8  # actions taken less often are treated as one
 

@@ -1,5 +1,7 @@
 """The shape of the default metric: LogDet updates on triplets of nearest neighbours."""
 
+from functools import partial
+
 import numpy as np
 
 from holler.metric.neighbours import Cases
@@ -22,8 +24,13 @@ def starts(states: Floats) -> tuple[Floats, Floats]:
 def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
     """Return G, of no particular scale, and the number of triplets behind it."""
     spacing = -(-len(cases) // _ANCHORS)
-    factor = min(starts(cases.states), key=lambda start: _error(cases, start, cases[::spacing]))
-    count = 0
+    plain, white = starts(cases.states)
+    # Detail finer than a neighbourhood gives the updates no lead, so try each column stretched.
+    width = plain.shape[1]
+    stretched = [plain * np.where(np.arange(width) == column, 12, 1) for column in range(width)]
+    error = partial(_error, cases, anchors=cases[::spacing])
+    start = min([plain, white, *stretched], key=error)
+    factor, count = start, 0
     for turn, stride in enumerate(_STRIDES if len(factor) > 1 else ()):
         pairs, weights = _triplets(cases, factor, cases[turn % spacing :: spacing])
         order = rng.permutation(len(pairs))
@@ -32,11 +39,11 @@ def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
             rates = weights[order] * (stride * len(factor) / _RADIUS**2 / weights.sum())
             factor = update(factor, pairs[order], rates)
             count += order.size
-    return factor, count
+    return min(factor, start, key=error), count
 
 
 def _error(cases: Cases, factor: Floats, anchors: Cases) -> float:
-    others = cases.nearest(factor, anchors, 6)[:, 1:]
+    others = cases.nearest(factor, anchors, 3)[:, 1:]
     return float(np.mean((cases.outcomes[others].mean(axis=1) - anchors.outcomes) ** 2))
 
 
