@@ -216,6 +216,7 @@ def test_bad_cells_are_named_by_line_and_column(read):
         ("x,valve\nERR,up\n2.5,up\n3.5,up\n4,up\n", {}, "line 2, column 'x' holds 'ERR'"),
         ("x,v,valve\n1,1,0\n2,2,0\n" + "ERR,3,1\n" * 9, {}, "9 bad cells: line 4"),
         ("x,valve\n" + "1,up\n2,\n3,\n" * 3, {}, "line 3, column 'valve' has no value"),
+        ("x,valve,next_x\n1,0,a\n2,1,b\n", {}, "only one of 'x' and 'next_x' holds numbers"),
         ("note,valve\na,0\nb,1\n", {}, r"no column is left to be the state: not note \(text\)"),
         (b"\x1f\x8b\x08", {}, "compressed"),
         (bytes(range(256)) * 9, {}, "not text in UTF-8"),

@@ -120,7 +120,7 @@ def _date_seconds(cells: "pd.Series[Any]", spelling: str) -> NDArray[np.float64]
     times = parse(cells, "mixed" if spelling.endswith("first") else spelling)
     odd = times.isna() & cells.notna()  # such as midnight, written without its time
     if 0 < odd.sum() <= max(len(cells) // 10, 2):
-        times[odd] = parse(cells[odd], "mixed")
+        times = times.fillna(parse(cells[odd], "mixed"))
     return times.to_numpy(np.float64)
 
 

@@ -17,6 +17,7 @@ from holler.data.logs import cells
 from holler.data.logs.layout import COMMENT, SEPARATORS, Layout, find_layout, split
 from holler.data.logs.table import Table, check_size, make_columns
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_BYTES = 1 << 20
 _HEAD_LINES = 400
 _MAX_LINE = 1_000_000
@@ -56,7 +57,7 @@ def _open_text(path: Path) -> TextIO:
         head = file.read(_HEAD_BYTES)  # a large log would not fit in memory as one string
         while not head[-2:].isascii() and (rest := file.read(2)):  # end on a whole character
             head += rest
-    match = charset_normalizer.from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
     if match is None:
         raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
     return path.open(encoding=match.encoding, errors="replace")

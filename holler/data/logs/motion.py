@@ -71,7 +71,8 @@ def _jumps(values: Floats, period: float, linked: Mask) -> _Jumps | None:
     if known.sum() < _ENOUGH:
         return None
     sizes = np.where(known, np.abs(changes), 0)
-    usual, spread = np.quantile(sizes[known], 0.8), np.nanstd(values)
+    scale = np.nanmax(np.abs(values)) or 1  # squares must not overflow
+    usual, spread = np.quantile(sizes[known], 0.8), scale * np.nanstd(values / scale)
     if not 0 < usual < spread:
         return None
     rows = np.flatnonzero(sizes > 1.5 * usual)

@@ -189,6 +189,9 @@ def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -
         raise ValueError("no column is left to be the state" + f": not {reasons}" * bool(why))
     if len(paired) == len(state):
         roles.next_state = [twins.pop(column.name) for column in state]
+        for now, then in zip(state, roles.next_state, strict=True):
+            if (now.kind == "words") != (then.kind == "words"):
+                raise ValueError(f"only one of {now.name!r} and {then.name!r} holds numbers")
     elif paired and not chained:
         lone = next(column for column in state if column not in paired)
         raise ValueError(f"the state column {lone.name!r} has no next-state column, as others do")

@@ -93,7 +93,7 @@ class Timeline:
         named = any(pattern.fullmatch(name) for pattern in (_TIME, _PERHAPS_TIME, _COUNTER))
         if column.kind != "numbers" or not (named or _TIMER.search(name)):
             return False
-        if column.blank.mean() > 0.5 or _TEMPERATURE.search(column.name):
+        if np.isnan(column.numbers).mean() > 0.5 or _TEMPERATURE.search(column.name):
             return False
         if _TIME.fullmatch(name):
             return True
