@@ -84,9 +84,11 @@ def _dask_client(scheduler: str | None) -> Iterator[Any]:
         return
     try:
         from distributed import Client
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
     try:
+        get_address_host_port(scheduler, strict=False)  # Client hangs on a malformed address
         client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ValueError(f"no Dask scheduler answers at {scheduler}: {error}") from error

@@ -191,6 +191,12 @@ def _resolve(setup: Table) -> Table:
         setup["evaluation"] = evaluation | {"function": names.find_callable(evaluation["function"])}
     elif isinstance(evaluation.get("until"), str):
         raise ValueError("evaluation.until must be a number, or name a result of its function")
+    elif (
+        "evaluation" in setup
+        and not hasattr(cls := setup["class"], "predict")
+        and isinstance(cls, type)
+    ):
+        raise ValueError(f"{cls.__name__} cannot be evaluated, because it has no predict()")
     if "metric" in setup:
         with _at("metric"):
             setup["metric"] = _resolve_metric(setup)

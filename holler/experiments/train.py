@@ -48,7 +48,8 @@ def train(
     """Write the saved agent and its report to `out`, and return a summary."""
     seeds = Seeds.of(seed, 0)._replace(agent=seed)  # as `holler.Agent(env, seed=seed)`
     setup = {"env": env_id, "class": agent, "steps": steps, "seed": seed}
-    cell = Cell.of(env_id, agent, 1, setup | {"env_args": {}, "per_trial": {}, "args": {}})
+    unset: dict[str, Any] = {"env_args": {}, "per_trial": {}, "args": {}, "evaluation": {}}
+    cell = Cell.of(env_id, agent, 1, setup | unset)
     name = getattr(cell.setup["class"], "__name__", agent)
     # A key of its own, so that a second training sets the first aside and replaces nothing.
     cell = dataclasses.replace(cell, agent=name, key=os.urandom(10).hex())
@@ -92,7 +93,8 @@ def _explained() -> Iterator[None]:
 
 def _learn(trial: Trial, path: Path) -> None:
     """Whatever stops the learning, its samples are saved."""
-    bar = tqdm(total=trial.budget, desc="Learning", unit="step", smoothing=0, mininterval=pace())
+    steps = trial.budget
+    bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
 
     def advance(steps: int) -> None:
         if trial.evaluations:
