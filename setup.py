@@ -21,6 +21,16 @@ else:
     GLUE_FLAGS = [*SHARED_FLAGS, "-O2"]
     LIBRARIES = ["m", "pthread"]
 
+if os.environ.get("HOLLER_SANITIZE"):  # for `.ci/run sanitizers`
+    CHECKS = [
+        "-fsanitize=address,undefined,float-cast-overflow",
+        "-fno-sanitize-recover=all",
+        "-g1",
+    ]
+    CORE_FLAGS += [*CHECKS, "-O1", "-fno-wrapv"]
+    GLUE_FLAGS += [*CHECKS, "-O0"]
+    LIBRARIES = ["asan", "ubsan", *LIBRARIES]
+
 HEADERS, SOURCES = find("csrc", "*.h"), find("csrc", "*.c")
 
 core = {
