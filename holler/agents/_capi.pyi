@@ -3,6 +3,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
 from holler.agents._mdp import Mdp
@@ -10,6 +11,7 @@ from holler.agents._mdp import Mdp
 RETRIEVALS: dict[str, int]
 RECORD: np.dtype[np.void]
 
+@disjoint_base
 class CapiCore(Core):
     def __new__(
         cls,

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from holler._c cimport HL_OK, hl_env, hl_status
 from holler._status cimport check
 from holler.agents._core cimport to_array
-from holler.index._casebase cimport hl_keys_at
+from holler.index._casebase cimport hl_keys_at, hl_keys_find
 
 import numpy as np
 
@@ -50,12 +50,17 @@ cdef class Mdp:
         self.asker = asker
         self.c.ask, self.c.context = ask, <void *>self
 
-    def add(self, const double[::1] obs):
-        """The state of an observation, which is added if it is new."""
-        cdef int32_t state
+    def find(self, const double[::1] obs):
+        """The state of an observation, or -1."""
         if obs.shape[0] != self.c.states.dim:
             raise ValueError("the observation does not fit the model")
-        check(hl_mdp_state(&self.c, &obs[0], &state))
+        return hl_keys_find(&self.c.states, &obs[0])
+
+    def add(self, const double[::1] obs):
+        """The state of an observation, which is added if it is new."""
+        cdef int32_t state = self.find(obs)
+        if state < 0:
+            check(hl_mdp_state(&self.c, &obs[0], &state))
         return state
 
     def define(self, int32_t first, const int32_t[:, ::1] counts, rows):

@@ -1,10 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
 
 ENTRY: np.dtype[np.void]
 
+@disjoint_base
 class QLearningCore(Core):
     def __new__(
         cls,

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,9 @@ class ModelReader:
         rows = _entries(table, int(self.observations.low[0]))
         if not rows:
             raise ValueError("the model's table is empty")
-        states = {obs: self._flatten(obs, "a state of the model") for obs in rows}
-        for flat in sorted(states.values(), key=tuple):
-            mdp.add(flat)
+        what = "a state of the model"
+        ordered = sorted(rows, key=lambda obs: self.observations.flatten(obs, what).tolist())
+        states = {obs: self._state(mdp, obs, what) for obs in ordered}
         for obs, row in rows.items():
             if not is_table(row):
                 raise ValueError(f"the model of state {obs} must give each action {FORM}")
@@ -78,15 +79,15 @@ class ModelReader:
                     f"which is not in {self.actions.space}"
                 )
             listed = (answers.get(action, ()) for action in labels)
-            self._define(mdp, mdp.add(states[obs]), obs, listed)
+            self._define(mdp, states[obs], obs, listed)
         self._require_no_dead_end(mdp)
         return mdp
 
     def ask(self, function: Function, mdp: Mdp, state: int, flat: Floats) -> None:
         """Define one state by calling ``function(observation, action)`` for each action."""
-        show = self.observations.unflatten
-        answers = (function(show(flat), action) for action in self._labels())
-        self._define(mdp, state, _plain(show(flat)), answers)
+        obs = self.observations.unflatten(flat)
+        answers = (function(deepcopy(obs), action) for action in self._labels())
+        self._define(mdp, state, _plain(obs), answers)
 
     def _labels(self) -> range:
         return range(self.actions.start, self.actions.start + self.actions.count)
@@ -117,24 +118,22 @@ class ModelReader:
         if listed and abs(total - 1) > 1e-6:
             raise ValueError(f"the probabilities sum to {total:.8g}, not 1")
         return [
-            (mdp.add(self._flatten(obs, "the next state")), bool(end), p / total, as_reward(reward))
+            (self._state(mdp, obs, "the next state"), bool(end), p / total, as_reward(reward))
             for p, obs, reward, end in listed
             if p > 0
         ]
 
-    def _flatten(self, obs: Any, what: str) -> Floats:
-        """A flat observation, in the type that the environment would have rounded it to."""
+    def _state(self, mdp: Mdp, obs: Any, what: str) -> int:
+        """The state of an observation, once rounded to the type that the env would give it."""
         observations = self.observations
-        if isinstance(obs, int | np.integer) and isinstance(observations.space, Discrete):
-            if observations.low[0] <= obs <= observations.high[0]:  # the common case, made quick
-                return np.array([obs], float)
-        else:
-            flat = observations.flatten(obs, what)
-            rounded = observations.flatten(observations.unflatten(flat))
-            inside = (observations.low <= rounded) & (rounded <= observations.high)
-            if (inside & (abs(flat - rounded) <= 1e-6 * abs(flat))).all():
-                return rounded
-        raise ValueError(f"{what}, {_plain(obs)}, is not in {observations.space}")
+        flat = observations.flatten(obs, what)
+        if (state := mdp.find(flat)) >= 0:
+            return state
+        rounded = observations.flatten(observations.unflatten(flat))
+        inside = (observations.low <= rounded) & (rounded <= observations.high)
+        if not (inside & (abs(flat - rounded) <= 1e-6 * abs(flat))).all():
+            raise ValueError(f"{what}, {_plain(obs)}, is not in {observations.space}")
+        return mdp.add(rounded)
 
     def _require_no_dead_end(self, mdp: Mdp) -> None:
         counts, outcomes = mdp.counts(), mdp.outcomes()

@@ -109,16 +109,9 @@ class Solution:
         actions = agent.predict(self.states, action_mask=self._allowed)[0] - self._first_action
         rows = actions * len(actions) + np.arange(len(actions))
         rewards, moves = self._rewards[rows], self._moves[rows]
-        if np.diff(moves.indptr).max() > 1:
+        if not np.isin(moves.data, (0, 1)).all():
             return self._over_starts(_iterate(rewards, moves, self._limit)[0])
-
-        # With one successor each, a leap of 2n steps is two of n, and no less sparse.
-        returns, steps = np.zeros(len(rows)), self._limit
-        while steps:
-            if steps % 2:
-                returns = rewards + moves @ returns
-            rewards, moves, steps = rewards + moves @ rewards, moves @ moves, steps // 2
-        return self._over_starts(returns)
+        return self._over_starts(_leap(rewards, moves, self._limit))
 
     def _over_starts(self, returns: Floats) -> float:
         if self._starts is None:
@@ -134,3 +127,15 @@ def _iterate(rewards: Floats, moves: csr_array, sweeps: int) -> tuple[Floats, bo
         if abs(values - old).max() <= TOLERANCE * abs(values).max():
             return values, True
     return values, False
+
+
+def _leap(rewards: Floats, moves: csr_array, steps: int) -> Floats:
+    """The returns of a policy with one successor a state, by leaps that double in length."""
+    goes_on, returns = moves @ np.ones(len(rewards)), np.zeros(len(rewards))
+    after = (moves @ np.arange(len(rewards))).astype(np.intp)
+    while steps:
+        if steps % 2:
+            returns = rewards + goes_on * returns[after]
+        rewards = rewards + goes_on * rewards[after]
+        goes_on, after, steps = goes_on * goes_on[after], after[after], steps // 2
+    return returns

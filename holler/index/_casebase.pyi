@@ -1,6 +1,8 @@
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
+@disjoint_base
 class Cases:
     def __new__(cls, dim: int) -> Cases: ...
     def __len__(self) -> int: ...

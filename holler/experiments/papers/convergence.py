@@ -21,8 +21,8 @@ TOLERANCE = 0.05
 
 AGENTS: dict[str, dict[str, Any]] = {
     "capi": {"class": "CAPI"},
-    "mancapi": {"class": "ManCAPI"},
     "q-learning": {"class": "QLearning", "args": {"gamma": 1}},
+    "mancapi": {"class": "ManCAPI"},
     "capi-learned": {"class": "CAPI", "args": {"model": "learn"}},
     "capi-online": {"class": "CAPI", "args": {"online": True}},
     "capi-compiled": {"class": "CAPI", "args": {"retrieval": "compiled"}},
@@ -135,7 +135,7 @@ def curves(results: Results, task: str) -> list[Picture]:
             figures.band(axes, x, runs, agent, figures.colour(results, agent))
         optimal = np.mean([rows[-1]["optimal"] for rows in trials])
         axes.axhline(float(optimal), color=figures.INK, linewidth=0.8, linestyle="--")
-        axes.set_xscale("log")
+        axes.set(xscale="log", ylim=(-75, 110))  # the first policies lose hundreds
         figures.legend(axes)
         caption = "A trial that has stopped keeps its last return. The dashed line is optimal."
         pictures.append(Picture(f"{task}-by-{column}", figure, caption))

@@ -68,6 +68,8 @@ def _claims(results: Results) -> list[dict[str, str]]:
             "terminating_steps",
         ),
         ("50x50: CAPI takes less time", large, q, "capi", (1, inf), "seconds"),
+        ("70x70: about 10 times faster, in steps", "70x70", q, "capi", (5, inf)),
+        ("the same, in time", "70x70", q, "capi", (5, inf), "seconds"),
     ]
     return [row for each in claims for row in claim(results, *each)]
 
