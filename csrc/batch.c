@@ -8,6 +8,10 @@
 /* The cost of work that repays starting a thread: about 100 microseconds. */
 enum { COST_PER_THREAD = 1 << 16 };
 
+/* The most tiles that go through a rollout side by side: few enough for the second-level cache,
+ * and enough that its arrays are read and written in long runs. */
+enum { SPAN_TILES = 16 };
+
 /* One thread's working memory. Copies that need a reset are packed into the tile `fresh`, so that
  * a reset kernel sees no gaps. */
 typedef struct {
@@ -22,6 +26,7 @@ typedef struct {
 typedef struct {
     const hl_batch *batch;
     const hl_rollout *rollout;
+    int32_t span; /* the copies in one item of work */
     char *workspaces;
 } job;
 
@@ -223,55 +228,63 @@ HL_KERNEL void add_totals(const hl_rollout *r, size_t first, const hl_tile *t) {
     HL_INDEPENDENT for (size_t i = 0; i < count; i++) total[i] += reward[i];
 }
 
-/* Takes one tile through all the steps, while it is in the cache. */
-HL_KERNEL void run_tile(const job *j, int32_t item, int32_t worker) {
-    const hl_batch *b = j->batch;
-    const hl_rollout *r = j->rollout;
+/* Steps the tile that begins at copy `first`, whose entries in the rollout begin at `at`. */
+HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, size_t at,
+                         workspace *w) {
     const hl_env *env = b->env;
-    workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
-    const size_t first = (size_t)item * HL_TILE, row = obs_bytes(b), mask = (size_t)env->n_actions;
     hl_tile tile = tile_at(b, first, w);
-    const size_t count = (size_t)tile.count;
+    const size_t count = (size_t)tile.count, row = obs_bytes(b), mask = (size_t)env->n_actions;
+    uint8_t *terminated = r->terminated ? r->terminated + at : w->flags[0];
+    uint8_t *truncated = r->truncated ? r->truncated + at : w->flags[1];
+    if (r->rewards) tile.reward = r->rewards + at;
+    choose_actions(b, r, first, at, &tile);
+    if (r->actions && at + 2 * HL_TILE <= (size_t)r->steps * b->count)
+        for (size_t i = HL_TILE; i < 2 * HL_TILE; i += 8) /* the next tile's, a line at a time */
+            HL_PREFETCH((const int64_t *)r->actions + at + i);
 
-    for (size_t step = 0, at = first; step < (size_t)r->steps; step++, at += (size_t)b->count) {
-        uint8_t *terminated = r->terminated ? r->terminated + at : w->flags[0];
-        uint8_t *truncated = r->truncated ? r->truncated + at : w->flags[1];
-        if (r->rewards) tile.reward = r->rewards + at;
-        choose_actions(b, r, first, at, &tile);
+    /* Copies that ended last time are stepped with the rest, and then overwritten. */
+    if (b->autoreset == HL_NEXT_STEP) pack(&tile, b->ended + first, w);
+    if (env->kernels)
+        env->kernels[b->isa].step(env->model, &tile);
+    else
+        one_by_one(b, &tile, w, STEP);
+    count_step(b, first, &tile, terminated, truncated);
 
-        /* Copies that ended last time are stepped with the rest, and then overwritten. */
-        if (b->autoreset == HL_NEXT_STEP) pack(&tile, b->ended + first, w);
-        if (env->kernels)
-            env->kernels[b->isa].step(env->model, &tile);
-        else
-            one_by_one(b, &tile, w, STEP);
-        count_step(b, first, &tile, terminated, truncated);
-
-        if (r->final_obs) memcpy((char *)r->final_obs + at * row, tile.obs, count * row);
-        if (r->final_mask) memcpy(r->final_mask + at * mask, tile.mask, count * mask);
-        if (b->autoreset == HL_SAME_STEP) pack(&tile, b->ended + first, w);
-        if (w->fresh.count) {
-            draw_starts(b, w);
-            unpack(b, &tile, first, w);
-        }
-        for (int32_t k = 0; b->autoreset == HL_NEXT_STEP && k < w->fresh.count; k++) {
-            tile.reward[w->origin[k]] = 0;
-            terminated[w->origin[k]] = truncated[w->origin[k]] = 0;
-        }
-
-        if (r->obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
-        if (r->total_reward) add_totals(r, first, &tile);
+    if (r->final_obs) memcpy((char *)r->final_obs + at * row, tile.obs, count * row);
+    if (r->final_mask) memcpy(r->final_mask + at * mask, tile.mask, count * mask);
+    if (b->autoreset == HL_SAME_STEP) pack(&tile, b->ended + first, w);
+    if (w->fresh.count) {
+        draw_starts(b, w);
+        unpack(b, &tile, first, w);
     }
+    for (int32_t k = 0; b->autoreset == HL_NEXT_STEP && k < w->fresh.count; k++) {
+        tile.reward[w->origin[k]] = 0;
+        terminated[w->origin[k]] = truncated[w->origin[k]] = 0;
+    }
+
+    if (r->obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
+    if (r->total_reward) add_totals(r, first, &tile);
 }
 
-static void run_baseline(void *j, int32_t item, int32_t worker) { run_tile(j, item, worker); }
+/* Takes one span of copies through all the steps. */
+HL_KERNEL void run_span(const job *j, int32_t item, int32_t worker) {
+    const hl_batch *b = j->batch;
+    workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
+    const size_t count = (size_t)b->count, begin = (size_t)item * j->span;
+    const size_t end = begin + j->span < count ? begin + j->span : count;
+    for (size_t step = 0; step < (size_t)j->rollout->steps; step++)
+        for (size_t first = begin; first < end; first += HL_TILE)
+            step_tile(b, j->rollout, first, step * count + first, w);
+}
+
+static void run_baseline(void *j, int32_t item, int32_t worker) { run_span(j, item, worker); }
 
 HL_TARGET_AVX2 static void run_avx2(void *j, int32_t item, int32_t worker) {
-    run_tile(j, item, worker);
+    run_span(j, item, worker);
 }
 
 HL_TARGET_AVX512 static void run_avx512(void *j, int32_t item, int32_t worker) {
-    run_tile(j, item, worker);
+    run_span(j, item, worker);
 }
 
 int32_t hl_batch_cost(const hl_batch *b) { return b->env->kernels ? 1 : 16 + b->env->obs_dim / 2; }
@@ -280,9 +293,11 @@ hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
     static hl_work *const run[HL_ISA_COUNT] = {run_baseline, run_avx2, run_avx512};
     const int64_t repaid = (int64_t)b->count * rollout->steps * hl_batch_cost(b) / COST_PER_THREAD;
     const int32_t threads = repaid < 1 ? 1 : repaid < b->threads ? (int32_t)repaid : b->threads;
-    job j = {b, rollout, malloc(threads * workspace_bytes(b))};
+    const int32_t share = (b->count - 1) / (HL_TILE * threads) + 1;
+    job j = {b, rollout, HL_TILE * (share < SPAN_TILES ? share : SPAN_TILES),
+             malloc(threads * workspace_bytes(b))};
     if (!j.workspaces) return HL_NO_MEMORY;
-    hl_parallel_for((b->count + HL_TILE - 1) / HL_TILE, threads, run[b->isa], &j);
+    hl_parallel_for((b->count - 1) / j.span + 1, threads, run[b->isa], &j);
     free(j.workspaces);
     return HL_OK;
 }

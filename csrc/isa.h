@@ -7,8 +7,10 @@ typedef enum { HL_BASELINE, HL_AVX2, HL_AVX512, HL_ISA_COUNT } hl_isa;
 
 #if defined(__GNUC__)
 #define HL_KERNEL static inline __attribute__((always_inline))
+#define HL_PREFETCH(address) __builtin_prefetch(address)
 #else
 #define HL_KERNEL static __forceinline
+#define HL_PREFETCH(address) ((void)(address))
 #endif
 
 /* Promises that the passes of the next loop are independent, so that it can be vectorised. */

@@ -1,13 +1,12 @@
-from typing import Any, Self
+from typing import Any, Self, final
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, NDArray
-from typing_extensions import disjoint_base
 
 from holler.envs._native import Task
 
-@disjoint_base
+@final
 class Batch:
     started: bool
     def __new__(
@@ -29,8 +28,13 @@ class Batch:
     ) -> None: ...
     def checked_actions(self, actions: ArrayLike, leading: tuple[int, ...]) -> NDArray[Any]: ...
     def step(
-        self, actions: ArrayLike, final_obs: NDArray[Any] | None, final_mask: NDArray[Any] | None
-    ) -> tuple[NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]: ...
+        self,
+        actions: ArrayLike,
+        final_obs: NDArray[Any] | None = None,
+        final_mask: NDArray[Any] | None = None,
+    ) -> tuple[
+        NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]
+    ]: ...
     def run(
         self, steps: int, by_step: dict[str, NDArray[Any]], total_reward: NDArray[np.float64] | None
     ) -> None: ...

@@ -1,5 +1,6 @@
 """Many copies of a task: the arrays that csrc/batch.c works on."""
 
+cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
@@ -78,6 +79,7 @@ cdef object aligned_zeros(shape, dtype):
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
+@cython.final
 cdef class Batch:
     cdef hl_batch c
     cdef Task task
@@ -147,7 +149,7 @@ cdef class Batch:
         check(hl_batch_reset(&starting, <uint8_t *>address(chosen), <double *>address(states)))
         self.started = True
 
-    def checked_actions(self, actions, tuple leading):
+    cpdef checked_actions(self, actions, tuple leading):
         """`actions` as C reads them, if they are allowed and have the shape `leading` of steps."""
         actions = asarray(actions)
         if actions.shape != leading + self.action_shape:
@@ -172,7 +174,7 @@ cdef class Batch:
             raise ValueError(f"the action {actions[tuple(where)]} at {where} is not {wanted}")
         return plain
 
-    def step(self, actions, final_obs, final_mask):
+    def step(self, actions, final_obs=None, final_mask=None):
         actions = self.checked_actions(actions, ())
         obs, rewards = empty(self.obs_shape, self.obs_type), empty(self.count)
         terminated, truncated = empty(self.count, BOOL), empty(self.count, BOOL)
@@ -189,7 +191,7 @@ cdef class Batch:
             total_reward=NULL,
         )
         self.run_once(&rollout)
-        return obs, rewards, terminated, truncated
+        return obs, rewards, terminated, truncated, {}
 
     def run(self, steps, dict by_step not None, total_reward):
         """Takes many steps. `by_step` holds those arrays of an hl_rollout that are wanted."""

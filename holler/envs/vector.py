@@ -22,6 +22,7 @@ MAX_ROLLOUT_BYTES = 2**32
 
 Array = NDArray[Any]
 Flags = NDArray[np.bool_]
+Step = tuple[Array, NDArray[np.float64], Flags, Flags, dict[str, Any]]
 
 
 class Rollout(NamedTuple):
@@ -85,6 +86,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         self.observation_space = batch_space(env.observation_space, self.num_envs)
         self.action_space = batch_space(env.action_space, self.num_envs)
 
+        self._has_info = env.masked or self.autoreset_mode is AutoresetMode.SAME_STEP
         self._batch = Batch(
             env._task,
             self.num_envs,
@@ -140,13 +142,9 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         arrays = self._batch.arrays
         return arrays["obs"].copy(), self._info(arrays["mask"], chosen)
 
-    def step(
-        self, actions: ArrayLike
-    ) -> tuple[Array, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
+    def step(self, actions: ArrayLike) -> Step:
         """Take one action in each copy."""
-        if self.autoreset_mode is AutoresetMode.SAME_STEP:
-            return self._step_and_reset(actions)
-        return *self._batch.step(actions, None, None), self._latest_info()
+        return self._step_with_info(actions) if self._has_info else self._batch.step(actions)
 
     def rollout(self, actions: ArrayLike | None = None, *, steps: int | None = None) -> Rollout:
         """Take many steps without returning to Python, and record them.
@@ -214,31 +212,24 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         rows = [None] * self.num_envs if states is None else states
         return tuple(self._env._frame(state) for state in rows)
 
-    def _step_and_reset(
-        self, actions: ArrayLike
-    ) -> tuple[Array, NDArray[np.float64], Flags, Flags, dict[str, Any]]:
-        final_obs = np.empty_like(self._batch.arrays["obs"])
-        final_mask = np.empty_like(self._batch.arrays["mask"])
-        obs, rewards, terminated, truncated = self._batch.step(
-            actions, final_obs, final_mask if self._env.masked else None
-        )
-        info = self._latest_info()
+    def _step_with_info(self, actions: ArrayLike) -> Step:
+        latest = self._batch.arrays
+        same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        finals = [np.empty_like(latest["obs"]), np.empty_like(latest["mask"])] if same_step else []
+        obs, rewards, terminated, truncated, info = self._batch.step(actions, *finals)
+        info |= self._info(latest["mask"], np.ones(self.num_envs, bool))
+
         ended = terminated | truncated
-        if ended.any():
-            finals = np.full(self.num_envs, None, object)
-            finals[ended] = np.fromiter(final_obs[ended], object)
+        if same_step and ended.any():
+            final_obs = np.full(self.num_envs, None, object)
+            final_obs[ended] = np.fromiter(finals[0][ended], object)
             info |= {
-                "final_obs": finals,
+                "final_obs": final_obs,
                 "_final_obs": ended,
-                "final_info": self._info(final_mask, ended),
+                "final_info": self._info(finals[1], ended),
                 "_final_info": ended.copy(),
             }
         return obs, rewards, terminated, truncated, info
-
-    def _latest_info(self) -> dict[str, Any]:
-        if not self._env.masked:
-            return {}
-        return self._info(self._batch.arrays["mask"], np.ones(self.num_envs, bool))
 
     def _info(self, masks: Array, present: Flags) -> dict[str, Any]:
         if not self._env.masked:
