@@ -5,12 +5,14 @@
 
 #include "parallel.h"
 
-/* The cost of work that repays starting a thread: about 100 microseconds. */
-enum { COST_PER_THREAD = 1 << 16 };
+/* The work that repays starting a thread, some 150 microseconds: stepping, and checking actions. */
+enum { COST_PER_THREAD = 1 << 16, ACTIONS_PER_THREAD = 1 << 18 };
 
 /* The most tiles that go through a rollout side by side: few enough for the second-level cache,
  * and enough that its arrays are read and written in long runs. */
 enum { SPAN_TILES = 16 };
+
+enum { CACHE_LINE = 64 };
 
 /* One thread's working memory. Copies that need a reset are packed into the tile `fresh`, so that
  * a reset kernel sees no gaps. */
@@ -30,21 +32,28 @@ typedef struct {
     char *workspaces;
 } job;
 
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+/* How many threads to use for work that would repay starting `repaid` of them. */
+static int32_t threads_for(const hl_batch *b, size_t repaid) {
+    return repaid ? (int32_t)smaller(smaller(repaid, (size_t)b->threads), HL_MAX_THREADS) : 1;
+}
+
 static size_t obs_bytes(const hl_batch *b) {
     static const size_t sizes[] = {[HL_FLOAT32] = 4, [HL_INT8] = 1, [HL_INT64] = 8};
     return sizes[b->obs_type] * (size_t)b->env->obs_dim;
 }
 
-/* A workspace is followed by the arrays whose sizes depend on the environment. */
+/* A workspace starts on a cache line. The arrays whose sizes depend on the task follow it. */
 static size_t workspace_bytes(const hl_batch *b) {
     const hl_env *env = b->env;
     const size_t one_copy = sizeof(double) * (size_t)(env->state_dim + env->obs_dim);
     const size_t per_copy = sizeof(double) * env->state_dim + obs_bytes(b) + env->n_actions;
-    return sizeof(workspace) + one_copy + HL_TILE * per_copy;
+    return CACHE_LINE + sizeof(workspace) + one_copy + HL_TILE * per_copy;
 }
 
 static workspace *lay_out(const hl_batch *b, void *memory) {
-    workspace *w = memory;
+    workspace *w = (workspace *)((char *)memory + (0 - (uintptr_t)memory) % CACHE_LINE);
     w->state = (double *)(w + 1);
     w->obs = w->state + b->env->state_dim;
     w->fresh = (hl_tile){.stride = HL_TILE, .rng = w->rng[0], .state = w->obs + b->env->obs_dim};
@@ -239,7 +248,7 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
     if (r->rewards) tile.reward = r->rewards + at;
     choose_actions(b, r, first, at, &tile);
     if (r->actions && at + 2 * HL_TILE <= (size_t)r->steps * b->count)
-        for (size_t i = HL_TILE; i < 2 * HL_TILE; i += 8) /* the next tile's, a line at a time */
+        for (size_t i = HL_TILE; i < 2 * HL_TILE; i += CACHE_LINE / 8) /* the next tile's */
             HL_PREFETCH((const int64_t *)r->actions + at + i);
 
     /* Copies that ended last time are stepped with the rest, and then overwritten. */
@@ -271,7 +280,7 @@ HL_KERNEL void run_span(const job *j, int32_t item, int32_t worker) {
     const hl_batch *b = j->batch;
     workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
     const size_t count = (size_t)b->count, begin = (size_t)item * j->span;
-    const size_t end = begin + j->span < count ? begin + j->span : count;
+    const size_t end = smaller(begin + j->span, count);
     for (size_t step = 0; step < (size_t)j->rollout->steps; step++)
         for (size_t first = begin; first < end; first += HL_TILE)
             step_tile(b, j->rollout, first, step * count + first, w);
@@ -287,12 +296,14 @@ HL_TARGET_AVX512 static void run_avx512(void *j, int32_t item, int32_t worker) {
     run_span(j, item, worker);
 }
 
-int32_t hl_batch_cost(const hl_batch *b) { return b->env->kernels ? 1 : 16 + b->env->obs_dim / 2; }
+int32_t hl_batch_cost(const hl_batch *b) {
+    return b->env->kernels ? b->env->kernels->cost : 16 + b->env->obs_dim / 2;
+}
 
 hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
     static hl_work *const run[HL_ISA_COUNT] = {run_baseline, run_avx2, run_avx512};
-    const int64_t repaid = (int64_t)b->count * rollout->steps * hl_batch_cost(b) / COST_PER_THREAD;
-    const int32_t threads = repaid < 1 ? 1 : repaid < b->threads ? (int32_t)repaid : b->threads;
+    const size_t cost = (size_t)b->count * rollout->steps * hl_batch_cost(b);
+    const int32_t threads = threads_for(b, cost / COST_PER_THREAD);
     const int32_t share = (b->count - 1) / (HL_TILE * threads) + 1;
     job j = {b, rollout, HL_TILE * (share < SPAN_TILES ? share : SPAN_TILES),
              malloc(threads * workspace_bytes(b))};
@@ -304,21 +315,40 @@ hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
 
 /* Checking actions. A top bit, gathered by OR, marks a bad one, since that vectorises anywhere. */
 
-HL_KERNEL bool accepts(const hl_batch *b, const void *actions, size_t count) {
-    const uint64_t last = (uint64_t)b->env->n_actions - 1, exponent = UINT64_C(0x7FF) << 52;
+typedef struct {
+    const char *actions;
+    size_t count;
+    int32_t n_actions;
+    uint64_t bad[HL_MAX_THREADS];
+} inspection;
+
+HL_KERNEL void inspect(inspection *self, int32_t item, int32_t worker) {
+    const size_t begin = (size_t)item * ACTIONS_PER_THREAD;
+    const size_t end = smaller(begin + ACTIONS_PER_THREAD, self->count);
+    const uint64_t last = (uint64_t)self->n_actions - 1, exponent = UINT64_C(0x7FF) << 52;
     uint64_t bad = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = begin; i < end; i++) {
         uint64_t bits;
-        memcpy(&bits, (const char *)actions + i * sizeof bits, sizeof bits);
-        bad |= b->env->n_actions ? bits | (last - bits) : (bits & exponent) + (UINT64_C(1) << 52);
+        memcpy(&bits, self->actions + i * sizeof bits, sizeof bits);
+        bad |= self->n_actions ? bits | (last - bits) : (bits & exponent) + (UINT64_C(1) << 52);
     }
-    return bad >> 63 == 0;
+    self->bad[worker] |= bad;
 }
 
-HL_TARGET_AVX2 static bool accepts_avx2(const hl_batch *b, const void *actions, size_t count) {
-    return accepts(b, actions, count);
+static void inspect_baseline(void *self, int32_t item, int32_t worker) {
+    inspect(self, item, worker);
+}
+
+HL_TARGET_AVX2 static void inspect_avx2(void *self, int32_t item, int32_t worker) {
+    inspect(self, item, worker);
 }
 
 bool hl_batch_accepts(const hl_batch *b, const void *actions, size_t count) {
-    return b->isa == HL_BASELINE ? accepts(b, actions, count) : accepts_avx2(b, actions, count);
+    inspection self = {.actions = actions, .count = count, .n_actions = b->env->n_actions};
+    const int32_t threads = threads_for(b, count / ACTIONS_PER_THREAD);
+    hl_parallel_for((int32_t)(count / ACTIONS_PER_THREAD + 1), threads,
+                    b->isa == HL_BASELINE ? inspect_baseline : inspect_avx2, &self);
+    for (int32_t worker = 0; worker < threads; worker++)
+        if (self.bad[worker] >> 63) return false;
+    return true;
 }

@@ -27,6 +27,7 @@ typedef void hl_kernel(const void *model, const hl_tile *tile);
 
 typedef struct hl_kernels {
     hl_kernel *reset, *step;
+    int32_t cost; /* of a step, roughly, where mountain car's is 1 */
 } hl_kernels;
 
 /* Reads copy i's generator out of its rows. */

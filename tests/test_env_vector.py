@@ -107,6 +107,15 @@ def test_the_registered_limit_applies_unless_lifted():
     assert not endless.rollout(steps=300).truncated.any()
 
 
+@pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
+@pytest.mark.parametrize(("given", "limit"), [(None, 30), (7, 7), (45, 45), (-1, None)])
+def test_a_limit_that_depends_on_the_size_yields_to_a_given_one(mode, given, limit):
+    settings = {"layout": ["S.G"], "max_episode_steps": given}
+    envs = gym.make_vec("holler/Maze-v0", 1, mode, **settings)
+    envs.reset(seed=0)
+    assert next((t for t in range(1, 60) if envs.step([0])[3][0]), None) == limit
+
+
 @every_env
 @pytest.mark.parametrize("mode", AUTORESETS)
 def test_a_rollout_equals_its_steps(name, mode):
@@ -203,6 +212,14 @@ def test_bad_actions_are_named_and_change_nothing(name, actions, words):
     with pytest.raises(ValueError, match="action"):
         envs.rollout([actions, actions])
     assert_same(envs.rollout(steps=3), started(name, 3).rollout(steps=3))
+
+
+@pytest.mark.parametrize("where", [0, 2**19 + 1, -1])
+def test_one_bad_action_among_a_million_is_found(where):
+    actions = np.zeros((1001, 1000), int)
+    actions.flat[where] = 3
+    with pytest.raises(ValueError, match="action 3"):
+        started(CAR, 1000, threads=3).advance(actions)
 
 
 def test_actions_may_have_any_layout():

@@ -133,9 +133,9 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
     HL_CONTROL_TARGET(name, type, avx512, HL_TARGET_AVX512)                                        \
     hl_env name(const type *model) {                                                               \
         static const hl_kernels kernels[HL_ISA_COUNT] = {                                          \
-            {name##_reset_baseline, name##_step_baseline},                                         \
-            {name##_reset_avx2, name##_step_avx2},                                                 \
-            {name##_reset_avx512, name##_step_avx512}};                                            \
+            {name##_reset_baseline, name##_step_baseline, n_terms},                                \
+            {name##_reset_avx2, name##_step_avx2, n_terms},                                        \
+            {name##_reset_avx512, name##_step_avx512, n_terms}};                                   \
         return (hl_env){.model = model,                                                            \
                         .state_dim = dim,                                                          \
                         .obs_dim = n_obs,                                                          \

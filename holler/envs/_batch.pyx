@@ -64,7 +64,7 @@ cdef dict AUTORESETS = {
     "NextStep": HL_NEXT_STEP, "SameStep": HL_SAME_STEP, "Disabled": HL_NO_AUTORESET
 }
 cdef dict OBS_TYPES = {"float32": HL_FLOAT32, "int8": HL_INT8, "int64": HL_INT64}
-cdef Py_ssize_t COST_PER_POLL = 1 << 22  # at most a quarter of a second
+cdef Py_ssize_t COST_PER_POLL = 1 << 23  # at most a quarter of a second
 
 # Bound once, since a step of a small batch is mostly look-ups.
 cdef object asarray = np.asarray, empty = np.empty
