@@ -11,7 +11,7 @@ static hl_status node_at(hl_rmax *agent, const double *point, const hl_simplex *
     *node = hl_keymap_find(&agent->lattice.numbers, simplex->keys[corner]);
     if (*node >= 0 || count >= agent->settings.max_nodes) return HL_OK;
     HL_TRY(hl_sweeper_reserve(&agent->sweeper, count + 1));
-    HL_TRY(hl_reserve(&agent->reach2, (size_t)(count + 1) * agent->settings.n_actions));
+    HL_TRY(hl_reserve(&agent->freshness, (size_t)(count + 1) * agent->settings.n_actions));
     HL_TRY(hl_reserve(&agent->successors, count + 1));
     HL_TRY(hl_reserve(&agent->places, count + 1));
     HL_TRY(hl_lattice_add(&agent->lattice, point, simplex, corner));
@@ -28,7 +28,12 @@ hl_status hl_rmax_add_node(hl_rmax *agent, const double *point) {
     return node_at(agent, point, &simplex, 0, &node);
 }
 
+/* Takes in a point where the agent has been. */
 static hl_status surround(hl_rmax *agent, const double *point) {
+    for (int32_t axis = 0; axis < agent->lattice.dim; axis++) {
+        agent->low[axis] = fmin(agent->low[axis], point[axis]);
+        agent->high[axis] = fmax(agent->high[axis], point[axis]);
+    }
     hl_simplex simplex;
     hl_lattice_locate(&agent->lattice, point, &simplex);
     for (int32_t corner = 0, node; corner <= agent->lattice.dim; corner++)
@@ -36,10 +41,15 @@ static hl_status surround(hl_rmax *agent, const double *point) {
     return HL_OK;
 }
 
-static void displace(const hl_instances *instances, int32_t index, int32_t dim, const double *from,
-                     double *to) {
-    const double *move = instances->moves.at + (size_t)index * dim;
-    for (int32_t axis = 0; axis < dim; axis++) to[axis] = from[axis] + move[axis];
+/* Moves a point as an instance moved. */
+static void displace(const hl_rmax *agent, const hl_instances *instances, int32_t index,
+                     const double *from, double *to) {
+    const double *move = instances->moves.at + (size_t)index * agent->lattice.dim;
+    for (int32_t axis = 0; axis < agent->lattice.dim; axis++) {
+        const double moved = from[axis] + move[axis];
+        const double below = moved < agent->high[axis] ? moved : agent->high[axis];
+        to[axis] = below > agent->low[axis] ? below : agent->low[axis];
+    }
 }
 
 /* Shares a probability among the nodes around a point. Where the lattice is full, the share of a
@@ -61,16 +71,21 @@ static hl_status spread(hl_rmax *agent, const double *point, double probability,
     return HL_OK;
 }
 
-/* Gives the sweeper the kernel model of an action at a node. */
-static hl_status model_choice(hl_rmax *agent, int32_t node, int32_t action) {
+hl_status hl_rmax_model_choice(hl_rmax *agent, int32_t node, int32_t action) {
     const int32_t dim = agent->lattice.dim;
     const hl_instances *instances = &agent->instances[action];
     hl_neighbourhood *near = &agent->near;
     double from[HL_MAX_DIM], to[HL_MAX_DIM], reward = 0;
     memcpy(from, hl_kdtree_points(agent->lattice.nodes) + (size_t)node * dim, dim * sizeof *from);
     hl_instances_near(instances, &agent->kernel, from, near);
-    agent->reach2.at[node * agent->settings.n_actions + action] = near->reach2;
-    if (near->total < 1) {
+    const double last = near->count ? near->weights[near->count - 1] : 0;
+    agent->freshness.at[node * agent->settings.n_actions + action] = (hl_freshness){
+        .lightest = (float)(0.999999 * fmin(last, agent->kernel.min_fraction * near->total)),
+        .slack = (float)(near->total <= 1 ? 0.999999 - near->total
+                                          : agent->settings.staleness * near->total),
+        .samples = (int32_t)hl_experience_size(&agent->experience),
+    };
+    if (near->total <= 1) {
         hl_sweeper_forget(&agent->sweeper, node, action);
         return HL_OK;
     }
@@ -82,7 +97,7 @@ static hl_status model_choice(hl_rmax *agent, int32_t node, int32_t action) {
         const double probability = near->weights[i] / near->total;
         reward += probability * outcome.reward;
         if (outcome.terminal) continue;
-        displace(instances, near->members[i].index, dim, from, to);
+        displace(agent, instances, near->members[i].index, from, to);
         HL_TRY(spread(agent, to, probability, node));
     }
     return hl_sweeper_model(&agent->sweeper, node, action, reward, agent->successors.at,
@@ -93,7 +108,7 @@ hl_status hl_rmax_model(hl_rmax *agent, int32_t count) {
     for (; agent->modelled < count && agent->modelled < hl_lattice_size(&agent->lattice);
          agent->modelled++)
         for (int32_t a = 0; a < agent->settings.n_actions; a++)
-            HL_TRY(model_choice(agent, agent->modelled, a));
+            HL_TRY(hl_rmax_model_choice(agent, agent->modelled, a));
     return HL_OK;
 }
 
@@ -109,13 +124,18 @@ static hl_status remodel(hl_rmax *agent, const double *start, int32_t action) {
     size_t count = 0;
     for (size_t i = 0; i < nodes->size; i++) {
         const hl_neighbour node = nodes->at[i];
-        if (node.index < agent->modelled &&
-            node.distance2 <= agent->reach2.at[node.index * agent->settings.n_actions + action])
-            nodes->at[count++] = node;
+        if (node.index >= agent->modelled) continue;
+        hl_freshness *choice =
+            &agent->freshness.at[node.index * agent->settings.n_actions + action];
+        const double weight = exp(-node.distance2 / agent->kernel.breadth2);
+        if (weight < choice->lightest) continue;
+        choice->slack -= (float)weight;
+        if (choice->slack < 0) nodes->at[count++] = node;
     }
     /* The tree's order would not survive a reload. */
     if (count) qsort(nodes->at, count, sizeof *nodes->at, by_number);
-    for (size_t i = 0; i < count; i++) HL_TRY(model_choice(agent, nodes->at[i].index, action));
+    for (size_t i = 0; i < count; i++)
+        HL_TRY(hl_rmax_model_choice(agent, nodes->at[i].index, action));
     return HL_OK;
 }
 
@@ -138,11 +158,33 @@ static void note_reward(hl_rmax *agent, double reward, bool terminal) {
     agent->sweeper.tolerance = settings->tolerance * fmax(size, fabs(v_max) / settings->horizon);
 }
 
+/* Whether the filter has an estimate for an observation, since the last transition led there. */
+static bool tracking(const hl_rmax *agent, const double *obs) {
+    const size_t count = hl_experience_size(&agent->experience);
+    if (!agent->filter.rows || !count) return false;
+    const hl_transition last = hl_experience_get(&agent->experience, count - 1);
+    return !last.terminated && !last.truncated &&
+           hl_same_obs(&agent->projection, obs, last.next_obs);
+}
+
+/* Where the agent believes that it is. */
+static void locate(const hl_rmax *agent, const double *obs, double *point) {
+    if (tracking(agent, obs))
+        memcpy(point, agent->filter.estimate, agent->lattice.dim * sizeof *point);
+    else
+        hl_project(&agent->projection, obs, point);
+}
+
 hl_status hl_rmax_remember(hl_rmax *agent, const hl_transition *t) {
     const int32_t action = (int32_t)*t->action, dim = agent->lattice.dim;
     double start[HL_MAX_DIM], end[HL_MAX_DIM];
-    hl_project(&agent->projection, t->obs, start);
+    locate(agent, t->obs, start);
     hl_project(&agent->projection, t->next_obs, end);
+    if (agent->filter.rows) {
+        if (!tracking(agent, t->obs)) hl_filter_start(&agent->filter, start);
+        hl_filter_step(&agent->filter, action, end);
+        memcpy(end, agent->filter.estimate, dim * sizeof *end);
+    }
     HL_TRY(surround(agent, start));
     if (!t->terminated) HL_TRY(surround(agent, end));
     HL_TRY(hl_instances_reserve(&agent->instances[action], dim));
@@ -180,11 +222,11 @@ static double q_value(hl_rmax *agent, const double *point, int32_t action) {
     const hl_instances *instances = &agent->instances[action];
     hl_neighbourhood *near = &agent->near;
     hl_instances_near(instances, &agent->kernel, point, near);
-    if (near->total < 1) return agent->sweeper.v_max;
+    if (near->total <= 1) return agent->sweeper.v_max;
     double sum = 0, next[HL_MAX_DIM];
     for (int32_t i = 0; i < near->count; i++) {
         const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
-        displace(instances, near->members[i].index, agent->lattice.dim, point, next);
+        displace(agent, instances, near->members[i].index, point, next);
         const double future = outcome.terminal ? 0 : agent->settings.gamma * value_at(agent, next);
         sum += near->weights[i] * (outcome.reward + future);
     }
@@ -202,7 +244,9 @@ static hl_status q_values(void *self, const double *obs, const uint8_t *mask, do
 
 static hl_status act(void *self, const double *obs, const uint8_t *mask, double *action) {
     hl_rmax *agent = self;
-    HL_TRY(q_values(agent, obs, mask, agent->q));
+    double point[HL_MAX_DIM];
+    locate(agent, obs, point);
+    for (int32_t a = 0; a < agent->settings.n_actions; a++) agent->q[a] = q_value(agent, point, a);
     *action = hl_best_action(agent->q, mask, agent->settings.n_actions, &agent->rng);
     return HL_OK;
 }
@@ -212,6 +256,7 @@ hl_status hl_rmax_init(hl_rmax *agent, const hl_rmax_settings *settings,
     agent->settings = *settings;
     agent->projection = *projection;
     agent->kernel = hl_kernel_make(settings->breadth, settings->min_fraction);
+    agent->filter.dim = projection->dim;
     agent->experience = (hl_experience){.obs_dim = projection->obs_dim, .action_dim = 1};
     agent->rewards = (hl_rewards_seen){.highest = -INFINITY};
     agent->sweeper.n_actions = settings->n_actions;
@@ -242,7 +287,7 @@ void hl_rmax_free(hl_rmax *agent) {
     hl_lattice_free(&agent->lattice);
     hl_sweeper_free(&agent->sweeper);
     free(agent->instances);
-    free(agent->reach2.at);
+    free(agent->freshness.at);
     free(agent->nodes_near.at);
     free(agent->successors.at);
     free(agent->places.at);

@@ -7,6 +7,7 @@
 #define HL_FITTED_RMAX_H
 
 #include "agents/experience.h"
+#include "filter.h"
 #include "index/lattice.h"
 #include "instances.h"
 #include "sweeping.h"
@@ -17,6 +18,7 @@ typedef struct {
     double breadth;         /* of the kernel, in spacings of the lattice */
     double min_fraction, gamma;
     double tolerance; /* as a share of the mean size of a reward */
+    double staleness; /* the share of new weight that a node's model may lack */
     double horizon;   /* how many steps' rewards a value can hold */
     double v_max;     /* or NaN, to take it from the rewards seen */
 } hl_rmax_settings;
@@ -25,20 +27,31 @@ typedef struct {
     double lowest, highest, highest_last, total_size;
 } hl_rewards_seen;
 
+/* When a choice was last modelled, and what it takes to have it modelled again. */
+typedef struct {
+    float lightest; /* a lighter instance would not be among its neighbours */
+    float slack;    /* the weight of new neighbours that it can do without */
+    int32_t samples;
+} hl_freshness;
+
 typedef struct {
     hl_rmax_settings settings;
     hl_projection projection;
     hl_kernel kernel;
     hl_rng rng;
 
+    /* The caller may set these before the first transition. */
+    hl_filter filter;                         /* without rows, readings are taken as they are */
+    double low[HL_MAX_DIM], high[HL_MAX_DIM]; /* where successors stop, unless data lie beyond */
+
     hl_experience experience;
     hl_rewards_seen rewards;
     hl_instances *instances; /* by action */
 
     hl_lattice lattice;
-    hl_sweeper sweeper; /* its states are the lattice's nodes */
-    int32_t modelled;   /* how many nodes have their models */
-    hl_doubles reach2;  /* of each choice's neighbourhood */
+    hl_sweeper sweeper;               /* its states are the lattice's nodes */
+    int32_t modelled;                 /* how many nodes have their models */
+    HL_ARRAY(hl_freshness) freshness; /* by choice */
 
     /* Working space. */
     hl_neighbourhood near;
@@ -57,6 +70,9 @@ void hl_rmax_free(hl_rmax *agent);
 
 /* Stores a transition without planning. */
 hl_status hl_rmax_remember(hl_rmax *agent, const hl_transition *transition);
+
+/* Gives the sweeper the kernel model of an action at a node. */
+hl_status hl_rmax_model_choice(hl_rmax *agent, int32_t node, int32_t action);
 
 /* Models nodes in order, until `count` have their models or none is left. */
 hl_status hl_rmax_model(hl_rmax *agent, int32_t count);

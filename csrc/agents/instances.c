@@ -5,9 +5,11 @@
 #define MIN_WEIGHT 0.01
 
 hl_kernel hl_kernel_make(double breadth, double min_fraction) {
+    /* Among weights that sum to 1 or more, min_fraction lets none be lighter than this. */
+    const double lightest = fmax(MIN_WEIGHT, min_fraction / (1 + min_fraction));
     return (hl_kernel){
         .breadth2 = breadth * breadth,
-        .radius2 = -log(MIN_WEIGHT) * breadth * breadth,
+        .radius2 = -log(lightest) * breadth * breadth,
         .min_fraction = min_fraction,
         .max_count = min_fraction * (HL_MAX_NEIGHBOURS - 1) > 1 ? (int32_t)(1 / min_fraction) + 1
                                                                 : HL_MAX_NEIGHBOURS,
@@ -38,12 +40,6 @@ void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, c
         near->weights[near->count] = weight;
         near->total += weight;
     }
-    /* A newcomer counts if it is nearer than a member, or heavy enough to follow them all. The
-     * margin covers the rounding of the logarithm. */
-    const double lightest = kernel->min_fraction * near->total;
-    near->reach2 =
-        lightest > MIN_WEIGHT ? (1e-9 - log(lightest)) * kernel->breadth2 : kernel->radius2;
-    if (near->count) near->reach2 = fmax(near->reach2, near->members[near->count - 1].distance2);
 }
 
 void hl_instances_free(hl_instances *instances) {

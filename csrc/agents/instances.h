@@ -10,7 +10,7 @@ enum { HL_MAX_NEIGHBOURS = 1001 };
 
 typedef struct {
     double breadth2;     /* an instance weighs exp(-distance2 / breadth2) */
-    double radius2;      /* where that falls to 0.01, beyond which it counts for nothing */
+    double radius2;      /* beyond which it counts for nothing */
     double min_fraction; /* the least that an instance must add to the weight of nearer ones */
     int32_t max_count;   /* the most neighbours that this leaves */
 } hl_kernel;
@@ -29,8 +29,7 @@ typedef struct {
 /* The instances that model an action at a point, nearest first. */
 typedef struct {
     int32_t count;
-    double total;  /* of the weights. The action is known once it reaches 1. */
-    double reach2; /* a new instance changes nothing unless its distance2 is at most this */
+    double total; /* of the weights. The action is known once it reaches 1. */
     hl_neighbour members[HL_MAX_NEIGHBOURS];
     double weights[HL_MAX_NEIGHBOURS];
 } hl_neighbourhood;

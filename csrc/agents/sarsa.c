@@ -5,12 +5,6 @@
 #define SMALLEST_TRACE 0.01
 #define LARGEST_ERROR 1e150 /* keeps weights finite under a step size that diverges */
 
-static bool same(const double *a, const double *b, int32_t count) {
-    for (int32_t i = 0; i < count; i++)
-        if (a[i] != b[i]) return false;
-    return true;
-}
-
 /* Makes room for `n_tiles` tiles, and for one more step's traces. */
 static hl_status reserve(hl_sarsa *agent, size_t n_tiles) {
     const size_t n_weights = n_tiles * agent->settings.n_actions;
@@ -30,7 +24,7 @@ static hl_status reserve(hl_sarsa *agent, size_t n_tiles) {
 static hl_status code(hl_sarsa *agent, const double *obs) {
     const int32_t obs_dim = agent->projection.obs_dim;
     HL_TRY(reserve(agent, agent->tiles.numbers.keys.size + agent->settings.tilings));
-    if (agent->coded && same(obs, agent->coded_obs, obs_dim)) return HL_OK;
+    if (agent->coded && hl_same_obs(&agent->projection, obs, agent->coded_obs)) return HL_OK;
     double point[HL_MAX_DIM];
     hl_project(&agent->projection, obs, point);
     HL_TRY(hl_tiles_use(&agent->tiles, point, agent->active));
@@ -121,7 +115,7 @@ static hl_status observe(void *self, const hl_transition *t) {
         agent->prior = fmax(t->reward, 0) * (t->terminated ? 1 : settings->horizon);
     agent->started = true;
 
-    if (agent->open && same(t->obs, agent->open_obs, obs_dim))
+    if (agent->open && hl_same_obs(&agent->projection, t->obs, agent->open_obs))
         update(agent, value(agent, agent->active, action), settings->gamma * settings->lambda);
     else if (agent->open)
         break_off(agent, NULL);

@@ -11,6 +11,8 @@
 
 #include "array.h"
 
+enum { HL_PRIORITIES = 8 };
+
 typedef struct {
     int32_t state;
     double probability;
@@ -19,11 +21,12 @@ typedef struct {
 /* A choice that leads to a state, and the share of that state's value that is in its q. */
 typedef struct {
     int32_t state, choice;
-    double share;
+    float share;
 } hl_link;
 
 typedef struct {
     HL_ARRAY(hl_link) links; /* in order of choice */
+    bool stays;              /* whether it is still a successor of the choice being modelled */
 } hl_state;
 
 typedef struct {
@@ -38,8 +41,13 @@ typedef struct {
 
     HL_ARRAY(hl_state) states;
     HL_ARRAY(hl_choice) choices;
-    HL_ARRAY(double) values, q, priorities;
-    HL_ARRAY(int32_t) heap, places;
+    HL_ARRAY(double) values, q;
+
+    /* The queue. Priority 0 is outside it, and states of equal priority take turns. */
+    HL_ARRAY(uint8_t) priorities;
+    HL_ARRAY(uint64_t) queued; /* [state / 64][priority], a bit for each state */
+    int32_t counts[HL_PRIORITIES];
+    int32_t cursor; /* the state last backed up */
 } hl_sweeper;
 
 void hl_sweeper_free(hl_sweeper *sweeper);
@@ -65,6 +73,6 @@ void hl_sweeper_bound(hl_sweeper *sweeper, double v_min, double v_max);
 int32_t hl_sweeper_run(hl_sweeper *sweeper, int32_t budget);
 
 /* Sets a state's priority, which is 0 outside the queue. */
-void hl_sweeper_queue(hl_sweeper *sweeper, int32_t state, double priority);
+void hl_sweeper_queue(hl_sweeper *sweeper, int32_t state, int priority);
 
 #endif

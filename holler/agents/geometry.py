@@ -6,6 +6,7 @@ from holler.agents.spaces import Floats, Observations
 from holler.index.mahalanobis import Metric, mahalanobis_factor
 
 PLACEHOLDER = 1e6  # a bound this far out says "unbounded" more often than it gives the range
+FARTHEST = 1e12  # as in csrc/index/projection.h
 FIRST_REFIT = 16
 
 
@@ -61,3 +62,13 @@ def distortion(old: Floats, new: Floats, half: Floats) -> float:
         return np.inf  # the new one measures a direction that the old one ignores
     stretches = np.linalg.svd(change, compute_uv=False)
     return float(max(stretches[0], 1 / max(stretches[-1], 1e-300)))
+
+
+def bounding_box(observations: Observations, matrix: Floats, origin: Floats) -> Floats:
+    """The lowest and highest corner of the observation space, once projected."""
+    unknown = unbounded(observations)
+    ends = np.where(unknown, 0.0, np.array([observations.low, observations.high]) - origin)
+    terms = ends[:, None, :] * matrix
+    box = np.array([terms.min(axis=0).sum(axis=1), terms.max(axis=0).sum(axis=1)])
+    box[:, matrix[:, unknown].any(axis=1)] = [[-FARTHEST], [FARTHEST]]
+    return box.clip(-FARTHEST, FARTHEST)
