@@ -65,6 +65,6 @@ def test_pages_and_scripts_run(path, tmp_path_factory):
 @pytest.mark.parametrize("name", MODULES)
 def test_docstring_examples_show_what_they_print(name):
     flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-    assumed = {"gym": gym, "holler": holler, "np": np}
+    assumed = {"gym": gym, "gymnasium": gym, "holler": holler, "np": np}
     module = importlib.import_module(name)
     assert not doctest.testmod(module, extraglobs=assumed, optionflags=flags).failed
