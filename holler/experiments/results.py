@@ -58,6 +58,16 @@ class Results:
         present = {agent for _, agent in cells}
         self.agents = list(dict.fromkeys(c.agent for c in manifest.cells if c.agent in present))
 
+    @classmethod
+    def of(cls, store: Store) -> "Results":
+        """The finished trials of a folder's current description."""
+        manifest = store.manifest()
+        cells: dict[tuple[str, str], dict[int, Outcome]] = {}
+        for cell, index in manifest.trials():
+            if (outcome := store.load(cell.key, index)) is not None:
+                cells.setdefault((cell.task, cell.agent), {})[index] = outcome
+        return cls(store.folder, manifest, cells)
+
     def __len__(self) -> int:
         return sum(map(len, self._cells.values()))
 
@@ -142,10 +152,4 @@ def load(folder: StrPath) -> Results:
     >>> results = load("results/sweep")  # doctest: +SKIP
     >>> results.trials.groupby("agent")["final"].mean()  # doctest: +SKIP
     """
-    store = Store(folder)
-    manifest = store.manifest()
-    cells: dict[tuple[str, str], dict[int, Outcome]] = {}
-    for cell, index in manifest.trials():
-        if (outcome := store.load(cell.key, index)) is not None:
-            cells.setdefault((cell.task, cell.agent), {})[index] = outcome
-    return Results(store.folder, manifest, cells)
+    return Results.of(Store(folder))

@@ -3,7 +3,7 @@
 import pickle
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +14,7 @@ from holler.experiments import names, workers
 from holler.experiments.description import Cell, expand, select
 from holler.experiments.papers import PAPERS
 from holler.experiments.report import publish
-from holler.experiments.results import Results, load
+from holler.experiments.results import Results
 from holler.experiments.schema import read_toml
 from holler.experiments.store import FAILURES, Entry, Manifest, Store
 from holler.experiments.workers import Failure
@@ -129,7 +129,7 @@ def execute(
             print(f"The description changed; its earlier results are in {shelf}", file=sys.stderr)
         failures = _run_missing(store, chosen, payloads, jobs, client)
         failure = _record_failures(store, failures)
-        results = load(out)
+        results = Results.of(store)
         return results, publish(results), failure
 
 
@@ -167,7 +167,6 @@ def _run_missing(
     jobs: int | None,
     client: Any,
 ) -> list[tuple[Cell, int, Failure]]:
-    from joblib import cpu_count
     from tqdm import tqdm
 
     # Cells with equal settings share their trials. Low numbers go first, so that a run that is
@@ -180,12 +179,13 @@ def _run_missing(
         return []
     work = [(payloads[key], index) for key, index in missing]
     if client is None:
-        replies = workers.run_locally(work, jobs or cpu_count())
+        running = workers.run_locally(work, jobs or _cores())
     else:
-        replies = workers.run_on_dask(work, client)
+        running = workers.run_on_dask(work, client)
     failures = []
     bar = tqdm(total=len(asked), initial=done, unit="trial", smoothing=0, mininterval=pace())
-    with closing(replies), bar:
+    with running as replies, bar:
+        import_module("matplotlib.figure")  # for the report, while the workers start
         for position, reply in replies:
             key, index = missing[position]
             if isinstance(reply, Failure):
@@ -197,6 +197,12 @@ def _run_missing(
                 store.save(key, index, reply)
             bar.update()
     return failures
+
+
+def _cores() -> int:
+    from joblib import cpu_count  # it knows of containers' and schedulers' limits
+
+    return cpu_count()
 
 
 def pace() -> float:

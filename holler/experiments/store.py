@@ -65,6 +65,7 @@ class Store:
 
     def __init__(self, folder: archive.StrPath) -> None:
         self.folder = Path(folder)
+        self._known: dict[tuple[str, int], Outcome] = {}  # no file is read twice, or read back
         self._trials = self.folder / "trials"
         if not self._trials.exists() and self.folder.resolve().parent.name == "earlier":
             self._trials = self.folder.resolve().parent.parent / "trials"
@@ -131,9 +132,12 @@ class Store:
         arrays = {name: header.pop(name) for name in ("lengths", "returns")}
         arrays |= {f"extras/{name}": value for name, value in header.pop("extras").items()}
         archive.write(self._path(key, index), "Trial", header, arrays)
+        self._known[key, index] = outcome
 
     def load(self, key: str, index: int) -> Outcome | None:
         """A finished trial, or None if it is missing; a ValueError if it cannot be read."""
+        if (key, index) in self._known:
+            return self._known[key, index]
         try:
             kind, header, arrays = archive.read(path := self._path(key, index))
         except FileNotFoundError:
@@ -145,7 +149,7 @@ class Store:
         extras = {name.removeprefix("extras/"): value for name, value in arrays.items()}
         if (kind, found, {*header, *episodes, "extras"}) != ("Trial", FORMAT, {*Outcome._fields}):
             raise _unreadable(path, found)
-        return Outcome(extras=extras, **episodes, **header)
+        return self._known.setdefault((key, index), Outcome(extras=extras, **episodes, **header))
 
     def is_finished(self, key: str, index: int) -> bool:
         """Whether a trial is there and whole; a damaged one is simply run again."""

@@ -5,7 +5,6 @@ script, so that needs no main guard. It runs one trial at a time, so a crash is 
 trial alone. It ends when its input closes, so it cannot outlive a parent that was killed.
 """
 
-import contextlib
 import os
 import pickle
 import queue
@@ -15,8 +14,9 @@ import sys
 import threading
 import traceback
 import uuid
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from holler.experiments.trial import Outcome, run_trial
@@ -40,7 +40,7 @@ class Failure(NamedTuple):
     details: str = ""
 
 
-Replies = Generator[tuple[int, Outcome | Failure], None, None]
+Replies = Iterator[tuple[int, Outcome | Failure]]
 
 
 def serve(requests: int, replies: int) -> None:
@@ -56,7 +56,7 @@ def serve(requests: int, replies: int) -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    with contextlib.suppress(BrokenPipeError), os.fdopen(replies, "wb") as stream:
+    with suppress(BrokenPipeError), os.fdopen(replies, "wb") as stream:
         while True:
             setup, index = jobs.get()
             reply: Outcome | Failure
@@ -118,7 +118,7 @@ def _start_worker() -> subprocess.Popen[bytes]:
 
 
 def _end_worker(worker: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(BrokenPipeError), worker:  # leaving closes its pipes and reaps it
+    with suppress(BrokenPipeError), worker:  # leaving closes its pipes and reaps it
         worker.kill()
 
 
@@ -126,13 +126,16 @@ def _explain_exit(code: int) -> str:
     return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
 
 
-def run_locally(jobs: Sequence[Job], processes: int) -> Replies:
-    """Yield each job's position and result as it finishes. Closing this ends the workers."""
+@contextmanager
+def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Replies]:
+    """Start the jobs, and give each one's position and result as it finishes.
+
+    Leaving the block ends the workers.
+    """
     pool, threads = Pool(), ThreadPoolExecutor(processes)
     try:
         futures = {threads.submit(pool.attempt, job): i for i, job in enumerate(jobs)}
-        for future in as_completed(futures):
-            yield futures.pop(future), future.result()
+        yield ((futures.pop(future), future.result()) for future in as_completed(futures))
     finally:
         pool.close()
         threads.shutdown(cancel_futures=True)
@@ -149,7 +152,17 @@ def _close_remotely(run: str) -> None:
     _POOLS.setdefault(run, Pool()).close()
 
 
-def run_on_dask(jobs: Sequence[Job], client: Any) -> Replies:
+def _fetch(future: Any) -> Outcome | Failure:
+    try:
+        return future.result()
+    except Exception as error:
+        return Failure(f"Dask could not run it: {type(error).__name__}: {error}")
+    finally:
+        future.release()
+
+
+@contextmanager
+def run_on_dask(jobs: Sequence[Job], client: Any) -> Iterator[Replies]:
     """As `run_locally`. Results come back over the network, and Dask redoes a lost worker's."""
     import distributed
 
@@ -157,13 +170,8 @@ def run_on_dask(jobs: Sequence[Job], client: Any) -> Replies:
     submitted = client.map(_attempt_remotely, jobs, run=run, key=f"holler-{run}", pure=False)
     futures = {future: i for i, future in enumerate(submitted)}
     try:
-        for future in distributed.as_completed(submitted, loop=client.loop):
-            try:
-                reply = future.result()
-            except Exception as error:
-                reply = Failure(f"Dask could not run it: {type(error).__name__}: {error}")
-            yield futures.pop(future), reply
-            future.release()
+        finished = distributed.as_completed(submitted, loop=client.loop)
+        yield ((futures.pop(future), _fetch(future)) for future in finished)
     finally:
         if client.status == "running":
             client.cancel(list(futures))
