@@ -87,9 +87,10 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         if names is not None and len(names) != components.shape[1]:
             raise ValueError(f"{len(names)} names do not fit {components.shape[1]} columns")
         self.components_, self.n_features_in_ = components, components.shape[1]
-        vars(self).pop("feature_names_in_", None)
         if names is not None:
             self.feature_names_in_ = np.array([str(name) for name in names], dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _checked_width(self, points: Floats) -> Floats:
         if points.shape[-1] != self.n_features_in_:

@@ -177,13 +177,15 @@ class _Search:
             return self.open[:0]
         evidence, r2 = own.against(Signals(self.steps.unscheduled(causes)))
         floors = np.tile(np.where(self.exact[columns], 0.98, least), 5)[:, None]
-        best = np.where(r2 >= floors, evidence, 0).max(axis=1).reshape(5, -1).max(axis=0)
+        best: Floats = (evidence * (r2 >= floors)).reshape(5, len(columns), -1).max(axis=(0, 2))
         found = (best > needed(self.chance, 5 * causes.shape[1])) & np.isin(columns, self.open)
         return columns[found][np.argsort(-best[found])]
 
     def _coupled(self) -> Indices:
         """The open columns that move one another."""
         columns = self.open[~self.exact[self.open]]
+        if len(columns) < 2:
+            return columns[:0]
         steps, count = self.steps, len(columns)
         values, moves = steps.states[:, columns], self.moves[:, columns]
         effects = np.hstack([moves, self.drifts[:, columns]])
@@ -191,20 +193,17 @@ class _Search:
         evidence, r2 = Signals(steps.unscheduled(effects)).against(
             Signals(steps.unscheduled(causes))
         )
-        links = (evidence > needed(self.chance, 8 * count)) & (r2 > self.least)
-        links = links.reshape(2, count, 2, count).any(axis=(0, 2))
+        best = (evidence * (r2 > self.least)).reshape(2, count, 2, count).max(axis=(0, 2))
+        links = best > needed(self.chance, 8 * count)
         np.fill_diagonal(links, False)
         return columns[links.any(axis=0) | links.any(axis=1)]
 
     def _features(self) -> Floats:
         """As much of a quadratic model on the kept columns as the log can bear."""
         values, factors = self.steps.states[:, self.kept], self._factors()
-        features = np.hstack([values, self.steps.controls])
-        for more in (
-            products(factors, self.steps.controls),
-            squares(factors),
-            self.steps.controls**2,
-        ):
+        actions = self.steps.controls
+        features = np.hstack([values, actions])
+        for more in (products(factors, actions), squares(factors), actions**2):
             if features.shape[1] + more.shape[1] <= len(values) / 4:
                 features = np.hstack([features, more])
         return features
@@ -325,7 +324,7 @@ def _timed_out(log: Transitions) -> NDArray[np.bool_]:
     """The last steps of the longest episodes, if several tie: logs often call those terminal."""
     lengths = log.episode_lengths
     flags = np.zeros(len(log), dtype=bool)
-    if np.count_nonzero(longest := lengths == lengths.max()) > 1:
+    if len(longest := np.flatnonzero(lengths == lengths.max())) > 1:
         flags[np.cumsum(lengths)[longest] - 1] = True
     return flags
 

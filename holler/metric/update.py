@@ -7,6 +7,7 @@ Working on G keeps W symmetric and positive semi-definite whatever the rounding.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,9 +89,10 @@ def _speculate(factor: Floats, pairs: Floats, rates: Floats) -> tuple[Floats, in
     np.matmul(mapped.transpose(0, 2, 1), signed, out=inverses[1:])
     np.cumsum(inverses, axis=0, out=inverses)
     try:
-        weighted = np.linalg.solve(inverses[:-1], mapped.transpose(0, 2, 1)).transpose(0, 2, 1)
+        weighted: Any = np.linalg.solve(inverses[:-1], mapped.transpose(0, 2, 1)).transpose(0, 2, 1)
         right = _first(_whole_steps(mapped, weighted, rates) != guesses)
-        return np.linalg.solve(np.linalg.cholesky(inverses[right]), factor), start + right
+        moved = np.linalg.solve(np.linalg.cholesky(inverses[right]), factor)
+        return np.asarray(moved, dtype=np.float64), start + right
     except np.linalg.LinAlgError:  # wrong guesses can make a singular matrix
         return factor, start
 
@@ -116,5 +118,5 @@ def decayed(eta: float, decay: float, seen: int, count: int) -> Floats:
 
 def triangular(factor: Floats) -> Floats:
     """The upper triangular G with the same GᵀG, which is unique."""
-    upper = np.linalg.qr(factor, mode="r")
+    upper = np.linalg.qr(factor).R
     return upper * np.where(np.diag(upper) < 0, -1.0, 1.0)[:, None] + 0.0  # no negative zeros

@@ -1,0 +1,145 @@
+"""Telling state from junk, on logs whose true structure is known."""
+
+import subprocess
+import sys
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import holler
+from holler import Transitions
+from holler.metric import relevance
+from holler.metric.evidence import Signals, needed
+
+JUNK = {
+    "white": lambda t, noise: noise,
+    "drift": lambda t, noise: lfilter([1], [1, -0.98], noise),
+    "walk": lambda t, noise: noise.cumsum(),
+    "smooth": lambda t, noise: lfilter([1], [1, -1.9, 0.9025], noise),
+    "clock": lambda t, noise: t,
+    "sinusoid": lambda t, noise: np.sin(t / 11),
+    "noisy sinusoid": lambda t, noise: np.sin(t / 7) + 0.1 * noise,
+}
+
+
+def padded(log, seed=0):
+    """Add each kind of junk twice, running on and restarting with each episode, and rescale."""
+    rng = np.random.default_rng(seed)
+    rows = np.arange(len(log)) + log.episodes
+    columns = [
+        np.concatenate([make(np.arange(n), rng.normal(size=n)) for n in lengths])
+        for make in JUNK.values()
+        for lengths in ([rows[-1] + 2], log.episode_lengths + 1)
+    ]
+    junk = np.column_stack(columns)
+    scales = 10 ** rng.uniform(-3, 3, log.observations.shape[1] + len(columns))
+    before = np.float32(np.hstack([log.observations, junk[rows]]) * scales)
+    after = np.float32(np.hstack([log.next_observations, junk[rows + 1]]) * scales)
+    return Transitions(before, log.actions, after, log.rewards, log.terminated, log.truncated)
+
+
+@cache
+def random_log(task, steps=2000, policy="random"):
+    return holler.collect(f"holler/{task}", steps=steps, seed=1, policy=policy)
+
+
+TASKS = ["MountainCar-v0", "CartPole-v1", "Acrobot-v1", "Pendulum-v1", "MountainCar4D-v0"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_all_junk_goes_and_nothing_else(task):
+    log = random_log(task)
+    assert relevance(padded(log)).kept.tolist() == list(range(log.observations.shape[1]))
+
+
+@pytest.mark.parametrize("task", [*TASKS, "MountainCarNoisy-v0", "MountainCarConvoluted-v0"])
+@pytest.mark.parametrize(("steps", "policy"), [(200, "persistent"), (500, "random")])
+def test_a_short_log_loses_no_needed_column(task, steps, policy):
+    log = random_log(task, steps, policy)
+    kept, dropped = relevance(padded(log))
+    width = log.observations.shape[1]
+    assert kept[:width].tolist() == list(range(width))
+    assert dropped[width] == "noise"
+
+
+def test_rows_in_any_order():
+    log = padded(random_log("CartPole-v1"))
+    assert relevance(log[np.random.default_rng(0).permutation(2000)]).kept.tolist() == [0, 1, 2, 3]
+
+
+def test_a_long_log_is_sampled():
+    assert relevance(padded(random_log("CartPole-v1", 20_000))).kept.tolist() == [0, 1, 2, 3]
+
+
+def spring(force=None, reward=None, ends=None, policy=None, fixed=False):
+    """A damped pendulum and a third column w that no action reaches, in episodes of 100 steps."""
+    rng = np.random.default_rng(1)
+    rows, time, w = [], 0, 0.0
+    for _ in range(2000):
+        if not time:
+            x, v, w = rng.uniform(-1, 1), 0.0, rng.uniform(-1, 1)
+        before, action = (x, v, w), policy(x, v) if policy else rng.integers(-1, 2)
+        v += 0.05 * (action - np.sin(x)) - 0.03 * v + (force(action, w) if force else 0)
+        x += 0.3 * v
+        pay, end = reward(x, w) if reward else -1, bool(ends and ends(x, w))
+        w = w if fixed else 0.98 * w + 0.2 * rng.normal()
+        time = 0 if end else (time + 1) % 100
+        rows.append((before, action, (x, v, w), pay, end))
+    return Transitions(*zip(*rows, strict=True))
+
+
+@pytest.mark.parametrize(
+    "link",
+    [
+        {"force": lambda action, w: 0.02 * w},
+        {"force": lambda action, w: 0.02 * w * w},
+        {"force": lambda action, w: 0.025 * action * w, "fixed": True},
+        {"reward": lambda x, w: -abs(x - w), "fixed": True},
+        {"reward": lambda x, w: abs(x - w) < 0.3, "fixed": True},
+        {"ends": lambda x, w: abs(x - w) < 0.1, "fixed": True},
+    ],
+    ids=["wind", "squared wind", "mass", "graded goal", "sparse goal", "ending goal"],
+)
+def test_a_column_that_only_drives_others_is_kept(link):
+    assert relevance(padded(spring(**link))).kept.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "policy", [None, lambda x, v: 0, lambda x, v: -x - 2 * v], ids=["random", "idle", "feedback"]
+)
+def test_the_same_column_without_its_link_is_dropped(policy):
+    assert relevance(padded(spring(policy=policy))).kept.tolist() == [0, 1]
+
+
+def test_reasons():
+    log = random_log("MountainCar-v0")
+    rows = np.arange(len(log)) + log.episodes
+    time, noise = np.arange(rows[-1] + 2), np.random.default_rng(0).normal(size=(2, rows[-1] + 2))
+    junk = np.column_stack([0 * time + 0.1, time, np.sin(time), noise[0], noise[1].cumsum()])
+    before, after = (
+        np.hstack([side, 32 - 1.8 * side[:, 1:], junk[at], log.episodes[:, None]])
+        for side, at in ((log.observations, rows), (log.next_observations, rows + 1))
+    )
+    assert relevance(Transitions(before, log.actions, after, names=list("xvabcdefg"))).dropped == {
+        2: "a copy of v",
+        3: "constant",
+        4: "a clock",
+        5: "a signal that repeats by itself",
+        6: "noise",
+        7: "drifts by itself, without effect",
+        8: "fixed within episodes, and without effect",
+    }
+
+
+def test_independent_drifts_seldom_pass_for_linked():
+    drifts = lfilter([1], [1, -0.98], np.random.default_rng(0).normal(size=(2000, 80)), axis=0)
+    evidence, r2 = Signals(drifts[:, :40]).against(Signals(drifts[:, 40:]))
+    assert np.mean(2000 * r2 > needed(0.01, 1)) > 0.5  # as the textbook test would have it
+    assert np.mean(evidence > needed(0.01, 1)) < 0.02
+
+
+def test_it_needs_no_scikit_learn():
+    code = "import sys; from holler.metric import relevance; sys.exit('sklearn' in sys.modules)"
+    subprocess.run([sys.executable, "-P", "-c", code], check=True)
