@@ -146,7 +146,10 @@ def random_steps(name, steps, threads):
 
 
 def import_milliseconds():
-    code = "import gymnasium, time; t = time.process_time(); import holler; print(time.process_time() - t)"
+    code = (
+        "import gymnasium; from time import process_time as now;"
+        "start = now(); import holler; print(now() - start)"
+    )
     return 1e3 * min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(3))
 
 

@@ -86,8 +86,9 @@ def test_assigning_to_a_constant_acts_as_in_gymnasium(name):
         for env in (ours, theirs):
             setattr(env, constant, getattr(env, constant) * (1.1 + i / 20))
     if name == "CartPole-v1":  # Gymnasium derives these only once
-        theirs.total_mass = theirs.masspole + theirs.masscart
-        theirs.polemass_length = theirs.masspole * theirs.length
+        for env in (ours, theirs):
+            env.total_mass = env.masspole + env.masscart
+            env.polemass_length = env.masspole * env.length
     assert_steps_agree(ours, theirs, 200)
 
 

@@ -101,6 +101,27 @@ def test_seed_lists_masks_and_options_act_as_in_sync():
             assert_steps_match(*pair, 4)
 
 
+@every_env
+@pytest.mark.parametrize("mode", AUTORESETS)
+def test_random_sequences_of_calls_act_as_in_sync(name, mode):
+    rng = np.random.default_rng(IDS.index(name))
+    count = int(rng.integers(1, 12))
+    ours, sync = with_sync(name, count, mode, max_episode_steps=int(rng.integers(1, 7)))
+    assert_same(ours.reset(seed=0), sync.reset(seed=0))
+    for call in rng.choice(["step", "rollout", "reset", "pickle"], 16):
+        if call == "step":
+            assert_steps_match(ours, sync, 2)
+        elif call == "rollout":
+            for actions, *result, _ in zip(*ours.rollout(steps=3), strict=True):
+                assert_same(result, sync.step(actions)[:4])
+        elif call == "reset":
+            mask = (rng.random(count) < 0.4) | (np.arange(count) == rng.integers(count))
+            seed = rng.choice([None, 5])
+            assert_same(*(e.reset(seed=seed, options={"reset_mask": mask}) for e in (ours, sync)))
+        else:
+            ours = pickle.loads(pickle.dumps(ours))
+
+
 def test_the_registered_limit_applies_unless_lifted():
     assert started("holler/Pendulum-v1", 1).rollout(steps=300).truncated.argmax() == 199
     endless = started("holler/Pendulum-v1", 1, max_episode_steps=-1)
@@ -249,6 +270,8 @@ def test_misuse_is_named_and_changes_nothing():
         (lambda: envs.rollout([0, 1]), "a row for each step"),
         (lambda: gym.make_vec(CAR, 0), "num_envs"),
         (lambda: gym.make_vec(CAR, 10**10), "num_envs"),
+        (lambda: gym.make_vec("holler/BabyToy-v0", 10**6), "num_envs"),
+        (lambda: gym.make_vec(CAR, 2, autoreset_mode="same"), "one of.*SameStep"),
         (lambda: gym.make_vec(CAR, 2, threads=0), "threads"),
         (lambda: gym.make_vec(CAR, 2, max_episode_steps=0), "max_episode_steps"),
     ]:

@@ -51,6 +51,9 @@ HL_KERNEL void hl_draw_as_numpy(hl_rng *rng, int count, double *out) {
     hl_pcg_advance(&pcg);
 
     hl_u128 before_last = pcg.state;
+#ifdef __clang__
+#pragma unroll /* or the loop over copies, around this one, is not vectorised */
+#endif
     for (int i = 0; i < count; i++) {
         before_last = pcg.state;
         out[i] = hl_pcg_random(&pcg);

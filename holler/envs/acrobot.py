@@ -44,9 +44,9 @@ class Acrobot(ControlEnv):
         "start_low": -0.1,
         "start_high": 0.1,
     }
-    AVAIL_TORQUE = fixed([-1.0, 0.0, 1.0])
-    book_or_nips = fixed("book")
-    torque_noise_max = fixed(0.0)
+    AVAIL_TORQUE = fixed(lambda env: [-1.0, 0.0, 1.0])
+    book_or_nips = fixed(lambda env: "book")
+    torque_noise_max = fixed(lambda env: 0.0)
 
     _kind = "acrobot"
     _positive = ("dt", *(name for name in defaults if name.isupper()))

@@ -44,7 +44,9 @@ class CartPole(ControlEnv):
         "start_low": -0.05,
         "start_high": 0.05,
     }
-    kinematics_integrator = fixed("euler")
+    kinematics_integrator = fixed(lambda env: "euler")
+    total_mass = fixed(lambda env: env.masspole + env.masscart)
+    polemass_length = fixed(lambda env: env.masspole * env.length)
 
     _kind = "cart_pole"
     _positive = ("masscart", "masspole", "length", "tau", "x_threshold", "theta_threshold_radians")

@@ -1,6 +1,6 @@
 """What the control tasks share: constants that are both arguments and attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, ClassVar
 
@@ -105,11 +105,11 @@ def start_range(low: float, high: float) -> dict[str, float]:
     return {"start_low": low, "start_high": high}
 
 
-def fixed(value: Any) -> Any:
-    """An attribute of Gymnasium's task that its twin cannot vary, so that assigning is an error."""
+def fixed(value_of: Callable[[Any], Any]) -> Any:
+    """An attribute of Gymnasium's task that its twin cannot vary, so that a change is an error."""
 
     def refuse(env: ControlEnv, wanted: Any) -> None:
-        if wanted != value:
-            raise ValueError(f"holler's {type(env).__name__} has only {value!r}, not {wanted!r}")
+        if wanted != value_of(env):
+            raise ValueError(f"in holler's twin this can be only {value_of(env)!r}, not {wanted!r}")
 
-    return property(lambda env: value, refuse)
+    return property(value_of, refuse)

@@ -17,6 +17,7 @@ from holler.envs._native import seed_generators
 from holler.envs.base import NativeEnv, read_only
 
 MAX_COPIES = 2**22
+MAX_OBSERVED = 2**25  # numbers in one batch of observations
 MAX_STEPS = 2**31 - 1
 MAX_ROLLOUT_BYTES = 2**32
 
@@ -73,11 +74,15 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         **parameters: Any,
     ) -> None:
         env = self._env = self.single(**parameters)
-        self.num_envs = _count("num_envs", num_envs, MAX_COPIES)
+        most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
+        self.num_envs = _count("num_envs", num_envs, most)
         limit = env.step_limit if max_episode_steps is None else max_episode_steps
         limit = MAX_STEPS if limit in (None, -1) else _count("max_episode_steps", limit, MAX_STEPS)
         threads = _processors() if threads is None else _count("threads", threads, MAX_STEPS)
 
+        modes = [mode.value for mode in AutoresetMode]
+        if autoreset_mode not in (*AutoresetMode, *modes):
+            raise ValueError(f"autoreset_mode must be one of {modes}, not {autoreset_mode!r}")
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         self.metadata = {**env.metadata, "autoreset_mode": self.autoreset_mode}
         self.render_mode = env.render_mode
