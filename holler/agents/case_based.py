@@ -23,7 +23,7 @@ from holler.index.casebase import CaseBase
 
 Model = Literal["learn"] | Table | Function | None
 
-MAX_SURVEYED = 50_000
+MAX_SURVEYED = 20_000
 MAX_COUNT = 2**31 - 1
 
 # A saved agent's settings name where its model came from, and its arrays hold the model.
