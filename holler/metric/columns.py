@@ -102,7 +102,7 @@ class _Search:
         # The smallest r² that counts. Rows out of order hide how slow a signal is.
         self.least = 0.03 if self.has_past else 0.3
         self.drifts, self.surprises = self._own_residuals(columns)
-        self.exact = ~self.surprises.any(axis=0)
+        self.exact = rms(self.surprises) == 0
 
     def run(self) -> dict[int, str]:
         """Return the reason for each column that was never kept."""

@@ -9,7 +9,7 @@ from holler.data.transitions import Transitions
 from holler.metric import shape
 from holler.metric.breadth import MODEL_BREADTH, breadth
 from holler.metric.columns import relevance
-from holler.metric.evidence import tamed
+from holler.metric.evidence import Regression, tamed
 from holler.metric.neighbours import Cases
 from holler.metric.steps import Indices, Steps, standardised
 from holler.metric.update import Floats, triangular
@@ -17,6 +17,7 @@ from holler.metric.update import Floats, triangular
 FEWEST_STEPS = 30
 
 _MOST_STEPS = 5000
+_DETAIL = 1.2  # the extra weight of what a linear model misses
 _PAYOFF_SHARE = 0.1  # what the errors in rewards and endings weigh, beside those in the changes
 
 
@@ -52,7 +53,7 @@ def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator)
 
     cases = Cases.of(steps, kept, changes)
     plain = shape.starts(cases.states)[0]
-    lessons = _with_payoffs(Cases.of(steps, kept, tamed(changes)), log[rows], plain, held)
+    lessons = _enriched(Cases.of(steps, kept, tamed(changes)), log[rows], plain, held)
     factor, triplets = shape.learn(lessons[~held], rng)
     learned, baseline = (_error(cases, candidate, held) for candidate in (factor, plain))
     if baseline < learned:
@@ -92,10 +93,12 @@ def _baselines(steps: Steps, changes: Floats, held: NDArray[np.bool_]) -> dict[s
     return {name: _error(cases, np.diag(scales), held) for name, scales in units.items()}
 
 
-def _with_payoffs(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bool_]) -> Cases:
-    """Add rewards, endings and the state itself to the outcomes, each with a small weight.
+def _enriched(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bool_]) -> Cases:
+    """Add to the outcomes what matters more to an agent than its share of the error shows.
 
-    A column may bear on none of the changes, like a cart's position, and still decide the value.
+    A column may bear on no change, like a cart's position, and still decide the value: so rewards,
+    endings and the state itself get a small weight. And fine detail, which is what limits an agent
+    once it has plenty of data, hides in a short log behind the linear trend.
     """
     payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
     groups = [cases.outcomes, cases.states, standardised(np.column_stack(payoffs) * 1.0)]
@@ -104,6 +107,7 @@ def _with_payoffs(cases: Cases, log: Transitions, plain: Floats, held: NDArray[n
     for place in (1, 2):
         weight = np.sqrt(min(1.0, _PAYOFF_SHARE * errors[0] / errors[place]))
         groups[place] = weight * (tamed(groups[place]) if place == 2 else groups[place])
+    groups.append(_DETAIL * Regression(cases.states).residuals(cases.outcomes))
     return Cases(cases.states, cases.actions, np.hstack(groups))
 
 

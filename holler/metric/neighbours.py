@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from holler.index.kdtree import KDTree
 from holler.metric.evidence import Regression
-from holler.metric.steps import Indices, Steps, rms, standardised
+from holler.metric.steps import Indices, Steps, rms
 from holler.metric.update import Floats
 
 _VOTERS = 3
