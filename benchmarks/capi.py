@@ -14,15 +14,15 @@ from holler.experiments.papers.convergence import measure
 SEEDS = range(10)
 
 
-def make_env(size, seed):
+def make_env(size, seed, slip=0):
     """A maze of this size, or Baby Toy for None."""
     if size is None:
         return gym.make("holler/BabyToy-v0")
-    return gym.make("holler/Maze-v0", size=size, layout_seed=seed)
+    return gym.make("holler/Maze-v0", size=size, layout_seed=seed, slip=slip)
 
 
-def steps_to_converge(kind, size, seed, every, **args):
-    env = make_env(size, seed)
+def steps_to_converge(kind, size, seed, every, slip=0, **args):
+    env = make_env(size, seed, slip)
     agent = kind(env, seed=seed, **args)
     while not measure(agent, env)["converged"]:
         agent.learn(max(every, agent.steps // 20))
@@ -74,6 +74,19 @@ def papers_tasks():
         )
 
 
+def slippery_maze():
+    for name, kind, every, args in [
+        ("CAPI", holler.CAPI, 200, {}),
+        ("CAPI, online", holler.CAPI, 500, {"online": True}),
+        ("CAPI, learned model", holler.CAPI, 500, {"model": "learn"}),
+        ("Q-learning", holler.QLearning, 10_000, {}),
+    ]:
+        steps = [steps_to_converge(kind, 20, seed, every, 0.2, **args) for seed in SEEDS]
+        report(
+            f"20×20, slip 0.2: median steps of {name}", statistics.median(steps) / 1000, "thousand"
+        )
+
+
 def gymnasiums_tasks():
     for family in "Taxi", "CliffWalking", "FrozenLake8x8":
         env = gym.make(max(name for name in gym.registry if name.startswith(f"{family}-v")))
@@ -85,4 +98,5 @@ def gymnasiums_tasks():
 def main():
     largest_maze()  # first, so that the peak memory is its own
     papers_tasks()
+    slippery_maze()
     gymnasiums_tasks()

@@ -23,7 +23,8 @@ class Maze(NativeEnv):
 
     The observation is (row, column), and the actions are up, down, left and right. Entering a cell
     pays −0.1, a mine −10, and a goal its worth. A move off the grid or into a wall is masked in
-    ``info["action_mask"]``; taken anyway, it stays put and pays −0.1.
+    ``info["action_mask"]``; taken anyway, it stays put and pays −0.1. The step limit is 10 times
+    the longer side, or in a map twice the number of open cells if that is more.
 
     Parameters
     ----------
@@ -38,9 +39,6 @@ class Maze(NativeEnv):
         ``G`` goal, ``S`` start. With no ``S``, episodes start on any floor.
     goals : dict, optional
         The worth of each letter that marks a goal in the map. ``G`` is worth 100 unless named.
-    step_limit : int, optional
-        By default 10 times the longer side, or twice the number of open cells in a map if that is
-        more. Gymnasium's ``max_episode_steps`` can only shorten it.
 
     Examples
     --------
@@ -60,7 +58,6 @@ class Maze(NativeEnv):
         *,
         layout: Layout | None = None,
         goals: Mapping[str, float] | None = None,
-        step_limit: int | None = None,
         render_mode: str | None = None,
     ) -> None:
         if not isinstance(slip, Real) or not 0 <= slip <= 1:
@@ -78,7 +75,7 @@ class Maze(NativeEnv):
             # Walls can make the way far longer than a side.
             limit = max(10 * max(kinds.shape), 2 * np.count_nonzero(kinds != WALL))
 
-        self.step_limit = _whole(step_limit, "step_limit", 1, 2**31 - 1, default=int(limit))
+        self.step_limit = int(limit)
         self._kinds: NDArray[np.uint8] = kinds
         self._rewards: NDArray[np.float64] = rewards
         task = MazeTask(kinds, rewards, STEP_REWARD, slip)
