@@ -39,10 +39,12 @@ core = {
     "cflags": CORE_FLAGS,
     "obj_deps": {"": HEADERS},
 }
-modules = [
-    Extension(
-        source.removesuffix(".pyx").replace("/", "."),
-        [source],
+
+
+def extension(name: str, sources: list[str]) -> Extension:
+    return Extension(
+        name,
+        sources,
         include_dirs=["csrc"],
         depends=HEADERS + SOURCES,
         libraries=["holler", *LIBRARIES],
@@ -50,18 +52,28 @@ modules = [
         define_macros=[("Py_LIMITED_API", "0x030B0000")],
         py_limited_api=True,
     )
+
+
+# Cython's own support code goes in one module and not in each, which halves their compilation.
+SUPPORT = "holler._cython"
+modules = [extension(SUPPORT, [])] + [
+    extension(source.removesuffix(".pyx").replace("/", "."), [source])
     for source in find("holler", "*.pyx")
 ]
 
-setup(
-    libraries=[("holler", core)],
-    ext_modules=cythonize(
-        modules,
-        build_dir="build/cython",
-        compiler_directives={"language_level": 3, "autotestdict": False, "auto_pickle": False},
-    ),
-    options={
-        "bdist_wheel": {"py_limited_api": "cp311"},
-        "build_ext": {"parallel": os.cpu_count()},
-    },
-)
+if __name__ == "__main__":  # Cython's worker processes may import this file
+    setup(
+        libraries=[("holler", core)],
+        ext_modules=cythonize(
+            modules,
+            build_dir="build/cython",
+            compiler_directives={"language_level": 3, "autotestdict": False, "auto_pickle": False},
+            shared_utility_qualified_name=SUPPORT,
+            cache="CYTHON_CACHE_DIR" in os.environ,
+            nthreads=min(os.cpu_count() or 1, 8),
+        ),
+        options={
+            "bdist_wheel": {"py_limited_api": "cp311"},
+            "build_ext": {"parallel": os.cpu_count()},
+        },
+    )

@@ -16,7 +16,7 @@ import holler
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-NEEDS_MORE_PACKAGES = {"stable_baselines3.py"}
+NEEDS_MORE_PACKAGES = {"train_stable_baselines3.py"}
 
 PAGES = [
     page

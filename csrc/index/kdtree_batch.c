@@ -1,5 +1,6 @@
 /* A batch is answered in the order of the leaves that its queries fall in, so that each query finds
- * its part of the tree in the cache, where the one before left it. */
+ * its part of the tree in the cache, where the one before left it. Queries and answers are then at
+ * places that the processor cannot foresee, so they are prefetched. */
 #include "kdtree_batch.h"
 
 #include <math.h>
@@ -33,13 +34,6 @@ struct batch {
     double polled;
     volatile hl_status failure; /* only ever set to a failure, at which every thread stops */
 };
-
-/* In leaf order, a query and its answer are at places that the processor cannot foresee. */
-#if defined(__GNUC__)
-#define prefetch(address) __builtin_prefetch(address)
-#else
-#define prefetch(address) ((void)(address))
-#endif
 
 static double seconds(void) {
     struct timespec now;
@@ -95,7 +89,7 @@ static void answer_block(void *context, int32_t block, int32_t thread) {
     hl_neighbours list = self->lists[thread]; /* a copy, or threads would share a cache line */
     const int32_t *order = self->order + block * self->block, count = block_size(self, block);
     for (int32_t i = 0; i < count && status == HL_OK; i++) {
-        if (i + 1 < count) prefetch(query_at(self, (size_t)order[i + 1]));
+        if (i + 1 < count) HL_PREFETCH(query_at(self, (size_t)order[i + 1]));
         status = self->answer(self, (size_t)order[i], thread, &list);
     }
     self->lists[thread] = list;
@@ -139,8 +133,8 @@ static hl_status answer_nearest(const batch *self, size_t query, int32_t thread,
     double *distances = self->distances + query * (size_t)k;
     int64_t *indices = self->indices + query * (size_t)k;
     for (int32_t i = 0; i < k + 7 && i < 32; i += 8) {
-        prefetch(distances + (i < k ? i : k - 1));
-        prefetch(indices + (i < k ? i : k - 1));
+        HL_PREFETCH(distances + (i < k ? i : k - 1));
+        HL_PREFETCH(indices + (i < k ? i : k - 1));
     }
     const int32_t found =
         hl_kdtree_nearest(self->tree, query_at(self, query), k, self->radius2, list->at);
