@@ -5,6 +5,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ _LABELS = {
         ["cos θ1", "sin θ1", "cos θ2", "sin θ2", "θ1 velocity", "θ2 velocity"],
         ["torque −1", "no torque", "torque +1"],
     ),
+    "Maze": (["row", "column"], ["up", "down", "left", "right"]),
     "Pendulum": (["cos θ", "sin θ", "angular velocity"], ["torque"]),
 }
 
@@ -53,14 +55,22 @@ def survey(trial: Trial, log: Transitions | None) -> dict[str, Any]:
     space = Observations(env.observation_space)
     path = np.array([space.flatten(obs) for obs in _episode(agent, env, seed)])
     found = _film(trial, len(path))
-    if not hasattr(agent, "q_values") or not 2 <= space.size <= MAX_SENSORS:
-        return found
+    if hasattr(agent, "q_values") and 2 <= space.size <= MAX_SENSORS:
+        with suppress(ValueError):  # an agent with a model may refuse states that do not exist
+            found |= _inspect(trial, space, path, log)
+    return found
+
+
+def _inspect(
+    trial: Trial, space: Observations, path: Array, log: Transitions | None
+) -> dict[str, Any]:
+    agent, env, seed = trial.agent, trial.test_env, trial.seeds.evaluation
     experience = getattr(agent, "experience", None)
     if not isinstance(experience, Transitions):
         experience = holler.collect(env, steps=2000, seed=seed, policy="persistent")
     visited = np.concatenate([experience.observations, path])
     sensors, actions = _labels(env, space.size)
-    found |= {"sensors": (log and log.names) or sensors, "actions": actions}
+    found: dict[str, Any] = {"sensors": (log and log.names) or sensors, "actions": actions}
 
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
     importance = _sensitivity(agent, space, visited) if learned is None else np.asarray(learned)
