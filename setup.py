@@ -69,7 +69,6 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
             build_dir="build/cython",
             compiler_directives={"language_level": 3, "autotestdict": False, "auto_pickle": False},
             shared_utility_qualified_name=SUPPORT,
-            cache="CYTHON_CACHE_DIR" in os.environ,
             nthreads=min(os.cpu_count() or 1, 8),
         ),
         options={
