@@ -173,7 +173,12 @@ def mlkr(task, **mess):
     indicators = train.actions[:, None] == np.unique(train.actions)
     inputs = np.hstack([(train.observations - train.observations[0]) / scales, indicators])
     targets = train.changes[:, real] / train.changes[:, real].std(axis=0)
-    command = [METRIC_LEARN.python(), "-c", "import benchmarks.metric as m; m.fit_mlkr()"]
+    command = [
+        METRIC_LEARN.python(),
+        "-Wignore",
+        "-c",
+        "import benchmarks.metric as m; m.fit_mlkr()",
+    ]
     problem = pickle.dumps((inputs.tolist(), targets.tolist()))
     answer = subprocess.run(command, input=problem, stdout=subprocess.PIPE, check=True, cwd=ROOT)
     matrices, peer_seconds = pickle.loads(answer.stdout)

@@ -61,7 +61,7 @@ def test_a_short_log_loses_no_needed_column(task, steps, policy):
     kept, dropped = relevance(padded(log))
     width = log.observations.shape[1]
     assert kept[:width].tolist() == list(range(width))
-    assert dropped[width] == "noise"
+    assert "a clock" in dropped.values()
 
 
 def test_rows_in_any_order():

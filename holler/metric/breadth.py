@@ -14,9 +14,10 @@ from holler.metric.update import Floats
 MODEL_BREADTH = 0.03  # of Fitted R-max's kernel, in the paper and by default
 
 _BLUR = 0.32  # that fair part
+_OVERREACH = 1.5  # a kernel is broader, since an agent leans on the nearest instances within it
 _ANCHORS, _OTHERS = 250, 1000
 _FEWEST_PAIRS = 100
-_FEWEST_CELLS, _MOST_CELLS = 300, 3000
+_FEWEST_CELLS, _MOST_CELLS = 75, 750
 _RADII = 2.0 ** np.arange(-12, 3, 1 / 8)  # in standard deviations
 
 
@@ -28,9 +29,10 @@ def breadth(steps: Steps, columns: Indices, factor: Floats, eventful: bool) -> f
     """
     points = steps.states[:, columns] @ factor.T
     sides = 4 * np.linalg.svd(points, compute_uv=False) / np.sqrt(len(points))
+    reach, scatter = _lengths(steps, columns, factor)
     # The cost of exploring grows as the power of the dimension, so more blur is worth bearing.
-    wanted = _resolution(steps, columns, factor) * max(1, len(factor) / 2) ** 1.2
-    widest = _cell(sides, _FEWEST_CELLS) if eventful else sides[0]
+    wanted = _OVERREACH * max(reach, scatter) * max(1, len(factor) / 2) ** 1.5
+    widest = max(_cell(sides, _FEWEST_CELLS), scatter / 2) if eventful else 2 * sides[0]
     return float(max(min(wanted, widest), _cell(sides, _MOST_CELLS)))
 
 
@@ -40,8 +42,8 @@ def _cell(sides: Floats, count: int) -> float:
     return float(np.exp(((volumes - np.log(count)) / np.arange(1, len(sides) + 1)).max()))
 
 
-def _resolution(steps: Steps, columns: Indices, factor: Floats) -> float:
-    """Where blur sets in, though no finer than the scatter of one step's outcomes."""
+def _lengths(steps: Steps, columns: Indices, factor: Floats) -> tuple[float, float]:
+    """The distance at which blur sets in, and that between two actions' outcomes from one state."""
     points, moves = steps.states[:, columns] @ factor.T, steps.changes[:, columns] @ factor.T
     spread = float(np.linalg.norm(rms(points)))
     cases = Cases.of(steps, columns, moves)
@@ -63,7 +65,7 @@ def _resolution(steps: Steps, columns: Indices, factor: Floats) -> float:
     blur = _typical(rings[alike], gaps(cases.outcomes)[alike] + least)
     effect = _typical(rings[unlike], gaps(moves)[unlike] + least)
     reach = spread * _RADII[np.argmax(np.append(blur[:-1] > _BLUR * effect[:-1], True))]
-    return float(max(reach / 2**0.5, effect[0]))
+    return float(reach), float(effect[0])
 
 
 def _typical(rings: Indices, values: Floats) -> Floats:

@@ -28,6 +28,7 @@ from holler.metric.update import Floats
 MOST_COLUMNS = 512
 
 _FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
+_SHORT, _SHORT_IF_NOISY = 400, 1000  # logs in which a link may well be missed
 _MOST_STEPS = 3000
 _MOST_FACTORS = 12  # kept columns whose products are tried
 _MOST_BUMPS = 160
@@ -119,7 +120,11 @@ class _Search:
             pass
         noisy = self._noisy()
         reasons = {int(column): self._verdict(column, noisy) for column in self.open}
-        return {column: reason for column, reason in reasons.items() if reason}
+        doubtful = len(self.steps) < _SHORT and (
+            noisy or (not self.kept and None in reasons.values())
+        )
+        # Where little is seen through poor sensors, a faint signal can pass for noise.
+        return {c: why for c, why in reasons.items() if why and not (doubtful and why == "noise")}
 
     def _keep(self, columns: Indices) -> bool:
         self.kept += columns.tolist()
@@ -305,14 +310,14 @@ class _Search:
         pasts = standardised(np.column_stack([values, steps.recent(values[:, None], 3)]))
         if values.any() and np.abs((values + changes) @ pasts).max() < 3 * np.sqrt(count):
             return "noise"
-        if not self.kept or not values.any() or (noisy and count < 1000):
+        if not self.kept or not values.any() or (noisy and count < _SHORT_IF_NOISY):
             return None
         if not changes.any():
             return "fixed within episodes, and without effect"
         if self.exact[column]:
             return "a signal that repeats by itself"
         # A column with more memory than a drift has may be physical, and its link too faint.
-        if noisy or count < 400:
+        if noisy or count < _SHORT:
             older = Regression(pasts[:, :1]).residuals(pasts[:, 1:])
             memory = abs(standardised(older)[:, 0] @ drifts) / np.linalg.norm(drifts)
             if memory > 3 or np.std(self.surprises[:, column]) < 0.6 * np.std(drifts):
