@@ -18,7 +18,7 @@ _OVERREACH = 1.5  # a kernel is broader, since an agent leans on the nearest ins
 _ANCHORS, _OTHERS = 250, 1000
 _FEWEST_PAIRS = 100
 _FEWEST_CELLS, _MOST_CELLS = 75, 750
-_RADII = 2.0 ** np.arange(-12, 3, 1 / 8)  # in standard deviations
+_RADII = 2.0 ** np.arange(-12, 1, 1 / 8)  # in standard deviations
 
 
 def breadth(steps: Steps, columns: Indices, factor: Floats, eventful: bool) -> float:
@@ -55,7 +55,8 @@ def _lengths(steps: Steps, columns: Indices, factor: Floats) -> tuple[float, flo
         table = squared_distances(values[left], values[right])[left[:, None] != right]
         return np.sqrt(np.maximum(table, 0))
 
-    rings = np.searchsorted(_RADII[:-1], gaps(points) / spread)
+    distances = gaps(points) + 1e-9 * spread
+    rings = np.searchsorted(_RADII[:-1], distances / spread)
     if steps.labels is None:  # `cases` has taken the action's effect out of its outcomes
         alike = unlike = np.ones(len(rings), dtype=bool)
     else:
@@ -64,7 +65,10 @@ def _lengths(steps: Steps, columns: Indices, factor: Floats) -> tuple[float, flo
     least = 1e-3 * np.linalg.norm(rms(moves)) + 1e-12 * spread
     blur = _typical(rings[alike], gaps(cases.outcomes)[alike] + least)
     effect = _typical(rings[unlike], gaps(moves)[unlike] + least)
-    reach = spread * _RADII[np.argmax(np.append(blur[:-1] > _BLUR * effect[:-1], True))]
+    ring = np.argmax(np.append(blur[:-2] > _BLUR * effect[:-2], True))
+    # The log may be too narrow for blur to set in, but blur grows in step with distance.
+    radius = _typical(rings[alike], distances[alike])[ring] * np.exp(1 / len(factor))
+    reach = radius * _BLUR * effect[ring] / blur[ring]
     return float(reach), float(effect[0])
 
 

@@ -29,7 +29,9 @@ def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
     width = plain.shape[1]
     stretched = [plain * np.where(np.arange(width) == column, 12, 1) for column in range(width)]
     error = partial(_error, cases, anchors=cases[::spacing])
-    start = min([plain, white, *stretched], key=error)
+    start = min([white, *stretched], key=error)
+    if error(start) > 0.85 * error(plain):  # the best of several wins a little by luck alone
+        start = plain
     factor, count = start, 0
     for turn, stride in enumerate(_STRIDES if len(factor) > 1 else ()):
         pairs, weights = _triplets(cases, factor, cases[turn % spacing :: spacing])
