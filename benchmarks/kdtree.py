@@ -77,6 +77,12 @@ def nearest(library, d, count, workers=1):
     return lambda: search(queries, K)
 
 
+def nearest_copies(library, count):
+    tree = tree_class(library)(np.tile([[0.0, 0.0], [1.0, 1.0]], (POINTS // 2, 1)))
+    queries = np.random.default_rng(1).uniform(-1, 2, (count, 2))
+    return lambda: tree.query(queries, K)
+
+
 def growing():
     for order in ("random", "trajectory"):
         for d in QUERIES:
@@ -101,6 +107,15 @@ def batched():
             unit="query",
             rounds=3,
         )
+
+
+def duplicated():
+    compare(
+        "10 nearest of 100,000 copies of two points",
+        Entry("holler", nearest_copies, "holler", 20_000, count=20_000),
+        Entry("SciPy", nearest_copies, "SciPy", 200, count=200, venv=PEERS),
+        unit="query",
+    )
 
 
 def building():
@@ -130,5 +145,6 @@ def threaded():
 def main():
     growing()
     batched()
+    duplicated()
     building()
     threaded()

@@ -160,6 +160,7 @@ def test_a_bad_row_is_named_and_changes_nothing(bad, metric):
     [
         (lambda tree: KDTree([]), "empty tree"),
         (lambda tree: KDTree(np.empty((3, 0))), "shape"),
+        (lambda tree: KDTree(np.empty((0, 10**9))), "at most 100,000 coordinates"),
         (lambda tree: KDTree([[1e100]], [[1e200]]), "under the metric"),
         (lambda tree: tree.add([1, 2, 3]), r"\(n, 2\), not \(3,\)"),
         (lambda tree: tree.add(1.0), "shape"),

@@ -1,4 +1,4 @@
-/* Growing a kd-tree. A subtree is built by splitting near the median of its widest axis. A point
+/* Growing a kd-tree. A subtree is built by splitting its widest axis near the middle. A point
  * that overfills a leaf has that leaf rebuilt or, if the leaf lies too deep, the smallest subtree
  * that is too tall for its size: the scapegoat rule of Galperin and Rivest. */
 #include <math.h>
@@ -9,8 +9,8 @@
 enum {
     FEWEST = (BUCKET + 1) * 2 / 5, /* points in a leaf, since each side of a split has two fifths */
     SAMPLE = 16,                   /* points looked at to choose an axis */
-    POLLED = 1 << 16,    /* a subtree of more points takes long enough to poll before it */
-    REFRESHED = 1 << 20, /* a tree of fewer points is rebuilt whenever it has doubled */
+    POLLED = 1 << 18,              /* a subtree of more coordinates is polled before it is built */
+    REFRESHED = 1 << 20,           /* a tree of fewer points is rebuilt whenever it has doubled */
 };
 
 static const double *point_at(const hl_kdtree *tree, int32_t index) {
@@ -135,7 +135,7 @@ static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
         build_leaf(tree, at, items, count);
         return;
     }
-    if (tree->poll && count > POLLED && (tree->stopped = tree->poll()) != HL_OK) return;
+    if (tree->poll && count * tree->dim > POLLED && (tree->stopped = tree->poll()) != HL_OK) return;
     double *box = kd_box(tree, at);
     const int32_t axis = widest_axis(tree, items, count, count / SAMPLE + 1, box);
     kd_node *node = &tree->nodes.at[at];
@@ -149,6 +149,7 @@ static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
         widen_box(box, tree->dim, kd_box(tree, child), kd_box(tree, child) + tree->dim);
         if (tree->nodes.at[child].first < node->first) node->first = tree->nodes.at[child].first;
     }
+    if (box[axis] == box[tree->dim + (size_t)axis]) node->split = NAN;
 }
 
 /* Lists a subtree's points in the working space, and releases everything below its root. */
@@ -200,7 +201,7 @@ static void insert(hl_kdtree *tree) {
     int depth = 0;
     path[0] = 0;
     for (const kd_node *node = nodes; node->axis != LEAF; node = &nodes[path[depth]])
-        path[++depth] = node->child[point[node->axis] >= node->split];
+        path[++depth] = node->child[!(point[node->axis] < node->split)];
 
     int top = depth;
     if (nodes[path[depth]].count < BUCKET) {

@@ -3,6 +3,8 @@
  * Nodes lie in one array and are linked by number, the root being 0. Each has the tight bounding
  * box of its points. An inner node's points with coordinate below `split` are on its left, those
  * above on its right, and equal ones are divided by index, so that duplicates balance too.
+ * If all its points coincide, `split` is NaN. Then new points go right, and a search tries both
+ * sides, the left first, where it finds the lowest indices and can skip the rest.
  *
  * A leaf owns a bucket: a copy of its points, stored axis by axis for vector instructions. Unused
  * slots hold NaN, which fails every comparison. */

@@ -61,7 +61,7 @@ HL_KERNEL const kd_node *next_leaf(const hl_kdtree *tree, const double *query, h
             const int side = gap > 0;
             walk->node[walk->pending] = node->child[!side];
             walk->distance2[walk->pending] = gap * gap;
-            walk->pending += gap * gap <= limit.distance2;
+            walk->pending += !(gap * gap > limit.distance2);
             node = &tree->nodes.at[node->child[side]];
         }
         if (may_beat(tree, (int32_t)(node - tree->nodes.at), query, limit)) return node;

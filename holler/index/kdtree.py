@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from holler.index._kdtree import Tree, floats
 from holler.index.mahalanobis import Metric, mahalanobis_factor
 
+MOST_COORDINATES = 100_000
 MOST_NEIGHBOURS = 10_000_000
 
 
@@ -46,6 +47,8 @@ class KDTree:
                 f"points must have shape (n, m), not {points.shape}; "
                 "for an empty tree, pass np.empty((0, m))"
             )
+        if points.shape[1] > MOST_COORDINATES:
+            raise ValueError(f"a point may have at most {MOST_COORDINATES:,} coordinates")
         self._plant(points, None if metric is None else mahalanobis_factor(metric, points.shape[1]))
 
     @property
