@@ -92,7 +92,7 @@ def growing():
                 Entry("flannrust", grow_flannrust, d, order, count=STEPS, venv=PEERS),
                 target=2,
                 unit="step",
-                rounds=3,
+                rounds=7,
             )
 
 

@@ -159,9 +159,10 @@ cdef class Tree:
             rows.map(<double *>address(self.factor), self.dim, self.m)
         return rows
 
-    cdef void wait_for_writer(self) except *:
+    cdef int wait_for_writer(self) except -1:
         while self.writing:
             sleep(PAUSE)
+        return 0
 
     def depth(self):
         self.wait_for_writer()
