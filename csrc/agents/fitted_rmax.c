@@ -78,6 +78,7 @@ hl_status hl_rmax_model_choice(hl_rmax *agent, int32_t node, int32_t action) {
     double from[HL_MAX_DIM], to[HL_MAX_DIM], reward = 0;
     memcpy(from, hl_kdtree_points(agent->lattice.nodes) + (size_t)node * dim, dim * sizeof *from);
     hl_instances_near(instances, &agent->kernel, from, near);
+    /* Rounding to float must not hide an instance that counts. */
     const double last = near->count ? near->weights[near->count - 1] : 0;
     agent->freshness.at[node * agent->settings.n_actions + action] = (hl_freshness){
         .lightest = (float)(0.999999 * fmin(last, agent->kernel.min_fraction * near->total)),
@@ -116,7 +117,8 @@ static int by_number(const void *a, const void *b) {
     return ((const hl_neighbour *)a)->index - ((const hl_neighbour *)b)->index;
 }
 
-/* Models an action anew at each node whose neighbourhood an instance at `start` enters. */
+/* Tells the nodes near `start` of a new instance, and models its action anew at those that have now
+ * missed too much. */
 static hl_status remodel(hl_rmax *agent, const double *start, int32_t action) {
     hl_neighbours *nodes = &agent->nodes_near;
     nodes->size = 0;
@@ -267,7 +269,7 @@ hl_status hl_rmax_init(hl_rmax *agent, const hl_rmax_settings *settings,
         .obs_dim = projection->obs_dim,
         .action_dim = 1,
         .n_actions = settings->n_actions,
-        .steps_per_poll = 4,
+        .steps_per_poll = 1,
         .act = act,
         .q_values = q_values,
         .observe = observe,

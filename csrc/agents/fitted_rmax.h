@@ -2,7 +2,8 @@
  * which an action that has too little data is worth the most that anything can be.
  *
  * Nodes are made where the agent has been and wherever a modelled node leads, and are modelled in
- * order of number. A node's model depends on the instances alone, so it need not be saved. */
+ * order of number. A model depends only on the instances that there were when it was made, so
+ * their count is all that need be saved of it. */
 #ifndef HL_FITTED_RMAX_H
 #define HL_FITTED_RMAX_H
 
@@ -14,7 +15,7 @@
 
 typedef struct {
     int32_t n_actions, max_nodes;
-    int32_t planning_steps; /* the most backups after a step */
+    int32_t planning_steps; /* updates of the sweeper after a step */
     double breadth;         /* of the kernel, in spacings of the lattice */
     double min_fraction, gamma;
     double tolerance; /* as a share of the mean size of a reward */

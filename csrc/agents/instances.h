@@ -29,7 +29,7 @@ typedef struct {
 /* The instances that model an action at a point, nearest first. */
 typedef struct {
     int32_t count;
-    double total; /* of the weights. The action is known once it reaches 1. */
+    double total; /* of the weights. The action is known once it passes 1. */
     hl_neighbour members[HL_MAX_NEIGHBOURS];
     double weights[HL_MAX_NEIGHBOURS];
 } hl_neighbourhood;

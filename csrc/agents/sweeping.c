@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+/* The word that holds a state's bit at a priority. */
 static uint64_t *word_of(const hl_sweeper *sweeper, int32_t state, int priority) {
     return &sweeper->queued.at[(size_t)state / 64 * HL_PRIORITIES + priority];
 }

@@ -3,7 +3,7 @@
  * A choice is a state and an action, numbered state * n_actions + action. Its q always equals its
  * reward plus the discounted values of its successors: when a value changes, the change is passed
  * to the choices that lead there (the small backups of van Seijen and Sutton). A state whose best q
- * differs from its value by more than the tolerance waits in a queue, largest difference first. */
+ * differs from its value by more than the tolerance waits in a queue, large differences first. */
 #ifndef HL_SWEEPING_H
 #define HL_SWEEPING_H
 
@@ -34,7 +34,7 @@ typedef struct {
     bool known;
 } hl_choice;
 
-/* Set the first line's fields and zero the rest to make an empty one. */
+/* Set the first two lines' fields and zero the rest to make an empty one. */
 typedef struct {
     int32_t n_actions;
     double gamma, tolerance, v_min, v_max;
@@ -69,7 +69,7 @@ void hl_sweeper_forget(hl_sweeper *sweeper, int32_t state, int32_t action);
 /* Moves the bounds on values. */
 void hl_sweeper_bound(hl_sweeper *sweeper, double v_min, double v_max);
 
-/* Backs up at most `budget` states, and returns how many. */
+/* Backs states up until `budget` numbers have been updated, and returns how many were. */
 int32_t hl_sweeper_run(hl_sweeper *sweeper, int32_t budget);
 
 /* Sets a state's priority, which is 0 outside the queue. */

@@ -1,7 +1,7 @@
 """Fitted R-max, the instance-based learner that the HOLLER paper gives its metrics to."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space
@@ -13,20 +13,77 @@ from holler.agents.denoising import fit_filter
 from holler.agents.driver import UNLIMITED, Env
 from holler.agents.rows import from_rows
 from holler.agents.settings import discount, horizon, number, take_rows, whole
-from holler.agents.spaces import Floats
+from holler.agents.spaces import LARGEST, Floats
 from holler.agents.stored import Arrays, take
 from holler.data.transitions import Transitions
 from holler.index.mahalanobis import Metric
 
 PAPER_BREADTH = 0.03
+KERNELS_PER_DIMENSION = 50  # that fill the space by default: each must be explored
+MOST_NODES = 30_000  # that the default spacing aims for
 MAX_CHOICES = 1_000_000  # nodes times actions
 FULL_PLAN = 1000  # updates of each choice, after a log is ingested or the metric changes
 NOTICEABLE = 1.3  # the factor by which some distance must change for the lattice to be laid anew
-FIRST_FIT, FEWEST_SETTLED, LAST_FIT = 128, 2000, 50_000  # samples, for metric="learn"
+FIRST_FIT, FEWEST_SETTLED, LAST_FIT = 128, 4000, 50_000  # samples, for metric="learn"
+
+
+class Layout(NamedTuple):
+    """The space of the kernel and the lattice: ``factor @ (obs - origin)``."""
+
+    factor: Floats
+    origin: Floats
+    breadth: float
+    spacing: float
+
+    @property
+    def matrix(self) -> Floats:
+        """The factor in units of the spacing, which C works in."""
+        return self.factor / self.spacing
+
+    @property
+    def kernel(self) -> Floats:
+        """The factor in units of the breadth."""
+        return self.factor / self.breadth
 
 
 class FittedRMax(BaseAgent):
-    """Fitted R-max, for Box observations and Discrete actions."""
+    """Fitted R-max, for Box observations and Discrete actions.
+
+    It models each action by the stored transitions nearby, plans on a lattice, and takes an action
+    that has too few of them to be worth the most that anything can be. So it goes wherever it has
+    not been, and its greedy policy does too until it has seen all that it can reach.
+
+    Parameters
+    ----------
+    env : gymnasium.Env or str, optional
+        The task, or its id. Without it, give ``observation_space`` and ``action_space``.
+    metric : matrix, fitted learner or "learn", optional
+        The matrix W of the distance between raw observations. By default each column is mapped to
+        [-1, 1] by its bounds or, if it has none, by the range seen so far. "learn" fits `Holler`
+        to the agent's own transitions until the metric settles, and filters noisy sensors.
+    model_breadth : float, optional
+        A transition at distance d weighs exp(−d²/model_breadth²). With a given metric it is 0.03,
+        which `Holler` scales its matrix for. Otherwise it is 0.2 in two dimensions, and grows.
+    resolution_factor : float, optional
+        The lattice's spacing is 2 to the minus this. By default it follows the breadth.
+    min_fraction : float
+        Neighbours are taken, nearest first, until one would add less than this share of weight.
+    gamma : float, optional
+        The discount: 1 − 1/n for a step limit of n from 10 to 1,000, and 0.99 without a limit.
+    v_max : float, optional
+        The value of an unknown action. By default, the most that the rewards seen could add up to.
+    tolerance : float
+        How far planning may lag, as a share of the mean size of a reward. 0 is exact.
+    planning_steps : int
+        How many action values may be updated after a step. The rest wait for the next.
+    seed : int, optional
+
+    Examples
+    --------
+    >>> agent = holler.FittedRMax("holler/MountainCar2D-v0", seed=0).learn(episodes=20)
+    >>> bool(agent.episode_returns[-5:].mean() > -130)
+    True
+    """
 
     _core: FittedRMaxCore
 
@@ -41,7 +98,7 @@ class FittedRMax(BaseAgent):
         gamma: float | None = None,
         v_max: float | None = None,
         tolerance: float = 0.1,
-        planning_steps: int = 2000,
+        planning_steps: int = 700,
         seed: int | None = None,
         observation_space: Space[Any] | None = None,
         action_space: Space[Any] | None = None,
@@ -52,7 +109,7 @@ class FittedRMax(BaseAgent):
         self._learning = isinstance(metric, str)
         if isinstance(metric, str) and metric != "learn":
             raise ValueError(f"the only metric with a name is 'learn', not {metric!r}")
-        matrix, self._factor = geometry.read_metric(
+        matrix, factor = geometry.read_metric(
             None if isinstance(metric, str) else metric, self._observations.size
         )
         self._given = matrix is not None
@@ -67,21 +124,21 @@ class FittedRMax(BaseAgent):
             "planning_steps": whole(planning_steps, "planning_steps", 1, 10**7),
         }
         self._horizon = horizon(self._chosen["gamma"], self._step_limit)
-        self._core = self._new_core(*self._projection(self._factor, np.empty((0, 0))))
+        self._mean, self._fits = np.empty((0, self._observations.size)), 0
+        self._layout = self._lay_out(factor, np.empty((0, 0)))
+        self._core = self._new_core(self._layout)
         if self._learning or (not self._given and geometry.unbounded(self._observations).any()):
             self._next_refit = geometry.FIRST_REFIT
 
     @property
     def metric(self) -> Floats:
         """The matrix W in use, on raw observations. ``model_breadth`` is in its units."""
-        matrix = self._core.matrix
-        factor = matrix * self._lengths(len(matrix))[1]
-        return factor.T @ factor
+        return self._layout.factor.T @ self._layout.factor
 
     @property
     def model_breadth(self) -> float:
         """The breadth of the kernel in use."""
-        return self._lengths(len(self._core.matrix))[0]
+        return self._layout.breadth
 
     def ingest(self, log: Transitions) -> Self:
         """Learn from a log, without any step in the environment, and plan until values settle."""
@@ -90,101 +147,107 @@ class FittedRMax(BaseAgent):
             self._core.plan(FULL_PLAN)
         return self
 
-    def _lengths(self, dim: int) -> tuple[float, float]:
-        """The kernel's breadth and the lattice's spacing, in a space of ``dim`` dimensions."""
+    def _lay_out(self, factor: Floats | None, rows: Floats) -> Layout:
+        """Choose what the user has not, for a metric's factor and the transitions so far."""
         breadth, resolution = self._chosen["model_breadth"], self._chosen["resolution_factor"]
-        if breadth is None:
-            # About 50 kernels for each dimension fill [-1, 1]ᵈ, so exploring it stays affordable.
-            breadth = PAPER_BREADTH if self._given else max(0.1, 2 / (50 * dim) ** (1 / dim))
-        return breadth, breadth / max(12 / dim, 1.5) if resolution is None else 2.0**-resolution
-
-    def _projection(self, factor: Floats | None, rows: Floats) -> tuple[Floats, Floats]:
-        """The matrix and origin that make the lattice's spacing 1."""
         origin, half = geometry.extent(self._observations, rows)
-        if factor is None or not self._given:
-            factor = geometry.unit_volume(factor, half)
+        measured = factor is not None
+        factor = geometry.by_range(half) if factor is None else factor
+        dim, side = len(factor), 2 * geometry.radius(factor, half)
+        if breadth is None:
+            affordable = (side or 2) / min(20, (KERNELS_PER_DIMENSION * dim) ** (1 / dim))
+            breadth = PAPER_BREADTH if self._given else affordable
+            if measured and not self._given:
+                breadth = min(PAPER_BREADTH, affordable)
+        if resolution is None:
+            # An axis has a node beyond each end.
+            across = min(max(MOST_NODES ** (1 / dim) - 2, 1), 110)
+            spacing = min(max(breadth * dim / 12, side / across), breadth)
         else:
-            origin = np.zeros_like(origin)
-        return factor / self._lengths(len(factor))[1], origin
+            spacing = 2.0**-resolution
+        return Layout(factor, np.zeros_like(origin) if self._given else origin, breadth, spacing)
 
-    def _new_core(
-        self, matrix: Floats, origin: Floats, filter_rows: Floats | None = None
-    ) -> FittedRMaxCore:
-        breadth, spacing = self._lengths(len(matrix))
-        chosen = self._chosen
+    def _new_core(self, layout: Layout, filter_rows: Floats | None = None) -> FittedRMaxCore:
+        chosen, matrix = self._chosen, layout.matrix
         settings = chosen | {
             "n_actions": self._actions.count,
             "max_nodes": MAX_CHOICES // self._actions.count,
-            "breadth": breadth / spacing,
+            "breadth": layout.breadth / layout.spacing,
             "staleness": min(2.5 * chosen["tolerance"], 0.5),
             "horizon": self._horizon,
             "v_max": math.nan if chosen["v_max"] is None else chosen["v_max"],
         }
-        box = geometry.bounding_box(self._observations, matrix, origin)
+        box = geometry.bounding_box(self._observations, matrix, layout.origin)
         if filter_rows is None:
             filter_rows = np.empty((0, len(matrix)))
-        return FittedRMaxCore(settings, matrix, origin, box, filter_rows, self._core_seed)
+        return FittedRMaxCore(settings, matrix, layout.origin, box, filter_rows, self._core_seed)
 
     def _refit(self) -> int:
         """Lay the lattice anew, with every instance, if the metric or a range has changed."""
-        old, rows = self._core, self._core.rows
-        fitting = self._learning and len(rows) >= FIRST_FIT
+        rows, layout = self._core.rows, self._layout
         log = from_rows(rows, self._observations, self._actions)
-        factor = self._fit_metric(log) if fitting else self._factor
-        matrix, origin = self._projection(factor, rows)
+        fitting = self._learning and len(rows) >= FIRST_FIT
         half = geometry.extent(self._observations, rows)[1]
-        changed = geometry.distortion(old.matrix, matrix, half) > NOTICEABLE
-        if not changed:
-            factor, matrix, origin = self._factor, old.matrix, old.origin
-        filter_rows = None
-        if fitting or len(old.filter):
-            filter_rows = fit_filter(log, matrix, origin, self._actions)
-        if changed or (fitting and filter_rows is not None):
-            core = self._new_core(matrix, origin, filter_rows)
-            core.rng = old.rng
+        mean, fits = self._average_in(log, half) if fitting else (self._mean, self._fits)
+        wanted = self._lay_out(mean if fits else None, rows)
+        changed = geometry.distortion(layout.kernel, wanted.kernel, half) > NOTICEABLE
+        layout = wanted if changed else layout
+        noisy = fit_filter(log, layout.matrix, layout.origin, self._actions) if fitting else None
+        if changed or noisy is not None or len(self._core.filter):
+            core = self._new_core(layout, noisy)
+            core.rng = self._core.rng
             core.remember(rows)
             core.plan(FULL_PLAN)
-            self._core, self._factor = core, factor
-        if len(rows) >= (LAST_FIT if changed else FEWEST_SETTLED):
-            self._learning = False
-        waiting = self._learning or geometry.unbounded(self._observations).any()
-        return 2 * self._samples if waiting else UNLIMITED
+            self._core, self._layout = core, layout
+        self._mean, self._fits = mean, fits
+        settled = len(rows) >= (LAST_FIT if changed else FEWEST_SETTLED)
+        return UNLIMITED if self._learning and settled else 2 * self._samples
 
-    def _fit_metric(self, log: Transitions) -> Floats | None:
+    def _average_in(self, log: Transitions, half: Floats) -> tuple[Floats, int]:
+        """Fit a metric. Give the mean of those that have kept its columns, and their number."""
         from holler.metric.learner import Holler  # imports scikit-learn, which is slow
 
         try:
-            return Holler(seed=self._core_seed).fit(log).components_
+            factor = Holler(seed=self._core_seed).fit(log).components_
         except ValueError:  # nothing to learn from yet
-            return self._factor
+            return self._mean, self._fits
+        mean = geometry.blend(self._mean, factor, half, 1 / (self._fits + 1))
+        return (factor, 1) if mean is None else (mean, self._fits + 1)
 
     def _settings(self) -> dict[str, Any]:
         return self._chosen
 
     def _state(self) -> Arrays:
         core = self._core
-        return core.state() | {
-            "matrix": core.matrix,
-            "origin": core.origin,
-            "filter": core.filter,
-            "rng": core.rng,
-            "horizon": np.array(self._horizon),
-            "factor": core.matrix[:0] if self._factor is None else self._factor,
-            "learning": np.array(self._learning),
-        }
+        layout = {name: np.asarray(value) for name, value in self._layout._asdict().items()}
+        return (
+            core.state()
+            | layout
+            | {
+                "filter": core.filter,
+                "rng": core.rng,
+                "mean": self._mean,
+                "fits": np.array(self._fits, np.int64),
+                "horizon": np.array(self._horizon),
+            }
+        )
 
     def _restore(self, arrays: Arrays) -> None:
         size, n_actions = self._observations.size, self._actions.count
         self._horizon = take(arrays, "horizon", float, within=(1, 1e19)).item()
-        self._learning = take(arrays, "learning", bool).item()
-        factor = take(arrays, "factor", float, None, size)
-        self._factor = factor if len(factor) else None
-        matrix = take(arrays, "matrix", float, None, size)
-        dim = len(matrix)
+        self._mean = take(arrays, "mean", float, None, size, within=(-1e200, 1e200))
+        self._fits = take(arrays, "fits", np.int64, within=(0, 64 * len(self._mean))).item()
+        self._layout = Layout(
+            take(arrays, "factor", float, None, size, within=(-1e200, 1e200)),
+            take(arrays, "origin", float, size, within=(-LARGEST, LARGEST)),
+            take(arrays, "breadth", float, within=(1e-60, 1e60)).item(),
+            take(arrays, "spacing", float, within=(1e-60, 1e60)).item(),
+        )
+        dim = len(self._layout.factor)
         filter_rows = take(arrays, "filter", float, None, dim)
         if len(filter_rows) not in (0, 1 + dim + n_actions):
             raise ValueError("the filter does not fit the metric")
-        core = self._new_core(matrix, take(arrays, "origin", float, size), filter_rows)
+        core = self._new_core(self._layout, filter_rows)
         core.rng = take(arrays, "rng", np.uint64, 4)
 
         rows = take_rows(arrays, size, n_actions)

@@ -36,32 +36,45 @@ def extent(observations: Observations, rows: Floats) -> tuple[Floats, Floats]:
     return low + half, np.where(half > 1e-100, half, 0.0)
 
 
-def unit_volume(factor: Floats | None, half: Floats) -> Floats:
-    """Scale a metric's factor so that it maps the columns' ranges to the volume of [-1, 1]ᵏ.
-
-    Without a factor, each column that has a range is mapped to [-1, 1].
-    """
+def by_range(half: Floats) -> Floats:
+    """The factor that maps each column that has a range to [-1, 1], and ignores the others."""
     if not half.any():
-        half = np.ones_like(half)
-    if factor is None:
-        return np.eye(len(half))[half > 0] / half[half > 0, None]
+        return np.eye(len(half))
+    return np.eye(len(half))[half > 0] / half[half > 0, None]
+
+
+def radius(factor: Floats, half: Floats) -> float:
+    """Half the side of a cube as large as the columns' ranges are under a factor; 0 if flat."""
     lengths = np.linalg.svd(factor * half, compute_uv=False)
-    lengths = lengths[lengths > 1e-9 * lengths[0]]
-    return factor / np.exp(np.log(lengths).mean()) if len(lengths) else factor
+    return float(np.exp(np.log(lengths).mean())) if lengths[-1] > 1e-9 * lengths[0] else 0.0
+
+
+def _between(old: Floats, new: Floats, half: Floats) -> Floats | None:
+    """The map from the new factor's space to the old one's, if they measure the same directions."""
+    if old.shape != new.shape or not radius(old, half) or not radius(new, half):
+        return None
+    old, new = old * half, new * half
+    change = old @ np.linalg.pinv(new)
+    return change if np.linalg.norm(change @ new - old) < 0.1 * np.linalg.norm(old) else None
 
 
 def distortion(old: Floats, new: Floats, half: Floats) -> float:
-    """The most that a distance grows or shrinks from one projection to another, as a factor."""
-    if old.shape != new.shape:
-        return np.inf
-    old, new = old * half, new * half
-    if not half.any():
-        return 1.0
-    change = new @ np.linalg.pinv(old)
-    if np.linalg.norm(change @ old - new) > 0.1 * np.linalg.norm(new):
-        return np.inf  # the new one measures a direction that the old one ignores
+    """The most that a distance grows or shrinks from one factor to another, as a ratio."""
+    if (change := _between(old, new, half)) is None:
+        return 1.0 if np.array_equal(old, new) else np.inf
     stretches = np.linalg.svd(change, compute_uv=False)
-    return float(max(stretches[0], 1 / max(stretches[-1], 1e-300)))
+    return float(max(stretches[0], 1 / stretches[-1]))
+
+
+def blend(old: Floats, new: Floats, half: Floats, share: float) -> Floats | None:
+    """The geometric mean of two factors' metrics, with this share for the new one.
+
+    There is none unless they measure the same directions.
+    """
+    if (change := _between(old, new, half)) is None:
+        return None
+    _, stretches, axes = np.linalg.svd(change)
+    return axes.T * stretches ** (1 - share) @ axes @ new
 
 
 def bounding_box(observations: Observations, matrix: Floats, origin: Floats) -> Floats:

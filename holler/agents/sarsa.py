@@ -92,7 +92,8 @@ class Sarsa(BaseAgent):
 
     def _projection(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
         middle, half = geometry.extent(self._observations, rows)
-        return geometry.unit_volume(self._factor, half) * self._tiles / 2, middle, half
+        factor = geometry.by_range(half) if self._factor is None else self._factor
+        return factor * self._tiles / 2 / (geometry.radius(factor, half) or 1), middle, half
 
     def _new_core(self, matrix: Floats, origin: Floats) -> SarsaCore:
         n_actions = self._actions.count
