@@ -59,4 +59,10 @@ static inline int32_t hl_random_action(const uint8_t *mask, int32_t n_actions, h
     return a;
 }
 
+/* Writes the flat form of the action that an agent chose by its index. */
+static inline void hl_write_action(const hl_agent *agent, int32_t choice, double *action) {
+    for (int32_t i = 0; i < agent->action_dim; i++)
+        action[i] = agent->grid ? agent->grid[choice * agent->action_dim + i] : choice;
+}
+
 #endif

@@ -20,9 +20,7 @@ static hl_status begin_episode(hl_run *run, const hl_env *env, const hl_agent *a
 
 static hl_status act_greedily(hl_run *run, const hl_agent *agent) {
     HL_TRY(agent->q_values(agent->self, run->obs, run->mask, run->q));
-    const int32_t best = hl_best_action(run->q, run->mask, agent->n_actions, NULL);
-    for (int32_t i = 0; i < agent->action_dim; i++)
-        run->action[i] = agent->grid ? agent->grid[best * agent->action_dim + i] : best;
+    hl_write_action(agent, hl_best_action(run->q, run->mask, agent->n_actions, NULL), run->action);
     return HL_OK;
 }
 

@@ -3,11 +3,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
 
 EPISODE: np.dtype[np.void]
 
+@disjoint_base
 class Run:
     def __new__(cls, obs_dim: int, action_dim: int, seed: int) -> Run: ...
     def use_table(self, env: Any) -> None: ...
@@ -38,6 +40,7 @@ class Run:
     def state(self) -> dict[str, NDArray[Any]]: ...
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None: ...
 
+@disjoint_base
 class Policy(Core):
     def __new__(
         cls,

@@ -1,0 +1,123 @@
+#include "graph.h"
+
+#include <math.h>
+#include <stdbool.h>
+
+enum { SWEEPS_PER_POLICY = 3 };
+
+void hl_graph_release(hl_graph *graph) {
+    hl_kdtree_free(graph->places);
+    free(graph->states.at);
+    free(graph->edges.at);
+    free(graph->shares.at);
+}
+
+void hl_graph_locate(const hl_graph *graph, const double *state, hl_spot *spot) {
+    const int32_t dim = graph->model->dim;
+    for (int32_t i = 0; i < dim; i++) spot->state[i] = state[i];
+    hl_multiply(graph->to_place, spot->state, dim, dim, spot->place);
+}
+
+hl_edge hl_graph_project(const hl_graph *graph, hl_spot *spot, int32_t action, int32_t steps) {
+    const double *features = graph->actions + action * (graph->model->n_inputs - graph->model->dim);
+    hl_edge edge = {.discount = 1};
+    for (; steps > 0 && edge.discount > 0; steps--) {
+        const hl_forecast forecast = hl_dynamics_step(graph->model, spot->state, features);
+        edge.reward += edge.discount * forecast.reward;
+        edge.discount *= graph->gamma * (1 - forecast.ending);
+    }
+    hl_graph_locate(graph, spot->state, spot);
+    return edge;
+}
+
+static bool any_within(const hl_kdtree *tree, const hl_spot *spot, double distance) {
+    hl_neighbour nearest;
+    return hl_kdtree_nearest(tree, spot->place, 1, distance * distance, &nearest) > 0;
+}
+
+static void go_to_node(const hl_graph *graph, int32_t node, hl_spot *spot) {
+    hl_graph_locate(graph, graph->states.at + (size_t)node * graph->model->dim, spot);
+}
+
+hl_status hl_graph_add(hl_graph *graph, const hl_spot *spot, double spacing) {
+    if (spacing > 0 && any_within(graph->places, spot, spacing)) return HL_OK;
+    HL_TRY(hl_reserve(&graph->states, graph->states.size + graph->model->dim));
+    HL_TRY(hl_kdtree_add(graph->places, spot->place, 1));
+    for (int32_t i = 0; i < graph->model->dim; i++) hl_push(&graph->states, spot->state[i]);
+    graph->linked = 0;
+    return HL_OK;
+}
+
+/* Tells whether holding the action takes the spot away from its node before the episode ends. */
+static bool leave(const hl_graph *graph, int32_t node, int32_t action, hl_spot *spot) {
+    const int32_t dim = graph->model->dim;
+    const double *origin = hl_kdtree_points(graph->places) + (size_t)node * dim;
+    go_to_node(graph, node, spot);
+    for (int32_t step = 0; step < HL_MAX_HOLD; step++) {
+        if (hl_graph_project(graph, spot, action, 1).discount == 0) return false;
+        double moved2 = 0;
+        for (int32_t i = 0; i < dim; i++) moved2 += pow(spot->place[i] - origin[i], 2);
+        if (moved2 > graph->spacing * graph->spacing) return true;
+    }
+    return false;
+}
+
+hl_status hl_graph_expand(hl_graph *graph, int32_t first, int32_t count, const hl_kdtree *data,
+                          double stray) {
+    for (int32_t node = first; node < first + count; node++)
+        for (int32_t a = 0; a < graph->n_actions; a++) {
+            hl_spot spot;
+            if (leave(graph, node, a, &spot) && !any_within(graph->places, &spot, graph->spacing) &&
+                any_within(data, &spot, stray))
+                HL_TRY(hl_graph_add(graph, &spot, 0));
+        }
+    return HL_OK;
+}
+
+hl_status hl_graph_link(hl_graph *graph, int32_t count) {
+    const int32_t n_nodes = hl_kdtree_size(graph->places);
+    HL_TRY(hl_reserve(&graph->edges, (size_t)n_nodes * graph->n_actions));
+    HL_TRY(hl_reserve(&graph->shares, (size_t)n_nodes * graph->n_actions * graph->blend));
+    /* Exact at the nodes: smoothing would blur the values a little more at every backup. */
+    const hl_kernel kernel = {graph->blend, 4 * graph->spacing, .softness = 1e-6};
+    for (; count > 0 && graph->linked < n_nodes; count--, graph->linked++)
+        for (int32_t a = 0; a < graph->n_actions; a++) {
+            const size_t edge = (size_t)graph->linked * graph->n_actions + a;
+            hl_spot spot;
+            go_to_node(graph, graph->linked, &spot);
+            graph->edges.at[edge] = hl_graph_project(graph, &spot, a, graph->hold);
+            hl_blend(graph->places, graph->model->dim, spot.place, &kernel,
+                     graph->shares.at + edge * graph->blend);
+        }
+    return HL_OK;
+}
+
+static double back_up(const hl_graph *graph, int32_t node, int32_t action, const double *values,
+                      double doubt, double unknown) {
+    const size_t index = (size_t)node * graph->n_actions + action;
+    const hl_edge *edge = &graph->edges.at[index];
+    const double after = hl_blended(graph->shares.at + index * graph->blend, graph->blend, values);
+    return doubt * unknown + (1 - doubt) * (edge->reward + edge->discount * after);
+}
+
+double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubts, double unknown,
+                      int32_t *policy) {
+    /* Later nodes were reached from earlier ones, so values flow best backwards. */
+    double change = 0;
+    for (int32_t i = graph->linked - 1; i >= 0; i--) {
+        double best = 0;
+        for (int32_t a = 0; a < graph->n_actions; a++) {
+            const double q = back_up(graph, i, a, values, doubts[i], unknown);
+            if (a > 0 && q <= best) continue;
+            best = q;
+            policy[i] = a;
+        }
+        if (fabs(best - values[i]) > change) change = fabs(best - values[i]);
+        values[i] = best;
+    }
+    /* Sweeps that keep the policy carry values as far, for a fraction of the work. */
+    for (int sweep = 0; sweep < SWEEPS_PER_POLICY; sweep++)
+        for (int32_t i = graph->linked - 1; i >= 0; i--)
+            values[i] = back_up(graph, i, policy[i], values, doubts[i], unknown);
+    return change;
+}

@@ -1,0 +1,44 @@
+"""End stops and saturations: values that a variable reaches again and again, and never passes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.agents.planning.records import CONTACT, Records
+from holler.agents.spaces import Floats
+
+FEWEST_LEVELS = 20  # a variable with fewer is a switch or a count, whose ends are ordinary values
+
+
+class Wall(NamedTuple):
+    variable: int
+    side: float
+    touching: NDArray[np.bool_]
+
+
+def find_walls(nexts: Floats) -> Iterator[Wall]:
+    """The ends of the data that might be walls, each with the rows that stop exactly there."""
+    for variable, values in enumerate(nexts.T):
+        if len(np.unique(values)) >= FEWEST_LEVELS:
+            for side in (-1.0, 1.0):
+                if np.count_nonzero(touching := side * values > 1 - 1e-12) >= 2:
+                    yield Wall(variable, side, touching)
+
+
+def fit_contacts(walls: list[Wall], expected: Floats, nexts: Floats, noise: Floats) -> Records:
+    """What each wall does to steps that were ``expected`` to pass it: a stop, or a bounce."""
+    contacts = []
+    for variable, side, touching in walls:
+        hits = touching & (side * expected[:, variable] > 1 + noise[variable])
+        if np.count_nonzero(hits) < 2:
+            continue
+        for output, (free, actual) in enumerate(zip(expected[hits].T, nexts[hits].T, strict=True)):
+            if output == variable or np.median(np.abs(actual - free)) <= noise[output]:
+                continue
+            keep = np.clip(np.cov(free, actual)[0, 1] / (free.var(ddof=1) + 1e-12), -1, 1)
+            if np.var(actual - keep * free) < np.mean((actual - free) ** 2) / 4:
+                contacts.append((variable, output, side, keep, np.mean(actual - keep * free)))
+        contacts.append((variable, variable, side, 0.0, side))
+    return np.array(contacts, CONTACT)
