@@ -15,17 +15,20 @@ from benchmarks.harness import report
 from holler.experiments import load, run
 from holler.experiments.trial import Seeds
 
-TRIALS, EPISODES, TASK = 1000, 100, "holler/MountainCar2D-v0"
-DESCRIPTION = {"trials": TRIALS, "episodes": EPISODES, "tasks": {TASK: {}}, "agents": {"Sarsa": {}}}
+TRIALS, TASK = 1000, "holler/MountainCar2D-v0"
 
 
-def plain_loop():
+def describe(episodes):
+    return {"trials": TRIALS, "episodes": episodes, "tasks": {TASK: {}}, "agents": {"Sarsa": {}}}
+
+
+def plain_loop(episodes):
     """The same trials, with nothing saved and no report."""
     for index in range(TRIALS):
-        holler.Sarsa(TASK, seed=Seeds.of(0, index).agent).learn(episodes=EPISODES)
+        holler.Sarsa(TASK, seed=Seeds.of(0, index).agent).learn(episodes=episodes)
 
 
-def on_dask(out):
+def on_dask(episodes, out):
     from distributed import Client, LocalCluster
 
     loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -33,7 +36,7 @@ def on_dask(out):
         n_workers=2, threads_per_worker=1, scheduler_kwargs={"dashboard": False}, **loopback
     )
     with cluster, Client(cluster) as client:
-        run(DESCRIPTION, out, client=client)
+        run(describe(episodes), out, client=client)
 
 
 def timed(call):
@@ -45,17 +48,22 @@ def timed(call):
     return time.perf_counter() - start, sum(after[2:4]) - sum(before[2:4])
 
 
+def measure(episodes, folder):
+    one, two, dask = (str(Path(folder, name)) for name in ("one", "two", "dask"))
+    plain, plain_cpu = timed(f"plain_loop({episodes})")
+    single, single_cpu = timed(f"run(describe({episodes}), {one!r}, jobs=1)")
+    double, _ = timed(f"run(describe({episodes}), {two!r}, jobs=2)")
+    cluster, _ = timed(f"on_dask({episodes}, {dask!r})")
+    same = all(load(one).episodes.equals(load(other).episodes) for other in (two, dask))
+    report(f"a trial of {episodes} episodes in a plain loop", 1000 * plain / TRIALS, "ms")
+    report("  overhead of one worker, wall time", 100 * (single / plain - 1), "%", at_most=10)
+    report("  overhead of one worker, processor time", 100 * (single_cpu / plain_cpu - 1), "%")
+    report("  two workers against one", single / double, "×", at_least=1.7)
+    report("  two Dask workers against one, start-up included", single / cluster, "×")
+    report("  identical on one worker, two workers and Dask", same, at_least=1)
+
+
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        one, two, dask = (str(Path(folder, name)) for name in ("one", "two", "dask"))
-        plain, plain_cpu = timed("plain_loop()")
-        single, single_cpu = timed(f"run(DESCRIPTION, {one!r}, jobs=1)")
-        double, _ = timed(f"run(DESCRIPTION, {two!r}, jobs=2)")
-        cluster, _ = timed(f"on_dask({dask!r})")
-        same = all(load(one).episodes.equals(load(other).episodes) for other in (two, dask))
-    report("one trial in a plain loop", 1000 * plain / TRIALS, "ms")
-    report("overhead of one worker, wall time", 100 * (single / plain - 1), "%", at_most=10)
-    report("overhead of one worker, processor time", 100 * (single_cpu / plain_cpu - 1), "%")
-    report("two workers against one", single / double, "×", at_least=1.7)
-    report("two Dask workers against one, start-up included", single / cluster, "×")
-    report("identical on one worker, two workers and Dask", same, at_least=1)
+    for episodes in (100, 500):
+        with tempfile.TemporaryDirectory() as folder:
+            measure(episodes, folder)
