@@ -104,7 +104,7 @@ def test_importances():
     assert metric.feature_importances_.sum() == pytest.approx(1)
     assert metric.feature_importances_[2] == 0 < 0.2 < metric.feature_importances_[:2].min()
     assert metric.dropped_ == {2: "noise"}
-    assert Holler().fit(random_log("CartPole-v1")).feature_importances_.min() > 0.005
+    assert Holler().fit(random_log("CartPole-v1")).feature_importances_.min() > 0.001
 
 
 def test_a_column_that_only_the_reward_needs_keeps_its_weight():
@@ -176,7 +176,7 @@ NOISE = np.random.default_rng(0).normal(size=(201, 2))
         (Holler(), walk(NOISE[:20]), "too short"),
         (Holler(), walk(NOISE), "no state"),
         (Holler(), walk(np.ones((100, 2))), "no state"),
-        (Holler(), walk(np.zeros((40, 600))), "limit is 512"),
+        (Holler(), walk(np.zeros((40, 600))), "limit is 256"),
         (Holler(), NOISE, "not from a lone ndarray"),
         (Holler("best"), walk(NOISE), "recipe must be"),
         (Holler(eta=0.5), walk(NOISE), "eta is for recipe='paper'"),

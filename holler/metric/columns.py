@@ -25,7 +25,7 @@ from holler.metric.steps import (
 )
 from holler.metric.update import Floats
 
-MOST_COLUMNS = 512
+MOST_COLUMNS = 256
 
 _FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
 _SHORT, _SHORT_IF_NOISY = 400, 1000  # logs in which a link may well be missed

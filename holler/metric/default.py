@@ -18,7 +18,7 @@ FEWEST_STEPS = 30
 
 _MOST_STEPS = 5000
 _DETAIL = 1.2  # the extra weight of what a linear model misses
-_PAYOFF_SHARE = 0.1  # what the errors in rewards and endings weigh, beside those in the changes
+_STATE_SHARE, _PAYOFF_SHARE = 0.015, 0.1  # what their errors weigh, beside those in the changes
 
 
 class Learned(NamedTuple):
@@ -101,13 +101,21 @@ def _enriched(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bo
     once it has plenty of data, hides in a short log behind the linear trend.
     """
     payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
-    groups = [cases.outcomes, cases.states, standardised(np.column_stack(payoffs) * 1.0)]
-    neighbours = cases[~held].nearest(plain, cases[held], 1)[:, 0]
-    errors = [np.sum((group[~held][neighbours] - group[held]) ** 2) + 1e-6 for group in groups]
-    for place in (1, 2):
-        weight = np.sqrt(min(1.0, _PAYOFF_SHARE * errors[0] / errors[place]))
-        groups[place] = weight * (tamed(groups[place]) if place == 2 else groups[place])
-    groups.append(_DETAIL * Regression(cases.states).residuals(cases.outcomes))
+    known, asked = np.flatnonzero(~held), np.flatnonzero(held)
+    nearest = known[cases[~held].nearest(plain, cases[held], 1)[:, 0]]
+
+    def error(values: Floats) -> float:
+        return float(np.sum((values[nearest] - values[asked]) ** 2)) + 1e-6
+
+    def weighted(values: Floats, share: float) -> Floats:
+        return values * np.sqrt(min(1.0, share * error(cases.outcomes) / error(values)))
+
+    groups = [
+        cases.outcomes,
+        weighted(cases.states, _STATE_SHARE),
+        tamed(weighted(standardised(np.column_stack(payoffs) * 1.0), _PAYOFF_SHARE)),
+        _DETAIL * Regression(cases.states).residuals(cases.outcomes),
+    ]
     return Cases(cases.states, cases.actions, np.hstack(groups))
 
 

@@ -10,6 +10,7 @@ from holler.metric.update import Floats, update
 _NEIGHBOURS = 10
 _ANCHORS = 1000  # in each round
 _STRIDES = (1.0,) * 7 + (0.7, 0.5, 0.3)  # how far each round may move the metric
+_STRETCH, _MOST_STRETCHED = 12, 16
 _RADIUS = 0.3  # of a neighbourhood, beside a margin of 1: the hinge stops only wild steps
 
 
@@ -27,7 +28,8 @@ def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
     plain, white = starts(cases.states)
     # Detail finer than a neighbourhood gives the updates no lead, so try each column stretched.
     width = plain.shape[1]
-    stretched = [plain * np.where(np.arange(width) == column, 12, 1) for column in range(width)]
+    stretches = 1 + (_STRETCH - 1) * np.eye(width) if width <= _MOST_STRETCHED else ()
+    stretched = [plain * stretch for stretch in stretches]
     error = partial(_error, cases, anchors=cases[::spacing])
     start = min([white, *stretched], key=error)
     if error(start) > 0.85 * error(plain):  # the best of several wins a little by luck alone

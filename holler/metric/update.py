@@ -17,6 +17,7 @@ Floats = NDArray[np.float64]
 _SHORTEST_BLOCK = 32  # NumPy's overhead outweighs a shorter one
 _BLOCK_NUMBERS = 2**16  # a block's matrices stay in cache
 _LONGEST_WAIT = 1024
+_MOST_ROWS = 24  # beyond, checking a guess costs more than an update
 _LARGEST = 1e30  # the step involves a difference's eighth power
 
 
@@ -25,6 +26,8 @@ def update(factor: Floats, pairs: Floats, rates: Floats | float) -> Floats:
     if pairs.size and np.abs(pairs).max() > _LARGEST:
         raise ValueError(f"differences above {_LARGEST:g} are too large to learn from: rescale")
     rates = np.broadcast_to(rates, len(pairs))
+    if len(factor) > _MOST_ROWS:
+        return _one_by_one(factor, pairs, rates)
     longest = max(_SHORTEST_BLOCK, _BLOCK_NUMBERS // factor.size)
     done, size, wait = 0, _SHORTEST_BLOCK, 1
     while done < len(pairs):
