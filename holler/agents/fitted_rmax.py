@@ -24,7 +24,7 @@ MOST_NODES = 30_000  # that the default spacing aims for
 MAX_CHOICES = 1_000_000  # nodes times actions
 FULL_PLAN = 1000  # updates of each choice, after a log is ingested or the metric changes
 NOTICEABLE = 1.3  # the factor by which some distance must change for the lattice to be laid anew
-FIRST_FIT, FEWEST_SETTLED, LAST_FIT = 128, 4000, 50_000  # samples, for metric="learn"
+FIRST_FIT, FEWEST_SETTLED, LAST_FIT = 128, 4000, 50_000  # samples
 
 
 class Layout(NamedTuple):
@@ -60,10 +60,11 @@ class FittedRMax(BaseAgent):
     metric : matrix, fitted learner or "learn", optional
         The matrix W of the distance between raw observations. By default each column is mapped to
         [-1, 1] by its bounds or, if it has none, by the range seen so far. "learn" fits `Holler`
-        to the agent's own transitions until the metric settles, and filters noisy sensors.
+        to the agent's own transitions until the metric settles.
     model_breadth : float, optional
         A transition at distance d weighs exp(−d²/model_breadth²). With a given metric it is 0.03,
         which `Holler` scales its matrix for. Otherwise it is 0.2 in two dimensions, and grows.
+        Left to choose it, the agent also filters its readings if it finds them noisy.
     resolution_factor : float, optional
         The lattice's spacing is 2 to the minus this. By default it follows the breadth.
     min_fraction : float
@@ -124,10 +125,13 @@ class FittedRMax(BaseAgent):
             "planning_steps": whole(planning_steps, "planning_steps", 1, 10**7),
         }
         self._horizon = horizon(self._chosen["gamma"], self._step_limit)
-        self._mean, self._fits = np.empty((0, self._observations.size)), 0
+        self._mean = np.empty((0, self._observations.size)) if factor is None else factor
+        self._fits = 0
         self._layout = self._lay_out(factor, np.empty((0, 0)))
         self._core = self._new_core(self._layout)
-        if self._learning or (not self._given and geometry.unbounded(self._observations).any()):
+        self._ranging = metric is None and geometry.unbounded(self._observations).any()
+        self._filtering = self._learning or model_breadth is None
+        if self._ranging or self._filtering:
             self._next_refit = geometry.FIRST_REFIT
 
     @property
@@ -173,7 +177,7 @@ class FittedRMax(BaseAgent):
             "n_actions": self._actions.count,
             "max_nodes": MAX_CHOICES // self._actions.count,
             "breadth": layout.breadth / layout.spacing,
-            "staleness": min(2.5 * chosen["tolerance"], 0.5),
+            "staleness": min(5 * chosen["tolerance"], 0.5),
             "horizon": self._horizon,
             "v_max": math.nan if chosen["v_max"] is None else chosen["v_max"],
         }
@@ -183,25 +187,26 @@ class FittedRMax(BaseAgent):
         return FittedRMaxCore(settings, matrix, layout.origin, box, filter_rows, self._core_seed)
 
     def _refit(self) -> int:
-        """Lay the lattice anew, with every instance, if the metric or a range has changed."""
-        rows, layout = self._core.rows, self._layout
+        """Lay the lattice anew, with every instance, if the metric, a range or the filter moves."""
+        rows, layout, mean, fits = self._core.rows, self._layout, self._mean, self._fits
         log = from_rows(rows, self._observations, self._actions)
-        fitting = self._learning and len(rows) >= FIRST_FIT
         half = geometry.extent(self._observations, rows)[1]
-        mean, fits = self._average_in(log, half) if fitting else (self._mean, self._fits)
-        wanted = self._lay_out(mean if fits else None, rows)
+        if self._learning and len(rows) >= FIRST_FIT:
+            mean, fits = self._average_in(log, half)
+        wanted = self._lay_out(mean if len(mean) else None, rows)
         changed = geometry.distortion(layout.kernel, wanted.kernel, half) > NOTICEABLE
-        layout = wanted if changed else layout
-        noisy = fit_filter(log, layout.matrix, layout.origin, self._actions) if fitting else None
-        if changed or noisy is not None or len(self._core.filter):
-            core = self._new_core(layout, noisy)
+        layout, filter_rows = wanted if changed else layout, None
+        if self._filtering and len(rows) >= FIRST_FIT:
+            filter_rows = fit_filter(log, layout.matrix, layout.origin, self._actions)
+        if changed or filter_rows is not None or len(self._core.filter):
+            core = self._new_core(layout, filter_rows)
             core.rng = self._core.rng
             core.remember(rows)
             core.plan(FULL_PLAN)
             self._core, self._layout = core, layout
         self._mean, self._fits = mean, fits
         settled = len(rows) >= (LAST_FIT if changed else FEWEST_SETTLED)
-        return UNLIMITED if self._learning and settled else 2 * self._samples
+        return UNLIMITED if settled and not self._ranging else 2 * self._samples
 
     def _average_in(self, log: Transitions, half: Floats) -> tuple[Floats, int]:
         """Fit a metric. Give the mean of those that have kept its columns, and their number."""
