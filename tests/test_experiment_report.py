@@ -166,3 +166,26 @@ def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
 
     cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 0, "--out", "out")
     assert holler.load(tmp_path / "out" / "earlier" / "2" / "agent.holler").steps == 1499
+
+
+def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "RESOLUTION", 8)
+    monkeypatch.setattr(survey, "MAX_FRAMES", 1)
+    monkeypatch.setattr(train, "SCORE_EPISODES", 1)
+    monkeypatch.setattr(train, "publish", lambda results: "")
+    cli(
+        "train",
+        "holler/Pendulum-v1",
+        "--agent",
+        "toy_experiment:Admirer",
+        "--steps",
+        0,
+        "--out",
+        tmp_path,
+    )
+    found = load(tmp_path).trials["extras"][0]
+    assert list(found["axes"]) == ["θ", "angular velocity"]
+    low, high = found["extent"][:2]
+    angles = low + (np.arange(8) + 0.5) / 8 * (high - low)
+    np.testing.assert_allclose(found["value"], np.tile(np.sin(angles), (8, 1)), atol=1e-6)
+    assert list(found["importance"]) == [0, 1, 0]

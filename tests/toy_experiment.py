@@ -59,6 +59,16 @@ class Walker:
         return 1, None
 
 
+class Admirer(Walker):
+    """Values a state by its second sensor, and does nothing about it."""
+
+    def q_values(self, obs):
+        return [obs[1]]
+
+    def predict(self, obs, deterministic=True):
+        return [0.0], None
+
+
 def describe(trials=4, **args):
     return {
         "trials": trials,

@@ -40,7 +40,8 @@ def summary(trial: Outcome) -> str:
     """The same in a few lines, for the terminal."""
     lines, found = _headline(trial), trial.extras
     if "importance" in found and found["importance"].any():
-        shares = sorted(zip(found["importance"], found["sensors"], strict=True), reverse=True)
+        order = np.argsort(-found["importance"].round(6), kind="stable")
+        shares = list(zip(found["importance"][order], found["sensors"][order], strict=True))
         lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for share, name in shares[:6] if share)
     width = max(map(len, lines))
     return "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
@@ -64,7 +65,8 @@ def _learning(trial: Outcome) -> Picture:
         dots |= {"color": PALETTE[4], "rasterized": len(trial.returns) > 2000}
         axes.scatter(np.cumsum(trial.lengths), trial.returns, label="while learning", **dots)
     steps, returns = np.array([(row["steps"], row["return"]) for row in trial.evaluations]).T
-    axes.plot(steps, returns, "o-", color=PALETTE[0], markersize=4, linewidth=2, label="greedy")
+    axes.plot(steps[:-1], returns[:-1], "o-", color=PALETTE[0], markersize=4, label="greedy")
+    axes.plot(steps[-1], returns[-1], "D", color=INK, markersize=6, label="final score")
     figures.legend(axes)
     caption = "The greedy episodes are a test: nothing is learned from them."
     return Picture("learning curve", figure, caption)
@@ -72,7 +74,7 @@ def _learning(trial: Outcome) -> Picture:
 
 def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["Figure", "Axes"]:
     """A map over the two chief sensors, fading where the agent has not been."""
-    figure, axes = figures.canvas(title, *map(str, found["sensors"][found["chief"]]))
+    figure, axes = figures.canvas(title, *map(str, found["axes"]))
     axes.grid(False)
     opacity = np.interp(found["distance"], [0.08, 0.22], [1, 0.12])
     extent = tuple(found["extent"])
@@ -89,7 +91,10 @@ def _scale(figure: "Figure", axes: "Axes", label: str) -> None:
 
 def _trace(axes: "Axes", path: Any, colour: str) -> None:
     limits = axes.get_xlim(), axes.get_ylim()
-    axes.plot(*path.T, color=colour, linewidth=1.3)
+    wraps = (np.abs(np.diff(path, axis=0)) > 0.7 * np.ptp(limits, axis=1)).any(axis=1)
+    axes.plot(
+        *np.insert(path, np.flatnonzero(wraps) + 1, np.nan, axis=0).T, color=colour, linewidth=1.3
+    )
     axes.plot(*path[0], "o", color=colour, markersize=5)
     axes.set(xlim=limits[0], ylim=limits[1])
 
@@ -101,7 +106,7 @@ def _value(found: dict[str, Any]) -> Picture:
     figure, axes = _map(found, "Value", "value", **style)
     _scale(figure, axes, "value of the best action")
     _trace(axes, found["path"], "white")
-    rest = " The other sensors are held at their medians." * (len(found["sensors"]) > 2)
+    rest = " The other sensors are held at their medians." * bool(found["is_slice"])
     return Picture(
         "value", figure, f"Pale regions are far from the states that episodes reached.{rest}"
     )
@@ -126,7 +131,7 @@ def _policy(found: dict[str, Any]) -> Picture:
 
 
 def _importance(found: dict[str, Any]) -> Picture:
-    order = np.argsort(-found["importance"], kind="stable")[:MAX_BARS]
+    order = np.argsort(-found["importance"].round(6), kind="stable")[:MAX_BARS]
     names, shares = found["sensors"][order].tolist(), found["importance"][order]
     figure, axes = figures.canvas("Sensor importance", "", "")
     figure.set_figheight(0.8 + 0.3 * len(order))

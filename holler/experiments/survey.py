@@ -4,7 +4,7 @@ import io
 import itertools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -73,15 +73,59 @@ def _inspect(
     found: dict[str, Any] = {"sensors": (log and log.names) or sensors, "actions": actions}
 
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
-    importance = _sensitivity(agent, space, visited) if learned is None else np.asarray(learned)
+    sensitivity = _sensitivity(agent, space, visited)
+    importance = sensitivity if learned is None else np.asarray(learned)
     found |= {"importance": importance, "importance_is_learned": learned is not None}
-    varying = np.flatnonzero(np.ptp(visited, axis=0) > 0)
-    if len(varying) >= 2:
-        chief = np.sort(varying[np.argsort(-importance[varying], kind="stable")[:2]])
-        found |= {"chief": chief, "path": path[:, chief]} | _maps(agent, space, visited, chief)
-        found["discrete"] = isinstance(env.action_space, Discrete)
+
+    chart = _Chart(visited)
+    points = chart.fold(visited)
+    ranked = np.lexsort([-chart.merge(sensitivity), -chart.merge(importance).round(2)])
+    chief = np.sort(ranked[np.ptp(points, axis=0)[ranked] > 0][:2])
+    if len(chief) == 2:
+        found |= _maps(agent, space, chart, points, chief)
         found["policy"] -= getattr(env.action_space, "start", 0)
+        found["discrete"] = isinstance(env.action_space, Discrete)
+        found["axes"] = [chart.name(column, found["sensors"]) for column in chief]
+        found["path"] = chart.fold(path)[:, chief]
+        found["is_slice"] = space.size - len(chart.cosines) > 2
     return found
+
+
+class _Chart:
+    """Coordinates in which a cosine and the sine beside it are one angle.
+
+    A map over one of the two, with the other held still, would show states that cannot occur.
+    """
+
+    def __init__(self, visited: Array) -> None:
+        on_circle = np.isclose(np.hypot(visited[:, :-1], visited[:, 1:]), 1, atol=1e-4).all(axis=0)
+        self.cosines = np.flatnonzero(on_circle & ~_is_whole(visited)[1:])
+
+    def fold(self, rows: Array) -> Array:
+        points, at = rows.copy(), self.cosines
+        points[:, at], points[:, at + 1] = np.arctan2(rows[:, at + 1], rows[:, at]), 0
+        return points
+
+    def unfold(self, points: Array) -> Array:
+        rows, at = points.copy(), self.cosines
+        rows[:, at], rows[:, at + 1] = np.cos(points[:, at]), np.sin(points[:, at])
+        return rows
+
+    def merge(self, shares: Array) -> Array:
+        merged = shares.copy()
+        merged[self.cosines] += shares[self.cosines + 1]
+        return merged
+
+    def name(self, column: int, names: Sequence[str]) -> str:
+        if column not in self.cosines:
+            return names[column]
+        if names[column].startswith("cos "):
+            return names[column].removeprefix("cos ")
+        return f"atan2({names[column + 1]}, {names[column]})"
+
+
+def _is_whole(rows: Array) -> Array:
+    return (rows == rows.round()).all(axis=0)
 
 
 def _episode(agent: Any, env: Any, seed: int) -> Iterator[Any]:
@@ -122,20 +166,21 @@ def _sensitivity(agent: Any, space: Observations, visited: Array) -> Array:
     return change / (change.sum() or 1)
 
 
-def _maps(agent: Any, space: Observations, visited: Array, chief: Array) -> dict[str, Array]:
-    """Value and greedy action over two sensors, with the others at their medians."""
-    low, high = visited[:, chief].min(axis=0), visited[:, chief].max(axis=0)
+def _maps(
+    agent: Any, space: Observations, chart: _Chart, points: Array, chief: Array
+) -> dict[str, Array]:
+    """Value and greedy action over two coordinates, with the others at their medians."""
+    low, high = points[:, chief].min(axis=0), points[:, chief].max(axis=0)
     centres = (np.arange(RESOLUTION) + 0.5) / RESOLUTION
     cells = np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 2)
-    rows = np.tile(np.quantile(visited, 0.5, axis=0, method="lower"), (len(cells), 1))
-    rows[:, chief] = low + cells * (high - low)
-    whole = (visited == visited.round()).all(axis=0)  # such as the row and column of a grid
-    rows[:, whole] = rows[:, whole].round()
+    grid = np.tile(np.quantile(points, 0.5, axis=0, method="lower"), (len(cells), 1))
+    grid[:, chief] = low + cells * (high - low)
+    rows = chart.unfold(np.where(_is_whole(points), grid.round(), grid))
     actions = [agent.predict(space.unflatten(row), deterministic=True)[0] for row in rows]
     maps = {
         "value": _values(agent, space, rows),
         "policy": np.reshape(actions, (len(rows), -1))[:, 0],
-        "distance": holler.KDTree((visited[:, chief] - low) / (high - low)).query(cells)[0],
+        "distance": holler.KDTree((points[:, chief] - low) / (high - low)).query(cells)[0],
     }
     shaped = {name: values.reshape(RESOLUTION, RESOLUTION) for name, values in maps.items()}
     return shaped | {"extent": np.column_stack([low, high]).ravel()}

@@ -65,7 +65,7 @@ def train(
         _learn(trial, out / AGENT)
         print(f"Scoring {SCORE_EPISODES} greedy episodes", file=sys.stderr)
         scores = _returns(trial.agent, trial.test_env, SCORE_EPISODES, seeds.draws)
-        trial.evaluations[-1]["return"] = float(np.mean(scores))
+        trial.evaluations.append(trial.evaluations[-1] | {"return": float(np.mean(scores))})
         trial.extras |= {"scores": scores, "logged": 0 if log is None else len(log)}
         trial.extras |= survey(trial, log)
         outcome = trial.outcome()._replace(settings=setup)
