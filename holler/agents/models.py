@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
 
 from holler.agents._mdp import OUTCOME, Mdp
 from holler.agents.driver import Env, bare
@@ -161,9 +163,6 @@ def pairs_of(counts: NDArray[np.int32]) -> NDArray[np.intp]:
 
 def can_always_end(mdp: Mdp) -> bool:
     """Whether every state that has an action has a path to the end of the episode."""
-    from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import breadth_first_order
-
     sizes, outcomes, end = mdp.counts().sum(axis=1), mdp.outcomes(), len(mdp)
     targets = np.where(outcomes["terminal"], end, outcomes["next"])
     bounds = np.r_[0, sizes.cumsum(), len(outcomes)].astype(np.int32)
