@@ -21,7 +21,15 @@ def ours(steps):
 
 def mushroom(steps):
     # MushroomRL imports these, which are large, though its Sarsa never calls them.
-    for name in ["torch", "torch.nn", "torch.nn.functional", "torch.optim", "cv2", "pygame"]:
+    for name in [
+        "cv2",
+        "pygame",
+        "torch",
+        "torch.optim",
+        "torch.nn",
+        "torch.nn.functional",
+        "torch.nn.parameter",
+    ]:
         sys.modules[name] = MagicMock(Module=object, Tensor=type("Tensor", (), {}))
     from mushroom_rl.algorithms.value import SARSALambdaContinuous
     from mushroom_rl.approximators.parametric import LinearApproximator

@@ -164,9 +164,10 @@ class FittedRMax(BaseAgent):
             if measured and not self._given:
                 breadth = min(PAPER_BREADTH, affordable)
         if resolution is None:
-            # An axis has a node beyond each end.
-            across = min(max(MOST_NODES ** (1 / dim) - 2, 1), 110)
-            spacing = min(max(breadth * dim / 12, side / across), breadth)
+            # A large space gets a coarser lattice, but by half at most: its bounds may be loose.
+            fine = breadth * dim / 12
+            across = np.clip(MOST_NODES ** (1 / dim) - 2, 1, 110)  # a node lies beyond each end
+            spacing = float(min(np.clip(side / across, fine, 2 * fine), breadth))
         else:
             spacing = 2.0**-resolution
         return Layout(factor, np.zeros_like(origin) if self._given else origin, breadth, spacing)

@@ -85,6 +85,7 @@ DESCRIPTION: dict[str, Any] = {
         | {"metric": {"episodes": 1, "ingest": True, "control": "standardised"}},
         "holler-1": _fitted_rmax() | {"metric": {"episodes": 1, "ingest": True}},
         "holler-online": _fitted_rmax(metric="learn"),
+        "agent": {"class": "Agent"},
     },
 }
 
