@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from holler.agents.base import BaseAgent, as_count
 from holler.agents.driver import Env
 from holler.agents.planning._planner import Dynamics, Planner, encode
-from holler.agents.planning.model import fit_model
+from holler.agents.planning.model import fit_model, without_noise
 from holler.agents.planning.plan import Plan, make_plan, with_new_goals
 from holler.agents.planning.saving import plan_from_arrays, plan_to_arrays
 from holler.agents.planning.steps import Choices, Steps, decode, find_variables
@@ -203,7 +203,8 @@ class Agent(BaseAgent):
         if metric and not variables["frequency"].any():
             similarity = metric.components_[:, variables["column"]] * variables["scale"]
             similarity /= np.linalg.norm(similarity, 2)
-        steps = Steps.of(log, variables, self._choices).thinned(MOST_INSTANCES)
+        steps = without_noise(variables, Steps.of(log, variables, self._choices))
+        steps = steps.thinned(MOST_INSTANCES)
         dynamics = Dynamics(fit_model(variables, steps, similarity))
         return make_plan(dynamics, self._choices.features, self.gamma, steps)
 

@@ -3,12 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from holler.agents.planning._planner import MAX_SIMILAR
 from holler.agents.spaces import Floats
 from holler.index.kdtree import KDTree
 
 TRIALS = 600  # rows that are left out in turn
+MOST_STRETCHED = 12
 NEGLIGIBLE = 0.01  # an error of this share of an output's spread is not worth a look-up
 
 
@@ -20,7 +22,30 @@ class Neighbourhoods(NamedTuple):
     loss: float
 
 
-def choose_neighbourhoods(keys: Floats, residuals: Floats, spreads: Floats) -> Neighbourhoods:
+def choose_instances(
+    inputs: Floats, similarity: Floats, residuals: Floats, spreads: Floats
+) -> tuple[Floats, Neighbourhoods]:
+    """Extend a metric on states to one on inputs that suits the residuals, and size its look-ups."""
+    dim = similarity.shape[1]
+    metric = block_diag(similarity, 0.02 * np.eye(inputs.shape[1] - dim))
+    chosen = _choose_neighbourhoods(inputs @ metric.T, residuals, spreads)
+    # What the trend misses may differ with each action and, if it is much, vary quickly along one
+    # variable. Stretch each in turn for as long as that helps.
+    groups = [slice(dim, None)]
+    if (residuals.std(axis=0) > 0.2 * spreads).any() and dim <= MOST_STRETCHED:
+        groups += [slice(i, i + 1) for i in range(dim)] + groups
+    for columns in groups:
+        for _ in range(2):
+            wider = metric.copy()
+            wider[:, columns] *= 50 if columns.stop is None else 6
+            trial = _choose_neighbourhoods(inputs @ wider.T, residuals, spreads)
+            if trial.loss > chosen.loss - 0.1:
+                break
+            metric, chosen = wider, trial
+    return metric, chosen
+
+
+def _choose_neighbourhoods(keys: Floats, residuals: Floats, spreads: Floats) -> Neighbourhoods:
     """Choose, for each output, how many neighbours to average and how fast their say fades."""
     rows = np.arange(len(keys))[:: 1 + len(keys) // TRIALS]
     most = min(MAX_SIMILAR, len(keys) - 1)

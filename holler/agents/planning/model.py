@@ -1,19 +1,33 @@
 """Fitting the model of ``dynamics.h`` in stages, each of which learns what the last missed."""
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from holler.agents.planning._planner import Dynamics
 from holler.agents.planning.endings import fit_endings
-from holler.agents.planning.instances import choose_neighbourhoods
+from holler.agents.planning.filtering import filtered, looks_noisy
+from holler.agents.planning.instances import choose_instances
 from holler.agents.planning.records import CONTACT, OUTPUT, Model, Records
 from holler.agents.planning.steps import Steps
 from holler.agents.planning.terms import to_terms
-from holler.agents.planning.trend import fit_trend
+from holler.agents.planning.trend import MAX_TERMS, fit_trend
 from holler.agents.planning.walls import find_walls, fit_contacts
 from holler.agents.spaces import Floats
 
 TREND_ROWS = 1500
+
+
+def without_noise(variables: Records, steps: Steps) -> Steps:
+    """The steps as they are or, if the sensors are noisy, filtered through ever better trends."""
+
+    def trend(of: Steps) -> Model:
+        return _trend_alone(variables, of, of.thinned(TREND_ROWS), most=8)
+
+    model = trend(steps)
+    if not looks_noisy(_errors(model, steps)[:, :-1], steps):
+        return steps
+    for _ in range(3):
+        model = trend(filtered(Dynamics(model), steps))
+    return filtered(Dynamics(model), steps)
 
 
 def fit_model(variables: Records, steps: Steps, similarity: Floats) -> Model:
@@ -39,11 +53,11 @@ def fit_model(variables: Records, steps: Steps, similarity: Floats) -> Model:
     return _with_instances(model, steps, errors, similarity)
 
 
-def _trend_alone(variables: Records, steps: Steps, smooth: Steps) -> Model:
+def _trend_alone(variables: Records, steps: Steps, smooth: Steps, most: int = MAX_TERMS) -> Model:
     dim, n_inputs = len(variables), steps.inputs.shape[1]
     ongoing = smooth.take(~smooth.terminated)
-    sums = [fit_trend(smooth.inputs, change, dim) for change in (smooth.nexts - smooth.states).T]
-    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim))
+    sums = [fit_trend(smooth.inputs, change, dim, most) for change in (smooth.nexts - smooth.states).T]
+    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim, most))
 
     outputs = np.zeros(dim + 1, OUTPUT)
     outputs["most"][:dim] = 1.5 * np.abs(steps.nexts - steps.states).max(axis=0)
@@ -87,10 +101,7 @@ def _errors(model: Model, steps: Steps) -> Floats:
 
 def _with_instances(model: Model, steps: Steps, residuals: Floats, similarity: Floats) -> Model:
     spreads = np.append((steps.nexts - steps.states).std(axis=0), steps.rewards.std())
-    # What the trend misses may be the same under every action, or differ with each.
-    metrics = [block_diag(similarity, gap * np.eye(steps.features.shape[1])) for gap in (0.02, 1)]
-    trials = [(choose_neighbourhoods(steps.inputs @ m.T, residuals, spreads), m) for m in metrics]
-    chosen, metric = min(trials, key=lambda trial: trial[0].loss)
+    metric, chosen = choose_instances(steps.inputs, similarity, residuals, spreads)
     outputs = model.outputs.copy()
     outputs["similar"], outputs["doubt"] = chosen.similar, chosen.doubt
     return model._replace(

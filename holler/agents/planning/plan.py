@@ -16,7 +16,6 @@ HOLDS = (1, 2.5, 6)  # lengths of edge to try, in the time that it takes to pass
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
 MARGIN = 0.02  # by how much it hopes to beat the best that it knows, as a share of a whole return
-POWER = 2
 
 
 class Plan(NamedTuple):
@@ -39,13 +38,13 @@ def make_plan(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps) -
     # Until some state has proved better than another there is only exploring to do, which needs
     # a rough plan and a large incentive.
     rewards = dynamics.step(steps.states, np.tile(actions[0], (len(steps.states), 1)))[1]
-    informed = steps.terminated.any() or np.ptp(rewards) > 0.05 * stake
+    informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)
 
     nodes = _cover(dynamics, actions, gamma, steps, NODES if informed else NODES_TO_EXPLORE)
     candidates = _policies(nodes, gamma, steps, thorough=informed)
     greedy = _best_in_rehearsal(candidates, steps, int(min(horizon, 1000)))
     best = max(greedy.values.max(), reward["most"] * horizon)
-    hope = best + stake * horizon * (MARGIN if informed else 1)
+    hope = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
     return with_new_goals(Plan(greedy, greedy, hope), gamma, steps, rounds=40)
 
 
@@ -55,7 +54,7 @@ def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> 
     # Goals tend to lie far from the starts, so an edge of the data beats a hole in their middle.
     offsets = _places(graph, graph.states - steps.states[steps.first].mean(axis=0))
     novelty = _distances(graph, steps) * np.square(offsets).sum(axis=1)
-    curiosity = CURIOSITY / (1 + len(steps.states) * (1 - gamma) / 2) ** POWER
+    curiosity = CURIOSITY / (1 + len(steps.states) * (1 - gamma) / 2) ** 2
     hazards = curiosity * (novelty / max(np.quantile(novelty, 0.99), 0.1)) ** 4
     values = _solve(graph, plan.explorer.values, hazards, plan.hope, steps, rounds)
     return plan._replace(explorer=Lookahead(graph, values, plan.greedy.steps, plan.greedy.blend))

@@ -80,7 +80,7 @@ class Steps(NamedTuple):
         rng = np.random.default_rng(0)
         shuffled = rng.permutation(len(self.states))
         traits = np.column_stack(
-            [np.floor(6 * self.states), np.sign(self.rewards), self.terminated]
+            [np.floor(6 * self.states), np.sign(self.rewards), self.terminated, self.first]
         )
         cells = (traits @ rng.random(traits.shape[1]))[shuffled]
         order = np.argsort(cells, kind="stable")
@@ -92,7 +92,7 @@ def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     """Make each column a variable whose data span [-1, 1], or two if it is an angle that wraps."""
     readings = np.vstack([log.observations, log.next_observations])
     changes = log.next_observations - log.observations
-    variables = []
+    variables: list[tuple[float, ...]] = []
     for column in columns:
         values = readings[:, column]
         if period := find_period(values, changes[:, column]):

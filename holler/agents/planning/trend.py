@@ -5,6 +5,7 @@ learned from few samples, carries over to states that were never visited, and is
 """
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from holler.agents.planning.terms import Factor, Product, column, hinge
 from holler.agents.spaces import Floats
@@ -15,7 +16,7 @@ PRECISION = 1e-3  # an error of this share of an output's spread is not worth an
 EVIDENCE = 20.0  # the gain in 2 × log-likelihood that a term must bring
 
 
-def fit_trend(inputs: Floats, values: Floats, dim: int) -> dict[Product, float]:
+def fit_trend(inputs: Floats, values: Floats, dim: int, most: int) -> dict[Product, float]:
     """Fit ever longer sums, each of which discounts the rows that the last one found wild.
 
     A collision would bend the whole trend. It is left to the instances instead.
@@ -23,7 +24,7 @@ def fit_trend(inputs: Floats, values: Floats, dim: int) -> dict[Product, float]:
     if len(np.unique(values)) < 2:
         return {(): values[0]} if len(values) else {}
     inputs = np.asfortranarray(inputs)
-    most = min(MAX_TERMS, len(values) // 10)
+    most = min(most, len(values) // 10)
     errors = values - np.median(values)
     for extra in (0, most // 8, most):
         tame = 5 * np.quantile(np.abs(errors), 0.9) + PRECISION * values.std()
@@ -93,7 +94,7 @@ class _Basis:
         return True
 
     def coefficients(self) -> Floats:
-        return np.linalg.solve(self._triangle[: self.size, : self.size], self.shares[: self.size])
+        return solve_triangular(self._triangle[: self.size, : self.size], self.shares[: self.size])
 
 
 class _Candidates:
