@@ -2,7 +2,6 @@
 
 import csv
 import io
-import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -80,24 +79,22 @@ def _write_tables(results: Results, store: Store) -> None:
     trials = [
         ((_inert(task), _inert(agent), n), trial) for (task, agent, n), trial in results.rows()
     ]
-    episodes = (
-        (*key, episode, *row)
-        for key, trial in trials
-        for episode, row in enumerate(
-            zip(trial.lengths.tolist(), trial.returns.tolist(), strict=True)
-        )
-    )
-    store.write("episodes.csv", _csv(["episode", "steps", "return"], episodes))
+    lines = [_csv([[*KEYS, "episode", "steps", "return"]])]
+    for key, trial in trials:  # only the key can need quoting, and there may be millions of rows
+        start = _csv([key]).rstrip("\n")
+        episodes = enumerate(zip(trial.lengths.tolist(), trial.returns.tolist(), strict=True))
+        lines.append("".join([f"{start},{i},{steps},{total}\n" for i, (steps, total) in episodes]))
+    store.write("episodes.csv", "".join(lines).encode())
     measured = [(key, row) for key, trial in trials for row in trial.evaluations]
     if columns := list(dict.fromkeys(name for _, row in measured for name in row)):
         rows = ((*key, *map(row.get, columns)) for key, row in measured)
-        store.write("evaluations.csv", _csv(map(_inert, columns), rows))
+        store.write("evaluations.csv", _csv([[*KEYS, *map(_inert, columns)], *rows]).encode())
 
 
-def _csv(columns: Iterable[str], rows: Iterable[Sequence[object]]) -> bytes:
+def _csv(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(itertools.chain([[*KEYS, *columns]], rows))
-    return text.getvalue().encode()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def _file_names(blocks: Sequence[Block]) -> dict[str, Picture]:
