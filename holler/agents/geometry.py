@@ -26,9 +26,9 @@ def unbounded(observations: Observations) -> np.ndarray:
     return (np.maximum(np.abs(low), np.abs(high)) >= PLACEHOLDER) | (low == high)
 
 
-def extent(observations: Observations, rows: Floats) -> tuple[Floats, Floats]:
-    """Each column's middle and half its range: by its bounds, or else as seen in ``rows``."""
-    size, unknown = observations.size, unbounded(observations)
+def extent(observations: Observations, rows: Floats, bounds: bool = True) -> tuple[Floats, Floats]:
+    """Each column's middle and half its range: by its ``bounds``, or else as seen in ``rows``."""
+    size, unknown = observations.size, unbounded(observations) | (not bounds)
     seen = rows[:, : 2 * size].reshape(-1, size) if len(rows) else np.zeros((1, size))
     low = np.where(unknown, seen.min(axis=0), observations.low)
     high = np.where(unknown, seen.max(axis=0), observations.high)

@@ -29,7 +29,7 @@ class Sarsa(BaseAgent):
         Lays the tiles in that metric's space. It sets their shape, and ``tiles`` their volume.
     tiles : float, optional
         How many tiles span each column's range: 8, or fewer above 4 dimensions. Where a column
-        has no bounds, its range is that of the first 20,000 samples.
+        has no bounds, or a metric is given, the range is that of the first 20,000 samples.
     tilings : int, optional
         The number of overlapping grids: 16, or 32 above 4 dimensions.
     alpha : float
@@ -85,15 +85,16 @@ class Sarsa(BaseAgent):
         }
         self._horizon = horizon(self._learning["gamma"], self._step_limit)
         self._core = self._new_core(*self._projection(np.empty((0, 0)))[:2])
-        if geometry.unbounded(self._observations).any():
+        if metric is not None or geometry.unbounded(self._observations).any():
             self._next_refit = geometry.FIRST_REFIT
         else:
             self._core.forget()
 
     def _projection(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        middle, half = geometry.extent(self._observations, rows)
+        middle, half = geometry.extent(self._observations, rows, bounds=self._factor is None)
         factor = geometry.by_range(half) if self._factor is None else self._factor
-        return factor * self._tiles / 2 / (geometry.radius(factor, half) or 1), middle, half
+        radius = geometry.radius(factor, half) or np.abs(factor).max()  # if nothing has moved yet
+        return factor * self._tiles / 2 / radius, middle, half
 
     def _new_core(self, matrix: Floats, origin: Floats) -> SarsaCore:
         n_actions = self._actions.count
