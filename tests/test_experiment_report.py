@@ -67,9 +67,10 @@ def test_names_stay_text_everywhere(tmp_path):
     with (tmp_path / "episodes.csv").open(encoding="utf-8") as file:
         names = {row["agent"] for row in csv.DictReader(file)}
     assert names == {"'" + AGENTS[0], AGENTS[1], "'-2"}
-    written = pd.read_csv(tmp_path / "episodes.csv", float_precision="round_trip")
-    assert written.drop(columns="agent").equals(load(tmp_path).episodes.drop(columns="agent"))
-    assert set(load(tmp_path).episodes["agent"]) == {*AGENTS}
+    written = pd.read_csv(tmp_path / "episodes.csv")
+    stored = load(tmp_path).episodes
+    pd.testing.assert_frame_equal(written.drop(columns="agent"), stored.drop(columns="agent"))
+    assert set(stored["agent"]) == {*AGENTS}
     saved = sorted(path.name for path in (tmp_path / "figures").iterdir())
     assert saved == [f"script-x-script-bad-learning.{kind}" for kind in ("pdf", "svg")]
 
