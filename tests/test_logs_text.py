@@ -157,12 +157,22 @@ def test_batches_join(read, monkeypatch):
         read("x,valve\n" + "".join(rows))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-@pytest.mark.parametrize("head", range(200, 212, 2))
-def test_long_files_in_other_scripts(read, monkeypatch, encoding, head):
-    monkeypatch.setattr(delimited, "_HEAD_BYTES", head)
-    log = read(("温度,valve\n" + "1.5,打开\n2.5,关闭\n" * 20).encode(encoding))
-    assert (log.names, log.actions[-1]) == (("温度",), "打开")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("word", ["打开", "🔥🔥", "✅⚠️❌", "→±°µ", "Ã©"])
+def test_other_scripts_and_symbols(read, encoding, word):
+    log = read((f"{word},valve\n" + f"1.5,{word}\n2.5,{word}!\n" * 20).encode(encoding))
+    assert (log.names, log.actions[-1]) == ((word,), word)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(read, encoding):
+    content = "x,valve,note\n" + f"1.5,zu,{'a' * 1000}\n" * 1200 + "2.5,öffnen,\n" * 2
+    assert read(content.encode(encoding)).actions[-1] == "öffnen"
+
+
+@pytest.mark.parametrize("name", ["°C", "µ", "€/h", "Größe ±"])
+def test_symbols_in_windows_1252(read, name):
+    assert read(f"{name},valve\n1.5,a\n2.5,b\n".encode("cp1252")).names == (name,)
 
 
 def test_ambiguous_decimal_mark(read):

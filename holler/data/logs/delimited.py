@@ -18,7 +18,6 @@ from holler.data.logs.layout import COMMENT, SEPARATORS, Layout, find_layout, sp
 from holler.data.logs.table import Table, check_size, make_columns
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HEAD_BYTES = 1 << 20
 _HEAD_LINES = 400
 _MAX_LINE = 1_000_000
 _BATCH_CELLS = 200_000
@@ -53,14 +52,13 @@ def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> 
 
 
 def _open_text(path: Path) -> TextIO:
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)  # a large log would not fit in memory as one string
-        while not head[-2:].isascii() and (rest := file.read(2)):  # end on a whole character
-            head += rest
-    match = charset_normalizer.from_bytes(head, cp_isolation=_ENCODINGS, threshold=1).best()
+    # With no sample to judge for style, the first encoding that decodes the whole file wins.
+    match = charset_normalizer.from_path(
+        path, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
-    return path.open(encoding=match.encoding, errors="replace")
+    return path.open(encoding=match.encoding)
 
 
 def _lines(file: TextIO, count: int) -> Iterator[str]:
