@@ -292,10 +292,14 @@ class _Search:
 
     def _noisy(self) -> bool:
         """Whether much of some effect is unexplained, as with a noisy sensor."""
-        misses = Regression(self._features()).robust_residuals(self._effects())
+        features, effects = self._features(), self._effects()
+        misses = Regression(features).robust_residuals(effects)
         shares = rms(misses) ** 2
         echoes = np.mean(misses * self.steps.earlier(misses), axis=0)  # a poor fit errs smoothly
-        return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares)))
+        # An actuator's own sensor shows the next row's action, which is unforeseen but not noise.
+        foresight = Regression(np.hstack([features, np.roll(self.steps.controls, -1, axis=0)]))
+        noise = rms(foresight.robust_residuals(effects)) ** 2
+        return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares) & (noise > 0.1 * shares)))
 
     def _verdict(self, column: int, noisy: bool) -> str | None:
         """Say why an unlinked column is dropped, unless a link might have been missed."""
@@ -316,6 +320,11 @@ class _Search:
             return "fixed within episodes, and without effect"
         if self.exact[column]:
             return "a signal that repeats by itself"
+        if self._keeps_time(column):
+            return None
+        resolution = np.diff(np.unique(values)).min(initial=np.inf) / changes.std()
+        if np.std(self.surprises[:, column]) < min(resolution, 0.1 * np.std(drifts)):
+            return "a signal that repeats by itself"  # exactly, but for the log's rounding
         # A column with more memory than a drift has may be physical, and its link too faint.
         if noisy or count < _SHORT:
             older = Regression(pasts[:, :1]).residuals(pasts[:, 1:])
@@ -323,6 +332,17 @@ class _Search:
             if memory > 3 or np.std(self.surprises[:, column]) < 0.6 * np.std(drifts):
                 return None
         return "drifts by itself, without effect"
+
+    def _keeps_time(self, column: int) -> bool:
+        """Whether the kept columns explain most of a column's changes, though on little evidence.
+
+        A rig that cycles, as under a thermostat, gives few independent samples in any length.
+        """
+        steps = self.steps
+        drifts = steps.unscheduled(self.drifts[:, [column]])
+        causes = np.hstack([steps.states[:, self.kept], steps.controls])
+        misses = Regression(steps.unscheduled(causes)).residuals(drifts)
+        return bool(len(steps) >= _SHORT and misses.var() < 0.5 * drifts.var())
 
 
 def _timed_out(log: Transitions) -> NDArray[np.bool_]:
