@@ -36,14 +36,18 @@ def find_period(values: Floats, changes: Floats) -> float:
     return 0.0
 
 
-def find_resets(states: Floats, periods: Floats, linked: Mask) -> Mask:
+def find_resets(states: Floats, periods: Floats, linked: Mask, amounts: Floats) -> Mask:
     """Mark the steps at which two smooth columns jump at once, or the only column does.
 
     A jump stands alone among the steps around it, which a burst of motion or a sensor's spike does
-    not. A bounce or a new set point moves just one column, and seldom has company.
+    not. A bounce or a new set point moves just one column, and seldom has company. A flow
+    or a current jumps with the action, whose `amounts` are given for the first rows.
     """
-    found = [_jumps(x, period, linked) for x, period in zip(states.T, periods, strict=True)]
-    smooth = [jumps for jumps in found if jumps]
+    smooth = [
+        jumps
+        for values, period in zip(states.T, periods, strict=True)
+        if (jumps := _jumps(values, period, linked)) and not _is_switched(values, jumps, amounts)
+    ]
     smooth = [jumps for jumps in smooth if not jumps.is_ramp] or smooth  # timers restart in step
     company = np.zeros(len(linked), dtype=np.intp)
     for jumps in smooth:
@@ -83,18 +87,35 @@ def _jumps(values: Floats, period: float, linked: Mask) -> _Jumps | None:
     return _Jumps(rows[ratios > 1.5], (ratios * large)[ratios > 1.5], bool(is_ramp))
 
 
+def _is_switched(values: Floats, jumps: _Jumps, amounts: Floats) -> bool:
+    """Whether a column jumps in proportion to each change of action, in its row or the next."""
+    changes = np.diff(values[: len(amounts)])
+    jumped = np.isin(np.arange(len(changes)), jumps.rows[jumps.sizes > 3])
+    for switches in (np.diff(amounts, axis=0), np.diff(amounts[:-1], axis=0, prepend=np.nan)):
+        rows = (jumped | switches.any(axis=1)) & np.isfinite(changes + switches.sum(axis=1))
+        if jumped[rows].any():
+            moves = changes[rows] / np.abs(changes[rows]).max()
+            misses = moves - switches[rows] @ np.linalg.lstsq(switches[rows], moves, rcond=1e-9)[0]
+            if misses @ misses < 0.2 * (moves @ moves):
+                return True
+    return False
+
+
 def action_comes_late(
-    states: Floats, changes: Floats, own: Floats, following: Floats, suspected: bool
+    states: Floats, changes: Floats, own: Floats, following: Floats, earlier: Floats, hinted: bool
 ) -> bool:
     """Whether each row holds the action that led to it, not the one taken from it.
 
     An action cannot move the state before it is taken. So if changes follow the next row's action
-    and not their own row's, it was logged late, unless a controller chose it from that next row.
-    Where blank cells make it `suspected`, it is enough that the readings do not disagree.
+    and not their own row's, it was logged late, unless a controller chose it from those changes.
+    A controller gives itself away: the state, its last action and the `earlier` change foretell it.
+    Where blank cells have `hinted` at it, it is enough that the readings do not disagree.
     """
     if len(states) < _ENOUGH + 5 * (states.shape[1] + own.shape[1]):
-        return suspected
-    states, changes, own, following = map(_standardised, (states, changes, own, following))
+        return hinted
+    states, changes, own, following, earlier = map(
+        _standardised, (states, changes, own, following, earlier)
+    )
 
     def unexplained(targets: Floats, *inputs: Floats) -> Floats:
         design = np.column_stack([states, *inputs])
@@ -104,10 +125,11 @@ def action_comes_late(
     with_both = unexplained(changes, own, following)
     needs_own = (1 - with_both / unexplained(changes, following)).max()
     needs_following = (1 - with_both / unexplained(changes, own)).max()
-    if suspected:
+    if hinted:
         return bool(needs_own < max(needs_following, 0.2))
     is_free = unexplained(own).min() > 0.5
-    return bool(is_free and needs_following > 0.5 and needs_own < 0.1)
+    is_random = (unexplained(following, own, earlier) / unexplained(following)).min() > 0.9
+    return bool(is_free and is_random and needs_following > 0.5 and needs_own < 0.1)
 
 
 def _standardised(values: Floats) -> Floats:

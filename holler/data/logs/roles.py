@@ -26,6 +26,7 @@ _FLAGS = {
     "done": r"(is|next|episode)?(dones?|last|end|ended|finished|gameover)(flag)?|endofepisode",
     "first": r"(is)?first|episodestarts?|newepisode",
 }
+_ALSO_SWITCHES = {"run", "trip", "test", "end", "last", "first"}  # as a rig's panel labels them
 _BOOKKEEPING = re.compile(
     r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
     r"|^((ep|total|cum|cumulative|discounted) )?returns?$|^(q values?( \d+)?|(is )?success)$"
@@ -127,7 +128,16 @@ def _holds_labels(column: Column) -> bool:
 def _is_flag(column: Column) -> bool:
     if column.kind == "words":  # the reason for each ending, and otherwise nothing
         return bool(column.blank.mean() > 0.5)
+    if _is_switch(column) and not _marks_single_rows(column):
+        return False
     return bool(np.isin(column.numbers[~column.blank], (0, 1)).mean() > 0.75)
+
+
+def _is_switch(column: Column) -> bool:
+    """Whether a column such as Run or End goes on and off, and stays so for a while."""
+    if names.key(column.name) not in _ALSO_SWITCHES or not np.isin(column.numbers, (0, 1)).all():
+        return False
+    return bool(1 < np.count_nonzero(np.diff(column.numbers)) < len(column.numbers) / 5)
 
 
 def _marks_single_rows(column: Column) -> bool:
@@ -147,7 +157,7 @@ def _has_fractions(column: Column) -> bool:
 
 
 def _is_id(column: Column) -> bool:
-    if _has_fractions(column):
+    if _has_fractions(column) or _is_switch(column):
         return False
     return "episode" in column.name.lower() or not column.cells.is_unique
 

@@ -147,12 +147,14 @@ class Steps:
         if not marked and not roles.episode:
             self._cut_at_resets(linked)
         opening = self.starts | np.r_[False, self.ended[:-1]]
-        self.late_action = self._is_late(inside & linked, suspected=bool(idle[opening].all()))
+        self.late_action = self._is_late(inside & linked, hinted=bool(idle[opening].all()))
         no_reward = np.isnan(self.rewards) if self.rewards is not None else np.zeros_like(idle)
         # A row with no action closes an episode, or opens one if actions are logged late. Where
         # ids or flags mark the episodes, such a row anywhere else has simply lost its action.
         bounding = idle & (no_reward | (idle.sum() > 2 and self.rewards is None))
         bounding &= not (marked or (idle[1:] & idle[:-1]).any())
+        if count := np.count_nonzero(bounding[1:-1]):
+            self.notes.append(f"rows with no action read as breaks between episodes: {count:,}")
         if self.late_action:
             self.starts[1:] |= self.ended[:-1] | bounding[1:]
             self.notes.append("each row holds the action that led to it, and is read so")
@@ -179,23 +181,32 @@ class Steps:
                 linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
 
     def _cut_at_resets(self, linked: Mask) -> None:
-        resets = np.flatnonzero(motion.find_resets(self.states, self.periods, linked)) + 1
+        rows = np.arange(min(len(self.order), 20_000))
+        acted = ~(self.idle | self.bad.rows())[rows]
+        if not acted.any():
+            return
+        known = values.amounts(self._actions(rows[acted]))
+        amounts = np.full((len(rows), known.shape[1]), np.nan)
+        amounts[acted] = known
+        resets = np.flatnonzero(motion.find_resets(self.states, self.periods, linked, amounts)) + 1
         if len(resets):
             linked[resets - 1] = False
             self.starts[resets] = True
             where = self.table.place(self.order[resets[0]])
             self.notes.append(f"jumps read as resets: {len(resets):,}, the first on {where}")
 
-    def _is_late(self, linked: Mask, suspected: bool) -> bool:
+    def _is_late(self, linked: Mask, hinted: bool) -> bool:
         sound = ~self.idle & ~self.bad.rows()
-        rows = np.flatnonzero(linked & sound[:-1] & sound[1:])
+        steps = linked & sound[:-1] & sound[1:]
+        rows = np.flatnonzero(steps[:-1] & steps[1:]) + 1
         rows = rows[:: len(rows) // 2000 + 1]
         if len(rows) == 0:
-            return suspected
+            return hinted
         own, following = np.split(values.amounts(self._actions(np.r_[rows, rows + 1])), 2)
         before = self.states[rows]
         changes = short_way(self.states[rows + 1] - before, self.periods)
-        return motion.action_comes_late(before, changes, own, following, suspected)
+        earlier = short_way(before - self.states[rows - 1], self.periods)
+        return motion.action_comes_late(before, changes, own, following, earlier, hinted)
 
     def _endings(self, rewards: Floats | None) -> tuple[Mask, Mask]:
         """Return terminated and truncated, and move an ending's own reward to its last step."""
@@ -209,17 +220,19 @@ class Steps:
         given = {flag for flag, columns in self.roles.flags.items() if columns} - {"first"}
         if rewards is not None and self.rewards is not None:
             ordinary, unused = rewards[~last], self.rewards[second]
-            moved = last & ~self.ended[first] & _stands_out(unused, ordinary)
+            filler = self.idle[second] & (unused == 0)
+            moved = last & ~self.ended[first] & ~filler & _stands_out(unused, ordinary)
             if not given and last.sum() > 1:
                 done = moved | (last & _stands_out(rewards, ordinary))
-                if done.any():
-                    self.notes.append("a reward that only last steps earn marks a termination")
         if "terminated" not in given:
             terminated = done & ~truncated
             if "truncated" not in given and done.any():
                 terminated &= ~self._timed_out(done, last, by_reward=not given)
+        if not given and terminated.any():
+            self.notes.append("a reward that only last steps earn marks a termination")
         if rewards is not None and self.rewards is not None:
-            rewards[moved & terminated] = unused[moved & terminated]
+            moved &= terminated | (unused != 0)  # a final score counts at a time-out too
+            rewards[moved] = unused[moved]
         last[-1] = done[-1] or not given  # a log that flags its ends may stop in mid-episode
         return terminated, truncated | (last & ~terminated)
 
@@ -230,7 +243,8 @@ class Steps:
         longest = lengths[last].max()
         full = last & (lengths == longest)
         is_limit = full.sum() > 1 or longest % 50 == 0
-        if longest < _SHORTEST_LIMIT or not is_limit or (by_reward and not done[full].all()):
+        is_goal = by_reward and not done[full].all() and not full[last].all()
+        if longest < _SHORTEST_LIMIT or not is_limit or is_goal:
             return np.zeros_like(done)
         if (full & done).any():
             self.notes.append(f"episodes that end after {longest:,} rows are read as timed out")

@@ -21,6 +21,7 @@ _COUNTER = re.compile(
     r"(.* )?(steps?|timesteps?|index|idx|counter|count|number|num|no|nr|id|frame|sample|tick|seq"
     rf"|sequence|row|iter|iteration|cycle|scan|record)|[iknt]|{names.UNNAMED}|level 0"
 )
+_ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?seconds|ms|minutes|hours")
 _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
 
 
@@ -58,8 +59,9 @@ class Timeline:
             self._sort(self.times)
         self.starts: Mask = np.r_[True, ~self._same_id()] | np.isin(self.order, table.restarts)
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
-        counters = [column.numbers for column in self.columns[1:] if self._counts(column)]
-        for column in self.columns[1:]:  # such as the time in each run, beside the time of day
+        lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
+        counters = [column.numbers for column in lesser if self._counts(column)]
+        for column in lesser:  # such as the time in each run, beside the time of day
             if _share(self.steps(column.numbers) > 0) > 0.75 and column.kind == "numbers":
                 self.starts[1:] |= np.diff(column.numbers[self.order]) < 0
         for clock in ([] if self.times is None else [self.times]) + counters:
@@ -110,12 +112,12 @@ class Timeline:
             self._sorted_steps(column.numbers), 0.9
         )
 
-    def _precedence(self, column: Column) -> tuple[bool, bool, bool]:
+    def _precedence(self, column: Column) -> tuple[bool, ...]:
         """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
         steps = self.steps(column.numbers)
         name = " ".join(names.words(column.name))
         is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
-        return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time
+        return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time, _may_roll_over(column)
 
     def _times(self, clocks: list[Column]) -> Floats | None:
         """Read the best clock, adding the date to a time of day if it stands in its own column."""
@@ -172,6 +174,11 @@ def _identities(columns: list[Column], rows: int) -> Rows:
         codes = codes[np.maximum.accumulate(np.where(codes >= 0, np.arange(rows), 0))]
         ids = pd.factorize(ids * (codes.max() + 2) + codes + 1)[0]
     return ids
+
+
+def _may_roll_over(column: Column) -> bool:
+    """Whether a column may go back in mid-episode, as a packet counter or a second hand does."""
+    return bool(_ROLLING.fullmatch(names.key(names.bare(column.name))))
 
 
 def _share(mask: Mask) -> float:
