@@ -129,10 +129,19 @@ def test_the_registered_limit_applies_unless_lifted():
 
 
 @pytest.mark.parametrize("mode", ["vector_entry_point", "sync"])
-@pytest.mark.parametrize(("given", "limit"), [(None, 30), (7, 7), (45, 45), (-1, None)])
-def test_a_limit_that_depends_on_the_size_yields_to_a_given_one(mode, given, limit):
-    settings = {"layout": ["S.G"], "max_episode_steps": given}
-    envs = gym.make_vec("holler/Maze-v0", 1, mode, **settings)
+@pytest.mark.parametrize(
+    ("given", "limit"),
+    [
+        ({}, 30),
+        ({"step_limit": 45}, 45),
+        ({"step_limit": -1}, None),
+        ({"max_episode_steps": 7}, 7),
+        ({"max_episode_steps": 45}, 30),
+        ({"step_limit": -1, "max_episode_steps": 45}, 45),
+    ],
+)
+def test_the_maze_has_a_limit_of_its_own_and_the_shorter_one_applies(mode, given, limit):
+    envs = gym.make_vec("holler/Maze-v0", 1, mode, layout=["S.G"], **given)
     envs.reset(seed=0)
     assert next((t for t in range(1, 60) if envs.step([0])[3][0]), None) == limit
 

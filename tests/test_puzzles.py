@@ -130,6 +130,7 @@ def test_a_map_as_people_save_it(text, encoding, tmp_path):
         ({"layout": "SG", "goals": {"G": np.nan}}, "finite"),
         ({"size": 1}, "size must be"),
         ({"size": 10**6}, "size must be"),
+        ({"step_limit": 0}, "step_limit must be"),
         ({"slip": 1.5}, "slip must be"),
     ],
 )

@@ -1,7 +1,5 @@
 """The Gymnasium face of an environment written in C."""
 
-import sys
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -113,20 +111,3 @@ def read_only(state: NDArray[np.float64]) -> NDArray[np.float64]:
     state = state.copy()
     state.flags.writeable = False
     return state
-
-
-def with_step_limit(kind: type[NativeEnv]) -> Callable[..., gym.Env[Any, Any]]:
-    """An entry point that makes `kind` and applies its `step_limit`, unless the user gave one."""
-
-    def make(**parameters: Any) -> gym.Env[Any, Any]:
-        env = kind(**parameters)
-        # gym.make applies max_episode_steps afterwards and does not pass it on, so a longer one
-        # would lose to ours in silence. Its own variables are the only place to see it.
-        caller = sys._getframe(1).f_locals
-        given = caller.get("max_episode_steps") or getattr(
-            caller.get("env_spec"), "max_episode_steps", None
-        )
-        return env if given or not env.step_limit else gym.wrappers.TimeLimit(env, env.step_limit)
-
-    make.metadata = kind.metadata  # type: ignore[attr-defined]  # gym.make reads its render modes
-    return make

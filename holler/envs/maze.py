@@ -4,15 +4,17 @@ from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete, MultiDiscrete
+from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from holler.envs._puzzles import GOAL, WALL, MazeTask
-from holler.envs.base import NativeEnv, with_step_limit
+from holler.envs.base import NativeEnv
 from holler.envs.canvas import BLUE, GRASS, GREEN, GREY, INK, PAPER, Frame
 from holler.envs.maze_maps import MAX_SIDE, MINE_REWARD, STEP_REWARD, Layout, read_map, scatter
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.vector import MAX_STEPS, NativeVectorEnv
 
 MINE = (236, 170, 150)
 PIXELS = 480  # along the longer side of a frame, unless the maze has more cells than that
@@ -23,8 +25,7 @@ class Maze(NativeEnv):
 
     The observation is (row, column), and the actions are up, down, left and right. Entering a cell
     pays −0.1, a mine −10, and a goal its worth. A move off the grid or into a wall is masked in
-    ``info["action_mask"]``; taken anyway, it stays put and pays −0.1. The step limit is 10 times
-    the longer side, or in a map twice the number of open cells if that is more.
+    ``info["action_mask"]``; taken anyway, it stays put and pays −0.1.
 
     Parameters
     ----------
@@ -39,6 +40,10 @@ class Maze(NativeEnv):
         ``G`` goal, ``S`` start. With no ``S``, episodes start on any floor.
     goals : dict, optional
         The worth of each letter that marks a goal in the map. ``G`` is worth 100 unless named.
+    step_limit : int, optional
+        The longest episode, or -1 for no limit. By default it is 10 times the longer side, or in a
+        map twice the number of open cells if that is more. ``max_episode_steps`` can only shorten
+        it, because ``gymnasium.make`` does not pass that on.
 
     Examples
     --------
@@ -58,6 +63,7 @@ class Maze(NativeEnv):
         *,
         layout: Layout | None = None,
         goals: Mapping[str, float] | None = None,
+        step_limit: int | None = None,
         render_mode: str | None = None,
     ) -> None:
         if not isinstance(slip, Real) or not 0 <= slip <= 1:
@@ -75,7 +81,8 @@ class Maze(NativeEnv):
             # Walls can make the way far longer than a side.
             limit = max(10 * max(kinds.shape), 2 * np.count_nonzero(kinds != WALL))
 
-        self.step_limit = int(limit)
+        if step_limit != -1:
+            self.step_limit = _whole(step_limit, "step_limit", 1, MAX_STEPS, default=int(limit))
         self._kinds: NDArray[np.uint8] = kinds
         self._rewards: NDArray[np.float64] = rewards
         task = MazeTask(kinds, rewards, STEP_REWARD, slip)
@@ -108,7 +115,13 @@ class MazeVector(NativeVectorEnv):
     single = Maze
 
 
-make_maze = with_step_limit(Maze)
+def make_maze(**parameters: Any) -> gym.Env[Any, Any]:
+    """The registered entry point: a `Maze` under its own step limit."""
+    maze = Maze(**parameters)
+    return maze if maze.step_limit is None else TimeLimit(maze, maze.step_limit)
+
+
+make_maze.metadata = Maze.metadata  # type: ignore[attr-defined]  # gym.make reads its render modes
 
 
 def _whole(value: Any, name: str, low: int, high: int, default: int) -> int:

@@ -46,7 +46,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     num_envs : int
         The number of copies.
     max_episode_steps : int, optional
-        The step limit, or -1 for none.
+        The step limit, or -1 for none. The maze's own ``step_limit`` applies as well.
     autoreset_mode : gymnasium.vector.AutoresetMode or str
         When a copy that has ended is reset.
     threads : int, optional
@@ -76,8 +76,9 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         env = self._env = self.single(**parameters)
         most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
         self.num_envs = _count("num_envs", num_envs, most)
-        limit = env.step_limit if max_episode_steps is None else max_episode_steps
-        limit = MAX_STEPS if limit in (None, -1) else _count("max_episode_steps", limit, MAX_STEPS)
+        limit = env.step_limit or MAX_STEPS
+        if max_episode_steps not in (None, -1):
+            limit = min(limit, _count("max_episode_steps", max_episode_steps, MAX_STEPS))
         threads = _processors() if threads is None else _count("threads", threads, MAX_STEPS)
 
         modes = [mode.value for mode in AutoresetMode]
