@@ -113,6 +113,16 @@ def test_a_map_as_people_save_it(text, encoding, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "rows", [["S G", "# #"], ["S  ", "# #", "G  "], ["S#G", "   ", " * "], ["####", "#S G", "####"]]
+)
+def test_spaces_for_floor_give_the_maze_that_dots_give(rows):
+    expected = cells(maze([row.replace(" ", ".") for row in rows]))
+    indented = "".join(f"\n\n    {row}  " for row in rows)
+    assert cells(maze(rows)) == cells(maze(indented)) == expected
+    assert maze([f" {row} " for row in rows]).shape[1] == len(rows[0]) + 2
+
+
+@pytest.mark.parametrize(
     ("args", "words"),
     [
         ({"layout": "S..\n\n..\n..G"}, "line 3: the row has 2 cells, but line 1 has 3"),

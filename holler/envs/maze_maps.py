@@ -44,7 +44,11 @@ def read_map(layout: Layout, goals: Mapping[str, float] | None) -> Cells:
     """Read a map from its text, its rows, or a file."""
     symbols = SYMBOLS | _goal_symbols(goals)
     if isinstance(layout, list | tuple) and all(isinstance(row, str) for row in layout):
-        return _parse("\n".join(row.rstrip("\r\n") for row in layout), symbols, "the map")
+        rows = [row.rstrip("\r\n") for row in layout]
+        text = "\n".join(rows)
+        if len(set(map(len, rows))) == 1 and "." not in text and not SEPARATOR.search(text):
+            text = text.replace(" ", ".")  # quoted rows have no margins, so every space is floor
+        return _parse(text, symbols, "the map")
     if not isinstance(layout, str | os.PathLike):
         raise TypeError(f"layout must be a text, a list of rows or a path, not {layout!r:.80}")
     if isinstance(layout, os.PathLike) or os.path.isfile(layout):  # noqa: PTH113 (may be too long)
@@ -118,10 +122,23 @@ def _rows(text: str) -> dict[int, list[str]]:
     lines = text.lstrip("\ufeff").upper().replace("\xa0", " ").splitlines()
     if any(SEPARATOR.search(line.strip()) for line in lines):
         return _sheet_rows(lines)
+    if "." not in text:
+        return _spacious_rows(lines)
     lines = textwrap.dedent("\n".join(line.rstrip() for line in lines)).split("\n")
     if all(not line[1::2].strip() and " " not in line[::2] for line in lines):
         lines = [line[::2] for line in lines]  # spaces between the cells
     return {number: list(line) for number, line in enumerate(lines, 1) if line}
+
+
+def _spacious_rows(lines: list[str]) -> dict[int, list[str]]:
+    """Rows of a map whose floor is spaces: all that lies within its outermost marks."""
+    marked = {number: line for number, line in enumerate(lines, 1) if line.strip()}
+    if not marked:
+        return {}
+    left = min(len(line) - len(line.lstrip()) for line in marked.values())
+    right = max(len(line.rstrip()) for line in marked.values())
+    rows = {n: list(lines[n - 1][left:right]) for n in range(min(marked), max(marked) + 1)}
+    return {number: row for number, row in rows.items() if row}
 
 
 def _sheet_rows(lines: list[str]) -> dict[int, list[str]]:
