@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
@@ -40,10 +41,12 @@ class ModelReader:
     def from_env(self, env: Env) -> tuple[Mdp, Floats | None] | None:
         """An environment's own model and the chance of each start, as far as it has them.
 
-        A wrapper or a subclass of ours may change what a step does, so they hide the model.
+        A wrapper, or a subclass that overrides a task's step, may change it, so hides the model.
         """
         core = bare(env)
-        if isinstance(core, NativeEnv) and type(core).step is NativeEnv.step:
+        if sum("step" in vars(kind) for kind in type(core).__mro__ if kind is not gym.Env) > 1:
+            return None
+        if isinstance(core, NativeEnv):
             mdp = self.empty()
             starts = mdp.copy_from(core.table)
             return None if starts is None else (mdp, starts / starts.sum())

@@ -47,7 +47,7 @@ def value_iteration(env: Env | str, gamma: float | None = None) -> "Solution":
     if found is None:
         raise ValueError(
             "value iteration needs a model: the maze, Baby Toy, or Discrete observations with a "
-            "table env.unwrapped.P, and no wrapper that might change the task"
+            "table env.unwrapped.P, and no wrapper or overridden step that might change the task"
         )
     if gamma is None:
         gamma = default_gamma(found[0], step_limit(env))
