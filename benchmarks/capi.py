@@ -6,6 +6,7 @@ import sys
 import time
 
 import gymnasium as gym
+import numpy as np
 
 import holler
 from benchmarks.harness import Entry, compare, report
@@ -87,6 +88,28 @@ def slippery_maze():
         )
 
 
+def walled_maze(seed):
+    """A map of 10 to 30 cells a side, with one start and three goals worth 5 to 40."""
+    rng = np.random.default_rng(seed)
+    size = rng.integers(10, 31)
+    cells = rng.choice(list(".#*"), (size, size), p=[0.72, 0.18, 0.1])
+    cells.flat[rng.choice(cells.size, 4, replace=False)] = list("SABC")
+    goals = dict(zip("ABC", rng.uniform(5, 40, 3), strict=True))
+    return gym.make("holler/Maze-v0", layout=["".join(row) for row in cells], goals=goals)
+
+
+def several_goals():
+    envs = [walled_maze(seed) for seed in range(100, 150)]
+    for name, args in [
+        ("CAPI", {}),
+        ("CAPI, learned model", {"model": "learn"}),
+        ("CAPI, compiled", {"retrieval": "compiled"}),
+    ]:
+        rows = [measure(holler.CAPI(env, seed=0, **args).learn(10_000), env) for env in envs]
+        solved = sum(row["converged"] for row in rows)
+        report(f"50 maps with three goals, 10,000 steps: solved by {name}", solved)
+
+
 def gymnasiums_tasks():
     for family in "Taxi", "CliffWalking", "FrozenLake8x8":
         env = gym.make(max(name for name in gym.registry if name.startswith(f"{family}-v")))
@@ -99,4 +122,5 @@ def main():
     largest_maze()  # first, so that the peak memory is its own
     papers_tasks()
     slippery_maze()
+    several_goals()
     gymnasiums_tasks()

@@ -7,6 +7,7 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from gymnasium.wrappers import TimeLimit, TransformReward
 from matplotlib.figure import Figure
@@ -27,7 +28,7 @@ class TableEnv(gym.Env):
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.s = int(self.np_random.integers(len(self.P)))
+        self.s = int(self.np_random.choice(np.flatnonzero(self.initial_state_distrib)))
         return self.s, {}
 
     def step(self, action):
@@ -177,6 +178,46 @@ def test_each_form_solves_a_small_maze(kind, args, slip):
     )
 
 
+def two_goals():
+    rows = ["S" + "." * 11, "..B" + "." * 9, *["." * 12] * 9, "." * 11 + "G"]
+    return gym.make("holler/Maze-v0", layout=rows, goals={"B": 10})
+
+
+def chain():
+    """Going back pays a little at once, and staying at the far end pays much more."""
+    P = [[[(1, 0, 0.01, False)], [(1, min(s + 1, 9), 10 * (s == 9), False)]] for s in range(10)]
+    env = TableEnv(P)
+    env.initial_state_distrib = np.eye(10)[0]
+    return TimeLimit(env, 20)
+
+
+@pytest.mark.parametrize("model", [None, "learn"])
+@pytest.mark.parametrize("make", [two_goals, chain])
+def test_a_poor_reward_nearby_does_not_hide_a_rich_one(make, model):
+    env = make()
+    agent = holler.CAPI(env, model=model, seed=0).learn(4000)
+    assert share_of_optimal(agent, env) > 0.99
+
+
+def test_expeditions_end_once_all_is_tried_and_need_some_epsilon():
+    agent = holler.CAPI(two_goals(), seed=0).learn(6000)
+    assert agent.episode_returns[-50:].min() > 96
+    assert holler.CAPI(two_goals(), epsilon=0, seed=0).learn(6000).episode_returns.max() < 10
+
+
+def test_a_copy_goes_on_with_the_expedition():
+    plain, copied = (holler.CAPI(two_goals(), seed=0) for _ in "ab")
+    for _ in range(20):
+        copied = copy.deepcopy(copied).learn(77)
+    np.testing.assert_array_equal(copied.episode_returns, plain.learn(20 * 77).episode_returns)
+    assert plain.episode_returns.max() > 10
+
+
+def test_the_sealed_room_is_solved_on_both_sides():
+    env = gym.make("holler/Maze-v0", **SEALED_ROOM)
+    assert share_of_optimal(holler.CAPI(env, seed=0).learn(500), env) > 0.99
+
+
 def test_only_the_online_form_learns_before_an_episode_ends():
     env = gym.make("holler/Maze-v0", layout="S......G")
     assert len(holler.CAPI(env, seed=0).learn(3).cases) == 0
@@ -203,6 +244,15 @@ def test_a_wrapper_hides_the_model(make):
     )
     with pytest.raises(ValueError, match="needs a model"):
         holler.value_iteration(wrapped)
+
+
+def test_a_subclass_that_overrides_the_step_hides_the_model():
+    class Mirrored(FrozenLakeEnv):
+        def step(self, action):
+            return super().step(3 - action)
+
+    env = TimeLimit(Mirrored(is_slippery=False), 50)
+    assert holler.evaluate(holler.CAPI(env, seed=0).learn(1000), env, 1) == 1
 
 
 def test_q_learning_never_counts_on_a_masked_action():

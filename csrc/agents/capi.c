@@ -142,11 +142,13 @@ static bool needs_trying(hl_capi *capi, int32_t state, const uint8_t *mask, doub
     const int32_t least = hl_best_action(fewest, mask, capi->mdp->n_actions, &capi->rng);
     const double tries = -fewest[least];
     *action = least;
+    capi->records.at[state].tried |= tries > 0;
     return tries == 0 || (capi->records.at[state].noisy && tries * tries < 2 * total);
 }
 
 /* The paper's rule: at random with probability e^2, toward a less-visited state with e(1 - e), and
- * else greedily. Ties between greedy actions also go to the less-visited state. */
+ * else greedily. Ties between greedy actions also go to the less-visited state. Trying actions for
+ * a learned model comes first, and then an expedition. */
 static hl_status act(void *self, const double *obs, const uint8_t *mask, double *action) {
     hl_capi *capi = self;
     const int32_t n_actions = capi->mdp->n_actions;
@@ -154,8 +156,21 @@ static hl_status act(void *self, const double *obs, const uint8_t *mask, double 
     double *q = capi->q.at;
     int32_t state;
     HL_TRY(meet(capi, obs, false, &state));
+    capi->ventured |= !capi->records.at[state].tried;
     if (capi->settings.learns_model && needs_trying(capi, state, mask, action)) return HL_OK;
+    capi->records.at[state].tried = true;
     HL_TRY(look_ahead(capi, state, ACTING, q));
+
+    if (capi->schedule.seeking > 0) {
+        int32_t onward;
+        HL_TRY(hl_capi_seek(capi, state, &onward));
+        if (onward >= 0 && mask[onward]) {
+            capi->sought = true;
+            *action = onward;
+            return HL_OK;
+        }
+        capi->schedule.seeking = 0;
+    }
 
     const double chance = hl_rng_uniform(&capi->rng);
     const double best = q[hl_best_action(q, mask, n_actions, NULL)];
@@ -205,18 +220,19 @@ static hl_status revise(hl_capi *capi, int32_t state, bool may_add) {
 /* Backs up an episode from its last state to its first, and forgets it.
  *
  * The paper learns only from episodes that terminate, and so nothing in a task that never does.
- * With a discount we also learn from a time-out that earned something or met nothing new. Others
- * would only make the states already seen look better than the floor, and hold the agent there. */
+ * We also learn from an expedition and, with a discount, from a time-out that earned something or
+ * met nothing new. Others would only make the states already seen look better than the floor, and
+ * hold the agent there. */
 static hl_status retain(hl_capi *capi, bool terminated) {
     const hl_capi_settings *settings = &capi->settings;
-    const bool may_add = terminated || settings->online ||
+    const bool may_add = terminated || settings->online || capi->sought ||
                          (settings->gamma < 1 && (capi->earned || !capi->explored));
     hl_status status = HL_OK;
-    capi->episode.size--;
+    hl_capi_schedule(capi, (int64_t)--capi->episode.size);
     while ((may_add || settings->learns_model) && status == HL_OK && capi->episode.size > 0)
         status = revise(capi, capi->episode.at[--capi->episode.size], may_add);
     capi->episode.size = 0;
-    capi->earned = capi->explored = false;
+    capi->earned = capi->explored = capi->ventured = capi->sought = false;
     return status;
 }
 
@@ -264,6 +280,7 @@ hl_status hl_capi_start(hl_capi *capi, hl_agent *table) {
     const hl_mdp *mdp = capi->mdp;
     capi->cases.states.dim = mdp->states.dim;
     capi->value_version = capi->model_version = 1;
+    capi->schedule.backoff = 1;
     HL_TRY(hl_pad(&capi->q, (size_t)mdp->n_actions));
     HL_TRY(hl_pad(&capi->discounts, (size_t)capi->settings.reach + 1));
     for (size_t depth = 0; depth < capi->discounts.size; depth++)

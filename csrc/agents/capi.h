@@ -1,7 +1,8 @@
 /* Case-based approximate policy iteration (Zang and Isbell), with three ways to retrieve cases.
  *
- * capi.c acts, revises and retains; retrieval.c retrieves and reuses. A state that has no case is
- * worth the floor. With a given model the floor, and so every stored value, is a lower bound. */
+ * capi.c acts, revises and retains; retrieval.c retrieves and reuses; expedition.c seeks out what
+ * has not been tried. A state that has no case is worth the floor. With a given model the floor,
+ * and so every stored value, is a lower bound. */
 #ifndef HL_CAPI_H
 #define HL_CAPI_H
 
@@ -30,7 +31,16 @@ typedef struct {
     int32_t visits, revisions;
     bool consulted; /* learning has read its outcomes from the model */
     bool noisy;     /* an action here has not always had the same outcome */
+    bool tried;     /* the agent has acted here, and its model has every allowed action */
 } hl_record;
+
+/* An expedition lasts for a step limit's worth of episodes. It sets out after as many idle steps,
+ * or twice as many for each one in a row that has found nothing. */
+typedef struct {
+    int64_t idle;    /* steps since an episode last came to an untried state */
+    int64_t seeking; /* steps that the expedition under way has left */
+    int64_t backoff; /* how many step limits of idleness the next one waits for */
+} hl_schedule;
 
 /* One state of a stored projection. */
 typedef struct {
@@ -65,7 +75,10 @@ typedef struct {
     HL_ARRAY(int32_t) episode;     /* the states of the episode so far, the current one last */
     bool explored;                 /* the episode has met a new state */
     bool earned;                   /* it has been paid a positive reward */
-    double lowest_reward;          /* at most 0 */
+    bool ventured;                 /* it has acted in an untried state */
+    bool sought;                   /* it has taken a step of an expedition */
+    hl_schedule schedule;
+    double lowest_reward; /* at most 0 */
 
     /* [states][n_landmarks], each state's cost to each landmark. The caller owns it. */
     const double *embedding;
@@ -105,6 +118,12 @@ hl_status hl_capi_estimate(hl_capi *capi, int32_t state, bool learning, double *
  * With landmarks, a distance is the estimated cost of getting there. */
 hl_status hl_capi_neighbours(hl_capi *capi, int32_t state, const hl_match **matches,
                              int32_t *count);
+
+/* Counts an episode that has ended, and decides whether the next is part of an expedition. */
+void hl_capi_schedule(hl_capi *capi, int64_t steps);
+
+/* Writes the first action on the way to the nearest untried state, or -1 if there is none. */
+hl_status hl_capi_seek(hl_capi *capi, int32_t state, int32_t *action);
 
 static inline double hl_capi_floor(const hl_capi *capi) {
     return capi->lowest_reward * capi->settings.horizon;

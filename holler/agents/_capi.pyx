@@ -1,7 +1,7 @@
 """The owner of a C agent of the CAPI family."""
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
@@ -26,7 +26,10 @@ cdef extern from "agents/capi.h" nogil:
 
     ctypedef struct hl_record:
         int32_t case_number, visits, revisions
-        c_bool consulted, noisy
+        c_bool consulted, noisy, tried
+
+    ctypedef struct hl_schedule:
+        int64_t idle, seeking, backoff
 
     ctypedef struct hl_node:
         int32_t state, parent, action
@@ -56,7 +59,8 @@ cdef extern from "agents/capi.h" nogil:
         hl_casebase cases
         integers case_states, episode
         records records
-        c_bool explored, earned
+        c_bool explored, earned, ventured, sought
+        hl_schedule schedule
         double lowest_reward
         const double *embedding
         int32_t n_landmarks
@@ -79,7 +83,7 @@ RETRIEVALS = {
 RECORD = np.dtype(
     [
         ("case", np.int32), ("visits", np.int32), ("revisions", np.int32),
-        ("consulted", bool), ("noisy", bool),
+        ("consulted", bool), ("noisy", bool), ("tried", bool),
     ],
     align=True,
 )
@@ -133,6 +137,8 @@ cdef class CapiCore(Core):
     def state(self):
         """All that has been learned, but for the model."""
         records, (case_states, case_values) = self.records(), self.cases()
+        flags = self.c.explored, self.c.earned, self.c.ventured, self.c.sought
+        schedule = self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff
         return {
             "case_states": case_states,
             "case_values": case_values,
@@ -140,8 +146,10 @@ cdef class CapiCore(Core):
             "revisions": records["revisions"].copy(),
             "consulted": records["consulted"].astype(np.uint8),
             "noisy": records["noisy"].astype(np.uint8),
+            "tried": records["tried"].astype(np.uint8),
             "episode": to_array(self.c.episode.at, self.c.episode.size, np.int32),
-            "episode_flags": np.array([self.c.explored, self.c.earned], np.uint8),
+            "episode_flags": np.array(flags, np.uint8),
+            "schedule": np.array(schedule, np.int64),
             "lowest_reward": np.array([self.c.lowest_reward]),
             "rng": rng_to_array(&self.c.rng),
         }
@@ -150,16 +158,19 @@ cdef class CapiCore(Core):
         """Put ``state`` back into a new core, from arrays that have been checked."""
         cdef const int32_t[::1] visits = arrays["visits"], revisions = arrays["revisions"]
         cdef const uint8_t[::1] consulted = arrays["consulted"], noisy = arrays["noisy"]
+        cdef const uint8_t[::1] tried = arrays["tried"]
         for i in range(self.mdp.c.states.size):
             self.c.records.at[i] = hl_record(
-                0, visits[i], revisions[i], consulted[i] != 0, noisy[i] != 0)
+                0, visits[i], revisions[i], consulted[i] != 0, noisy[i] != 0, tried[i] != 0)
         for state, value in zip(arrays["case_states"].tolist(), arrays["case_values"].tolist()):
             check(hl_capi_store(&self.c, state, value))
         check(hl_reserve(&self.c.episode, len(arrays["episode"])))
         for state in arrays["episode"].tolist():
             self.c.episode.at[self.c.episode.size] = state
             self.c.episode.size += 1
-        self.c.explored, self.c.earned = arrays["episode_flags"].astype(bool).tolist()
+        flags, schedule = arrays["episode_flags"].astype(bool).tolist(), arrays["schedule"].tolist()
+        self.c.explored, self.c.earned, self.c.ventured, self.c.sought = flags
+        self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff = schedule
         rng_from_array(&self.c.rng, arrays["rng"])
 
     def estimate(self, const double[::1] obs):

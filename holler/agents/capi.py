@@ -27,7 +27,8 @@ class CAPI(CaseBasedAgent):
         The discount. By default it is 1 if the model shows a shortest-path problem, and otherwise
         looks as far ahead as an episode lasts.
     epsilon : float
-        The chance of exploring: at random with ε², and else toward a less-visited state.
+        The chance of exploring: at random with ε², and else toward a less-visited state. Unless
+        it is 0, an agent that no longer meets new states also walks to those that it has missed.
     expansions : int
         How many states a projection expands.
     retrieval : {"projection", "compiled"}

@@ -7,6 +7,7 @@ import numpy as np
 from holler.agents._capi import CapiCore
 from holler.agents._mdp import OUTCOME, Mdp
 from holler.agents.explanation import Explanation, by_distance, by_projection
+from holler.agents.landmarks import embed
 from holler.agents.models import (
     ASSUMED_STEP_LIMIT,
     Function,
@@ -109,8 +110,6 @@ class CaseBasedAgent(TabularAgent):
                 raise ValueError("compiled retrieval needs the whole model: the env's, or a table")
             if not len(mdp):
                 return  # it comes with the saved arrays
-            from holler.agents.landmarks import embed
-
             embedding = embed(mdp, self.gamma)
         self._core = CapiCore(mdp, settings, lowest_reward, embedding, self._core_seed)
 
@@ -209,8 +208,10 @@ class CaseBasedAgent(TabularAgent):
                 "revisions": take(arrays, "revisions", np.int32, size, within=counts),
                 "consulted": take(arrays, "consulted", np.uint8, size),
                 "noisy": take(arrays, "noisy", np.uint8, size),
+                "tried": take(arrays, "tried", np.uint8, size),
                 "episode": take(arrays, "episode", np.int32, None, within=states),
-                "episode_flags": take(arrays, "episode_flags", np.uint8, 2),
+                "episode_flags": take(arrays, "episode_flags", np.uint8, 4),
+                "schedule": take(arrays, "schedule", np.int64, 3, within=(0, 2**60)),
                 "rng": take(arrays, "rng", np.uint64, 4),
             }
         )
