@@ -51,8 +51,10 @@ def main():
     report("one such trial", (time.process_time() - began) / 5, "s", at_most=0.5)
 
     starts = agent(0), agent(0).learn(episodes=100), agent(0).learn(episodes=900)
-    turns = [[seconds_per_step(start) for start in starts] for _ in range(3)]
+    turns = [[seconds_per_step(start) for start in starts] for _ in range(7)]
     costs = [1e6 * statistics.median(column) for column in zip(*turns, strict=True)]
     for episodes, cost in zip(("1 to 100", "101 to 200", "901 to 1,000"), costs, strict=True):
         report(f"a step in episodes {episodes}", cost, "µs")
-    report("the last of those over the first", costs[2] / costs[0], "×", at_most=1.25)
+    # The first episodes are cheaper, since neighbourhoods have yet to fill.
+    growth = statistics.median(turn[2] / turn[1] for turn in turns)
+    report("its growth from 100 episodes to 1,000", growth, "×", at_most=1.25)
