@@ -287,7 +287,7 @@ def damaged(array, rng):
         values += [np.nan, 1e200, 0.5] if array.dtype.kind == "f" else []
         spoilt.flat[rng.integers(array.size)] = np.array(rng.choice(values)).astype(array.dtype)
         return spoilt
-    return [spoilt.ravel()[:-1], spoilt.astype(complex), spoilt[None]][rng.integers(3)]
+    return [spoilt.ravel()[:-1], spoilt > 0, spoilt[None]][rng.integers(3)]
 
 
 def test_damaged_arrays_are_refused_or_harmless(kind, make_env, tmp_path):

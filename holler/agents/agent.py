@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from holler.agents.base import BaseAgent, as_count
 from holler.agents.driver import Env
 from holler.agents.planning._planner import Dynamics, Planner, encode
-from holler.agents.planning.model import fit_model, without_noise
+from holler.agents.planning.model import fit_model
 from holler.agents.planning.plan import Plan, make_plan, with_new_goals
 from holler.agents.planning.saving import plan_from_arrays, plan_to_arrays
 from holler.agents.planning.steps import Choices, Steps, decode, find_variables
@@ -22,7 +22,6 @@ from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
 
 FIRST_PLAN = 20  # samples; actions are random until then
-MOST_INSTANCES = 20_000
 
 
 class Forecast(NamedTuple):
@@ -203,10 +202,8 @@ class Agent(BaseAgent):
         if metric and not variables["frequency"].any():
             similarity = metric.components_[:, variables["column"]] * variables["scale"]
             similarity /= np.linalg.norm(similarity, 2)
-        steps = without_noise(variables, Steps.of(log, variables, self._choices))
-        steps = steps.thinned(MOST_INSTANCES)
-        dynamics = Dynamics(fit_model(variables, steps, similarity))
-        return make_plan(dynamics, self._choices.features, self.gamma, steps)
+        model, steps = fit_model(variables, Steps.of(log, variables, self._choices), similarity)
+        return make_plan(Dynamics(model), self._choices.features, self.gamma, steps)
 
     def _follow(self, plan: Plan, epsilon: float) -> None:
         self._core.follow(plan.greedy, plan.explorer, epsilon)
@@ -247,9 +244,14 @@ def _learn_metric(log: Transitions) -> Holler | None:
 
 def _outdated(plan: Plan, steps: Steps, planned_at: int) -> bool:
     """Whether to plan afresh: when the data have grown much, or sooner after a surprise."""
-    growth = len(steps.states) / planned_at
     new = steps.take(np.arange(planned_at, len(steps.states)))
     endings = plan.dynamics.step(new.states, new.features)[2]
     if (np.abs(endings - new.terminated) > 0.6).any():
-        return growth >= (1.12 if np.count_nonzero(steps.terminated) < 4 else 1.2)
-    return growth >= (1.12 if np.abs(new.nexts).max() > 1.15 else 1.4)
+        growth = 0.12 if np.count_nonzero(steps.terminated) < 4 else 0.2
+    else:
+        growth = 0.12 if np.abs(new.nexts).max() > 1.15 else 0.4
+    # With much data, a little more changes little. A first ending is the exception.
+    first_ending = new.terminated.any() and not len(plan.dynamics.model.endings)
+    if planned_at > 4000 and not first_ending:
+        growth *= 3
+    return len(new.states) >= growth * planned_at

@@ -25,11 +25,17 @@ void hl_encode(const hl_variable *variables, int32_t dim, const double *obs, dou
 static void add_terms(const hl_term *terms, int32_t count, const double *inputs, double *sums) {
     double values[HL_MAX_TERMS];
     values[0] = 1;
-    for (int32_t t = 1; t < count; t++) {
-        const hl_term *term = &terms[t];
-        const double factor = term->slope * inputs[term->input] + term->offset;
-        values[t] = values[term->parent] * (factor > term->floor ? factor : term->floor);
-        sums[term->output] += term->coefficient * values[t];
+    for (int32_t t = 1; t < count;) {
+        /* The terms of an output come together, so their sum can stay in a register. */
+        const int64_t output = terms[t].output;
+        double sum = 0;
+        for (; t < count && terms[t].output == output; t++) {
+            const hl_term *term = &terms[t];
+            const double factor = term->slope * inputs[term->input] + term->offset;
+            values[t] = values[term->parent] * (factor > term->floor ? factor : term->floor);
+            sum += term->coefficient * values[t];
+        }
+        sums[output] += sum;
     }
 }
 

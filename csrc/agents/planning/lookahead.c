@@ -18,12 +18,13 @@ void hl_lookahead_q_values(const hl_lookahead *policy, const double *state, doub
     }
 }
 
-double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t horizon) {
+double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t *steps) {
     const hl_graph *graph = policy->graph;
     hl_spot spot;
     hl_graph_locate(graph, start, &spot);
     double total = 0, discount = 1, q[HL_MAX_CHOICES] = {0};
-    for (int32_t step = 0; step < horizon && discount > 1e-2; step++) {
+    const int32_t horizon = *steps;
+    for (*steps = 0; *steps < horizon && discount > 1e-2; ++*steps) {
         hl_lookahead_q_values(policy, spot.state, q);
         int32_t best = 0;
         for (int32_t a = 1; a < graph->n_actions; a++)

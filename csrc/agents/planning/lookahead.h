@@ -14,7 +14,8 @@ typedef struct {
 /* The value of each action at any state. */
 void hl_lookahead_q_values(const hl_lookahead *policy, const double *state, double *q);
 
-/* The discounted return that the model expects the policy to get in `horizon` steps. */
-double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t horizon);
+/* The discounted return that the model expects the policy to get in at most `*steps` steps.
+ * Sets `*steps` to the number that it took. */
+double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t *steps);
 
 #endif

@@ -68,7 +68,7 @@ cdef extern from "agents/planning/planner.h" nogil:
         const void *values
         int32_t steps, blend
 
-    double hl_lookahead_rehearse(const hl_lookahead *, const double *start, int32_t horizon)
+    double hl_lookahead_rehearse(const hl_lookahead *, const double *start, int32_t *steps)
 
     ctypedef struct hl_planner:
         hl_agent table

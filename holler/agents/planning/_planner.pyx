@@ -189,11 +189,11 @@ cdef class Lookahead:
     def blend(self):
         return self.c.blend
 
-    def rehearse(self, const double[::1] start, int horizon):
-        """Give the return that the model expects."""
+    def rehearse(self, const double[::1] start, int32_t steps):
+        """Give the return that the model expects within some steps, and how many it took."""
         with nogil:
-            total = hl_lookahead_rehearse(&self.c, &start[0], horizon)
-        return total
+            total = hl_lookahead_rehearse(&self.c, &start[0], &steps)
+        return total, steps
 
 
 cdef class Planner(Core):

@@ -7,37 +7,33 @@ from holler.agents.planning.endings import fit_endings
 from holler.agents.planning.filtering import filtered, looks_noisy
 from holler.agents.planning.instances import choose_instances
 from holler.agents.planning.records import CONTACT, OUTPUT, Model, Records
+from holler.agents.planning.space import planning_space
 from holler.agents.planning.steps import Steps
 from holler.agents.planning.terms import to_terms
-from holler.agents.planning.trend import MAX_TERMS, fit_trend
+from holler.agents.planning.trend import fit_trend
 from holler.agents.planning.walls import find_walls, fit_contacts
 from holler.agents.spaces import Floats
 
 TREND_ROWS = 1500
+MOST_INSTANCES = 20_000
 
 
-def without_noise(variables: Records, steps: Steps) -> Steps:
-    """The steps as they are or, if the sensors are noisy, filtered through ever better trends."""
+def fit_model(variables: Records, steps: Steps, similarity: Floats) -> tuple[Model, Steps]:
+    """Fit the model, and give the steps that it rests on: filtered if noisy, thinned if many.
 
-    def trend(of: Steps) -> Model:
-        return _trend_alone(variables, of, of.thinned(TREND_ROWS), most=8)
+    ``similarity`` maps states to the space in which instances are compared.
+    """
+    model = _trend_alone(variables, steps)
+    if looks_noisy(_errors(model, steps)[:, :-1], steps):
+        readings = steps
+        for _ in range(3):
+            steps = filtered(Dynamics(model), readings)
+            model = _trend_alone(variables, steps)
+    steps = steps.thinned(MOST_INSTANCES)
 
-    model = trend(steps)
-    if not looks_noisy(_errors(model, steps)[:, :-1], steps):
-        return steps
-    for _ in range(3):
-        model = trend(filtered(Dynamics(model), steps))
-    return filtered(Dynamics(model), steps)
+    model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
 
-
-def fit_model(variables: Records, steps: Steps, similarity: Floats) -> Model:
-    """Fit the model. ``similarity`` maps states to the space in which instances are compared."""
-    walls = list(find_walls(steps.nexts))
-    free = ~np.any([np.zeros_like(steps.terminated), *(wall.touching for wall in walls)], axis=0)
-    if free.mean() < 0.2:
-        walls, free = [], np.ones_like(free)
-    model = _trend_alone(variables, steps, steps.take(free).thinned(TREND_ROWS))
-
+    walls, free = find_walls(steps.nexts)
     errors = _errors(model, steps)[:, :-1]
     noise = 3 * np.quantile(np.abs(errors[free]), 0.9, axis=0) + 1e-6
     model = model._replace(contacts=fit_contacts(walls, steps.nexts - errors, steps.nexts, noise))
@@ -50,14 +46,15 @@ def fit_model(variables: Records, steps: Steps, similarity: Floats) -> Model:
         bonuses=errors[ended, -1],
     )
     errors[ended, -1] = 0
-    return _with_instances(model, steps, errors, similarity)
+    return _with_instances(model, steps, errors, similarity), steps
 
 
-def _trend_alone(variables: Records, steps: Steps, smooth: Steps, most: int = MAX_TERMS) -> Model:
+def _trend_alone(variables: Records, steps: Steps) -> Model:
     dim, n_inputs = len(variables), steps.inputs.shape[1]
+    smooth = steps.take(find_walls(steps.nexts)[1]).thinned(TREND_ROWS)
     ongoing = smooth.take(~smooth.terminated)
-    sums = [fit_trend(smooth.inputs, change, dim, most) for change in (smooth.nexts - smooth.states).T]
-    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim, most))
+    sums = [fit_trend(smooth.inputs, change, dim) for change in (smooth.nexts - smooth.states).T]
+    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim))
 
     outputs = np.zeros(dim + 1, OUTPUT)
     outputs["most"][:dim] = 1.5 * np.abs(steps.nexts - steps.states).max(axis=0)
@@ -66,7 +63,7 @@ def _trend_alone(variables: Records, steps: Steps, smooth: Steps, most: int = MA
         outputs["least"][dim], outputs["most"][dim] = rewards.min(), rewards.max()
     return Model(
         variables,
-        to_place=_decorrelation(smooth),
+        to_place=np.eye(dim),
         terms=to_terms(sums),
         outputs=outputs,
         contacts=np.zeros(0, CONTACT),
@@ -77,21 +74,6 @@ def _trend_alone(variables: Records, steps: Steps, smooth: Steps, most: int = MA
         endings=np.zeros((0, n_inputs)),
         bonuses=np.zeros(0),
     )
-
-
-def _decorrelation(steps: Steps) -> Floats:
-    """Stretch each direction in which the states are very thin, unless it is only noise.
-
-    Two stacked frames are nearly equal, and all of the velocity is in their difference.
-    """
-    now, then = (part - part.mean(axis=0) for part in (steps.states, steps.nexts))
-    lengths = np.linalg.norm(now, axis=0) + 1e-12
-    now, then = now / lengths, then / lengths
-    variances, directions = np.linalg.eigh(now.T @ now)
-    variances = np.maximum(variances, 1e-6)
-    persistent = np.sum((now @ directions) * (then @ directions), axis=0) > variances / 2
-    thinness = persistent / (1 + (variances / 0.02) ** 2)
-    return np.ascontiguousarray(directions * variances ** (-thinness / 2) @ directions.T)
 
 
 def _errors(model: Model, steps: Steps) -> Floats:

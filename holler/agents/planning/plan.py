@@ -11,8 +11,9 @@ from holler.index.kdtree import KDTree
 
 STRAY = 0.8  # how far from the data a node may lie, where the data span [-1, 1]
 FINEST = 0.005  # the least spacing of nodes
-NODES, NODES_TO_EXPLORE = 8000, 2500
+TO_EXPLORE, TO_EXPLOIT = (2500, STRAY), (8000, 0.5)  # the most nodes, and how far they stray
 HOLDS = (1, 2.5, 6)  # lengths of edge to try, in the time that it takes to pass a node
+HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
 MARGIN = 0.02  # by how much it hopes to beat the best that it knows, as a share of a whole return
@@ -40,7 +41,7 @@ def make_plan(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps) -
     rewards = dynamics.step(steps.states, np.tile(actions[0], (len(steps.states), 1)))[1]
     informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)
 
-    nodes = _cover(dynamics, actions, gamma, steps, NODES if informed else NODES_TO_EXPLORE)
+    nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
     candidates = _policies(nodes, gamma, steps, thorough=informed)
     greedy = _best_in_rehearsal(candidates, steps, int(min(horizon, 1000)))
     best = max(greedy.values.max(), reward["most"] * horizon)
@@ -60,7 +61,7 @@ def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> 
     return plan._replace(explorer=Lookahead(graph, values, plan.greedy.steps, plan.greedy.blend))
 
 
-def _cover(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most: int) -> Graph:
+def _cover(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most: int, stray: float) -> Graph:
     """Project forward from the data at ever finer spacings, until the nodes fill their budget."""
     count, dim = steps.states.shape
     budget = max(300, min(4 * count, 200 * 3**dim, most, 5 * most // len(actions)))
@@ -69,7 +70,7 @@ def _cover(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most
     while len(graph) < 0.75 * budget and spacing > FINEST:
         graph.add(steps.states[steps.first], spacing)
         graph.add(steps.states, spacing)
-        graph.cover(spacing, data, STRAY, int(1.5 * budget))
+        graph.cover(spacing, data, stray, int(1.5 * budget))
         spacing *= max(0.6, (len(graph) / budget) ** (1 / min(dim, 4)))
     return graph
 
@@ -114,9 +115,14 @@ def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) ->
     totals = np.zeros(len(policies))
     racing = np.arange(len(policies))
     while len(racing) > 1:
-        for start in rng.choice(starts, max(2, 16 // len(racing))):
-            start += rng.normal(0, 0.005, len(start))
-            totals[racing] += [policies[i].rehearse(start, horizon) for i in racing]
+        spent = 0
+        for trial in range(HEAT_TRIALS):
+            start = rng.choice(starts) + rng.normal(0, 0.005, starts.shape[1])
+            returns, lengths = np.array([policies[i].rehearse(start, horizon) for i in racing]).T
+            totals[racing] += returns
+            spent += lengths.sum()
+            if trial and spent > HEAT_STEPS:
+                break
         racing = racing[np.argsort(-totals[racing], kind="stable")[: (len(racing) + 1) // 2]]
     return policies[racing[0]]
 

@@ -13,10 +13,13 @@ from holler.agents.spaces import Floats
 MAX_TERMS = 60
 KNOTS = (-0.9, -0.6, -0.3, 0.0, 0.3, 0.6, 0.9)
 PRECISION = 1e-3  # an error of this share of an output's spread is not worth another term
+# A ridge on the coefficients. Without it, terms that cancel on the data, such as cos² + sin² - 1,
+# get huge ones, and the planner finds short cuts just off the data.
+RIDGE = 3e-3
 EVIDENCE = 20.0  # the gain in 2 × log-likelihood that a term must bring
 
 
-def fit_trend(inputs: Floats, values: Floats, dim: int, most: int) -> dict[Product, float]:
+def fit_trend(inputs: Floats, values: Floats, dim: int) -> dict[Product, float]:
     """Fit ever longer sums, each of which discounts the rows that the last one found wild.
 
     A collision would bend the whole trend. It is left to the instances instead.
@@ -24,7 +27,7 @@ def fit_trend(inputs: Floats, values: Floats, dim: int, most: int) -> dict[Produ
     if len(np.unique(values)) < 2:
         return {(): values[0]} if len(values) else {}
     inputs = np.asfortranarray(inputs)
-    most = min(most, len(values) // 10)
+    most = min(MAX_TERMS, len(values) // 10)
     errors = values - np.median(values)
     for extra in (0, most // 8, most):
         tame = 5 * np.quantile(np.abs(errors), 0.9) + PRECISION * values.std()
@@ -42,7 +45,7 @@ def _select(
     hinges = [hinge(i, knot, 1.0 if knot >= 0 else -1.0) for i in range(dim) for knot in KNOTS]
     linear: list[Product] = [(), *((factor,) for factor in plain)]
     basis = _Basis(values * weights, len(linear) + extra)
-    chosen = [term for term in linear if basis.add(weights * column(term, inputs))]
+    chosen = [term for term in linear if basis.add(weights * column(term, inputs), ridge=0)]
 
     if extra:
         squares = [(factor, factor) for factor in plain[:dim]]
@@ -55,41 +58,53 @@ def _select(
             gain, term = max(smooth.best(1.0), bent.best(0.5), key=lambda pair: pair[0])
             if gain <= error * -np.expm1(-EVIDENCE / n) or error <= 2 * enough:
                 break
-            if not basis.add(weights * column(term, inputs)):
+            if not basis.add(weights * column(term, inputs), basis.ridge):
                 break
             chosen.append(term)
             smooth.catch_up()
             bent.catch_up()
             smooth.add_parent(term)
-    return dict(zip(chosen, basis.coefficients(), strict=True)), basis.residual / weights
+    fitted = dict.fromkeys(chosen, 0.0)
+    for term, coefficient in zip(chosen, basis.coefficients(), strict=True):
+        fitted[term] += coefficient  # a term may be chosen again, which eases its ridge
+    return fitted, basis.residual / weights
 
 
 class _Basis:
-    """A least-squares fit that grows by one column at a time, by Gram–Schmidt."""
+    """A ridge regression that grows by one column at a time, by Gram–Schmidt.
+
+    Each column is extended by one entry of its own, which holds its ridge.
+    """
 
     def __init__(self, target: Floats, capacity: int) -> None:
-        self.residual = target.copy()
-        self.size = 0
-        self._rows = np.empty((capacity, len(target)))
-        self._triangle = np.zeros((capacity, capacity))
+        self.n, self.size = len(target), 0
+        self.ridge = RIDGE * np.sqrt(self.n)
         self.shares = np.zeros(capacity)  # of the target, along each row
+        self._residual = np.append(target, np.zeros(capacity))
+        self._rows = np.empty((capacity, self.n + capacity))
+        self._triangle = np.zeros((capacity, capacity))
 
     @property
     def rows(self) -> Floats:
-        return self._rows[: self.size]
+        return self._rows[: self.size, : self.n]
 
-    def add(self, values: Floats) -> bool:
+    @property
+    def residual(self) -> Floats:
+        return self._residual[: self.n]
+
+    def add(self, values: Floats, ridge: float) -> bool:
         """Add a column, unless the others already span it."""
-        along = self.rows @ values
-        rest = values - along @ self.rows
+        k, along = self.size, self.rows @ values
+        rest = -along @ self._rows[:k]
+        rest[: self.n] += values
+        rest[self.n + k] = ridge
         length = np.linalg.norm(rest)
         if length <= 1e-5 * np.linalg.norm(values):
             return False
-        k = self.size
         self._rows[k] = rest / length
         self._triangle[: k + 1, k] = *along, length
-        self.shares[k] = self._rows[k] @ self.residual
-        self.residual -= self.shares[k] * self._rows[k]
+        self.shares[k] = self._rows[k] @ self._residual
+        self._residual -= self.shares[k] * self._rows[k]
         self.size += 1
         return True
 
@@ -113,9 +128,9 @@ class _Candidates:
         self.parents: list[Product] = []
         capacity = len(parents) + MAX_TERMS
         self.parent_rows = np.empty((capacity, len(inputs)))
-        # For each candidate: its squared length, that of its part outside the basis, and its
-        # product with the residual.
-        self.whole, self.new, self.overlap = np.zeros((3, capacity, len(factors)))
+        # For each candidate: the squared length of its part outside the basis, and its product
+        # with the residual.
+        self.new, self.overlap = np.zeros((2, capacity, len(factors)))
         for parent in parents:
             self.add_parent(parent)
 
@@ -124,8 +139,8 @@ class _Candidates:
         self.parents.append(parent)
         self.parent_rows[k] = self.weights * column(parent, self.inputs)
         rows = self.factor_rows * self.parent_rows[k]
-        self.whole[k] = np.einsum("fn,fn->f", rows, rows)
-        self.new[k] = self.whole[k] - np.square(rows @ self.basis.rows.T).sum(axis=1)
+        inside = np.square(rows @ self.basis.rows.T).sum(axis=1)
+        self.new[k] = np.einsum("fn,fn->f", rows, rows) - inside + self.basis.ridge**2
         self.overlap[k] = rows @ self.basis.residual
 
     def catch_up(self) -> None:
@@ -140,7 +155,6 @@ class _Candidates:
 
     def best(self, credit: float) -> tuple[float, Product]:
         k = len(self.parents)
-        distinct = self.new[:k] > 1e-8 * self.whole[:k]
-        gains = np.where(distinct, self.overlap[:k] ** 2, 0) / np.where(distinct, self.new[:k], 1)
+        gains = self.overlap[:k] ** 2 / self.new[:k]
         parent, factor = divmod(int(gains.argmax()), len(self.factors))
         return credit * gains[parent, factor], (*self.parents[parent], self.factors[factor])

@@ -1,6 +1,5 @@
 """End stops and saturations: values that a variable reaches again and again, and never passes."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +17,18 @@ class Wall(NamedTuple):
     touching: NDArray[np.bool_]
 
 
-def find_walls(nexts: Floats) -> Iterator[Wall]:
-    """The ends of the data that might be walls, each with the rows that stop exactly there."""
+def find_walls(nexts: Floats) -> tuple[list[Wall], NDArray[np.bool_]]:
+    """The ends of the data that might be walls, and the rows that touch none of them."""
+    walls, free = [], np.ones(len(nexts), bool)
     for variable, values in enumerate(nexts.T):
         if len(np.unique(values)) >= FEWEST_LEVELS:
             for side in (-1.0, 1.0):
-                if np.count_nonzero(touching := side * values > 1 - 1e-12) >= 2:
-                    yield Wall(variable, side, touching)
+                touching = side * values > 1 - 1e-12
+                # The trend is learned from the free rows, so enough of them must be left.
+                if np.count_nonzero(touching) >= 2 and np.mean(free & ~touching) > 0.2:
+                    walls.append(Wall(variable, side, touching))
+                    free &= ~touching
+    return walls, free
 
 
 def fit_contacts(walls: list[Wall], expected: Floats, nexts: Floats, noise: Floats) -> Records:
