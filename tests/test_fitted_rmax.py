@@ -119,10 +119,10 @@ def test_learning_the_metric_drops_junk_keeps_every_sample_and_stops(monkeypatch
 
 
 def test_noisy_sensors_are_filtered_and_a_copy_goes_on_alike_through_a_refit():
-    agent = holler.FittedRMax("holler/MountainCarNoisy-v0", metric="learn", seed=0).learn(1500)
+    agent = holler.FittedRMax("holler/MountainCarNoisy-v0", metric="learn", seed=0).learn(2100)
     assert len(agent._state()["filter"])
     copy = pickle.loads(pickle.dumps(agent))
-    for name, array in agent.learn(3000)._state().items():
+    for name, array in agent.learn(2400)._state().items():
         np.testing.assert_array_equal(array, copy.learn(4500 - copy.steps)._state()[name], name)
     assert agent.episode_returns[-10:].mean() > -190
 

@@ -9,9 +9,7 @@ from holler.experiments.statistics import welch
 
 def test_the_standard_row_reproduces(tmp_path):
     agents = ["euclidean", "paper-5"]
-    results = run(
-        mountain_car.DESCRIPTION, tmp_path, trials=4, tasks=["standard"], agents=agents, jobs=1
-    )
+    results = run(mountain_car.DESCRIPTION, tmp_path, tasks=["standard"], agents=agents, jobs=1)
     euclidean, learned = (results.scores("standard", agent, "cumulative") for agent in agents)
     np.testing.assert_allclose(euclidean.mean(), -17_600, rtol=0.1)
     assert learned.mean() > euclidean.mean() and welch(learned, euclidean) < 0.05
