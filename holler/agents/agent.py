@@ -14,7 +14,7 @@ from holler.agents.planning._planner import Dynamics, Planner, encode
 from holler.agents.planning.model import fit_model
 from holler.agents.planning.plan import Plan, make_plan, with_new_goals
 from holler.agents.planning.saving import plan_from_arrays, plan_to_arrays
-from holler.agents.planning.steps import Choices, Steps, decode, find_variables
+from holler.agents.planning.steps import Choices, Steps, find_variables, next_observation
 from holler.agents.rows import from_rows
 from holler.agents.spaces import LARGEST, Floats
 from holler.agents.stored import Arrays, part, prefixed, take
@@ -177,7 +177,9 @@ class Agent(BaseAgent):
         distance = float(np.linalg.norm(offsets @ to_place.T, axis=1).min())
         outcomes = dynamics.step(state.repeat(len(actions), 0), self._choices.features_of(actions))
         return [
-            Forecast(decode(variables, after, flat), float(reward), float(ending), distance)
+            Forecast(
+                next_observation(variables, after, flat), float(reward), float(ending), distance
+            )
             for after, reward, ending in zip(*outcomes, strict=True)
         ]
 
@@ -199,7 +201,9 @@ class Agent(BaseAgent):
             log, [c for c in columns if not metric or c not in metric.dropped_]
         )
         similarity = np.eye(len(variables))
-        if metric and not variables["frequency"].any():
+        # The metric is for columns as they are, so it does not fit angles or differences.
+        plain = (variables["frequency"] == 0) & (variables["base"] == variables["column"])
+        if metric and plain.all():
             similarity = metric.components_[:, variables["column"]] * variables["scale"]
             similarity /= np.linalg.norm(similarity, 2)
         model, steps = fit_model(variables, Steps.of(log, variables, self._choices), similarity)

@@ -164,6 +164,26 @@ def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]
     return changes - periods * np.round(changes / np.where(periods, periods, np.inf))
 
 
+def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> float:
+    """Return a full turn if a column crosses from one end of it to the other by ordinary steps."""
+    changes = changes[~np.isnan(changes)]
+    if len(changes) < 2:
+        return 0.0
+    low, high = np.nanmin(values), np.nanmax(values)
+    for turn in (2 * np.pi, 360.0):
+        if max(high - low, -low, high) > 1.002 * turn:
+            continue
+        crossing = np.abs(changes) > turn / 2
+        if crossing.any() and not crossing.all():
+            sizes = np.abs(short_way(changes, turn))
+            ordinary = 3 * np.quantile(sizes[~crossing], 0.99)
+            if np.quantile(sizes, 0.9) < turn / 4 and np.median(sizes[crossing]) <= min(
+                ordinary, turn / 5
+            ):
+                return turn
+    return 0.0
+
+
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     array.flags.writeable = False
     return array

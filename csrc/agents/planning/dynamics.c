@@ -16,7 +16,7 @@ static double clamp(double x, double least, double most) {
 void hl_encode(const hl_variable *variables, int32_t dim, const double *obs, double *state) {
     for (int32_t i = 0; i < dim; i++) {
         const hl_variable *v = &variables[i];
-        const double reading = obs[v->column];
+        const double reading = obs[v->column] - (v->base == v->column ? 0 : obs[v->base]);
         const double x = v->frequency ? cos(v->frequency * reading + v->phase) : reading;
         state[i] = clamp((x - v->centre) / v->scale, -FARTHEST, FARTHEST);
     }

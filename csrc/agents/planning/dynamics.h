@@ -11,10 +11,10 @@
 
 enum { HL_MAX_STATE = 64, HL_MAX_INPUTS = 96, HL_MAX_TERMS = 16384, HL_MAX_SIMILAR = 24 };
 
-/* One state variable: (x - centre) / scale, where x is a column of the observation or, if that
- * is an angle, cos(frequency * column + phase). */
+/* One state variable: (x - centre) / scale. x is a column of the observation, less the column
+ * `base` if that is another one; or, for an angle, cos(frequency * column + phase). */
 typedef struct {
-    int64_t column;
+    int32_t column, base;
     double frequency, phase, centre, scale;
 } hl_variable;
 

@@ -25,7 +25,7 @@ class Neighbourhoods(NamedTuple):
 def choose_instances(
     inputs: Floats, similarity: Floats, residuals: Floats, spreads: Floats
 ) -> tuple[Floats, Neighbourhoods]:
-    """Extend a metric on states to one on inputs that suits the residuals, and size its look-ups."""
+    """Extend a metric on states to one on inputs that suits the residuals, and size look-ups."""
     dim = similarity.shape[1]
     metric = block_diag(similarity, 0.02 * np.eye(inputs.shape[1] - dim))
     chosen = _choose_neighbourhoods(inputs @ metric.T, residuals, spreads)

@@ -12,7 +12,7 @@ from holler.index.kdtree import KDTree
 STRAY = 0.8  # how far from the data a node may lie, where the data span [-1, 1]
 FINEST = 0.005  # the least spacing of nodes
 TO_EXPLORE, TO_EXPLOIT = (2500, STRAY), (8000, 0.5)  # the most nodes, and how far they stray
-HOLDS = (1, 2.5, 6)  # lengths of edge to try, in the time that it takes to pass a node
+HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pass a node
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
@@ -42,8 +42,12 @@ def make_plan(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps) -
     informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)
 
     nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
-    candidates = _policies(nodes, gamma, steps, thorough=informed)
-    greedy = _best_in_rehearsal(candidates, steps, int(min(horizon, 1000)))
+    holds = _holds(nodes, steps)
+    if informed:
+        candidates = _policies(nodes, gamma, steps, holds)
+        greedy = _best_in_rehearsal(candidates, steps, int(min(horizon, 1000)))
+    else:
+        greedy = _policies(nodes, gamma, steps, holds[1:2])[0]
     best = max(greedy.values.max(), reward["most"] * horizon)
     hope = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
     return with_new_goals(Plan(greedy, greedy, hope), gamma, steps, rounds=40)
@@ -61,7 +65,9 @@ def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> 
     return plan._replace(explorer=Lookahead(graph, values, plan.greedy.steps, plan.greedy.blend))
 
 
-def _cover(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most: int, stray: float) -> Graph:
+def _cover(
+    dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most: int, stray: float
+) -> Graph:
     """Project forward from the data at ever finer spacings, until the nodes fill their budget."""
     count, dim = steps.states.shape
     budget = max(300, min(4 * count, 200 * 3**dim, most, 5 * most // len(actions)))
@@ -75,18 +81,25 @@ def _cover(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, most
     return graph
 
 
-def _policies(nodes: Graph, gamma: float, steps: Steps, thorough: bool) -> list[Lookahead]:
-    """Solve the graph for several lengths of edge, and read each solution in several ways.
+def _holds(nodes: Graph, steps: Steps) -> list[int]:
+    """The lengths of edge that are worth trying, shortest first.
 
     Each edge ends in a blend of nodes, which blurs the state. Long edges blur it less often, and
     short ones can switch between actions more finely. No rule says which matters more.
     """
-    states, (_, dim) = nodes.states, steps.states.shape
-    speed = np.median(np.linalg.norm(_places(nodes, steps.nexts - steps.states), axis=1))
-    crossing = 1.3 * nodes.spacing / max(speed, nodes.spacing / 4)
-    factors = HOLDS if thorough else HOLDS[1:2]
-    holds = sorted({int(np.clip(round(crossing * factor), 1, MAX_HOLD)) for factor in factors})
+    speeds, errors = (
+        np.linalg.norm(_places(nodes, changes), axis=1)
+        for changes in (steps.nexts - steps.states, nodes.dynamics.model.residuals[:, :-1])
+    )
+    crossing = nodes.spacing / max(np.median(speeds), nodes.spacing / 4)
+    # Rehearsal cannot catch an edge that is longer than the model stays true.
+    longest = np.clip(nodes.spacing / (2 * np.quantile(errors, 0.9) + 1e-9), 3, MAX_HOLD)
+    return [round(np.clip(crossing * factor, 1, longest)) for factor in HOLDS]
 
+
+def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> list[Lookahead]:
+    """Solve the graph for each length of edge, and read each solution in several ways."""
+    states, (_, dim) = nodes.states, steps.states.shape
     ongoing = steps.rewards[~steps.terminated] if not steps.terminated.all() else np.zeros(1)
     poor, usual = np.quantile(ongoing, (0.1, 0.5)) / (1 - gamma)
     fear = steps.rewards[steps.terminated].min(initial=poor)
@@ -94,7 +107,7 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, thorough: bool) -> list[
     widest = max(4, min(8 * dim, 48, 160 // len(nodes.actions)))
 
     policies = []
-    for hold in holds:
+    for hold in dict.fromkeys(holds):
         graph = Graph(nodes.dynamics, nodes.actions, gamma, nodes.spacing, hold)
         graph.add(states)
         values = _solve(graph, np.full(len(graph), usual), hazards, fear, steps, rounds=40)
@@ -103,7 +116,7 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, thorough: bool) -> list[
             for ahead in sorted({max(1, hold // 4), max(1, hold // 2) + (hold == 1)})
             for blend in (widest, widest // 2)
         ]
-    return policies if thorough else policies[:1]
+    return policies
 
 
 def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) -> Lookahead:

@@ -14,7 +14,7 @@ def _struct(**fields: str) -> np.dtype[np.void]:
     return np.dtype(list(fields.items()), align=True)
 
 
-VARIABLE = _struct(column="i8", frequency="f8", phase="f8", centre="f8", scale="f8")
+VARIABLE = _struct(column="i4", base="i4", frequency="f8", phase="f8", centre="f8", scale="f8")
 TERM = _struct(
     parent="i4", input="i4", slope="f8", offset="f8", floor="f8", output="i8", coefficient="f8"
 )

@@ -52,7 +52,7 @@ def plan_from_arrays(arrays: Arrays, n_columns: int, actions: Floats, gamma: flo
 
 
 def _model(arrays: Arrays, n_columns: int, n_features: int) -> Model:
-    variables = _records(arrays, "variables", VARIABLE, None, column=n_columns)
+    variables = _records(arrays, "variables", VARIABLE, None, column=n_columns, base=n_columns)
     dim = len(variables)
     if not 1 <= dim <= _planner.MAX_STATE or (variables["scale"] <= 0).any():
         raise ValueError("the model's variables are not valid")

@@ -29,7 +29,7 @@ def _unit_volume(stretches: Floats) -> Floats:
 def _decorrelation(steps: Steps) -> Floats:
     """Stretch each direction in which the states are very thin, unless it is only noise.
 
-    Two stacked frames are nearly equal, and all of the velocity is in their difference.
+    Two sensors may read nearly the same mixture, with a whole variable in their difference.
     """
     now, then = (part - part.mean(axis=0) for part in (steps.states, steps.nexts))
     lengths = np.linalg.norm(now, axis=0) + 1e-12

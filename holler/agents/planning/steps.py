@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from holler.agents.planning._planner import MAX_CHOICES, MAX_STATE, encode
 from holler.agents.planning.records import VARIABLE, Records
 from holler.agents.spaces import Actions, Floats
-from holler.data.logs.motion import find_period
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, find_period
 
 
 class Choices:
@@ -89,27 +88,38 @@ class Steps(NamedTuple):
 
 
 def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
-    """Make each column a variable whose data span [-1, 1], or two if it is an angle that wraps."""
+    """Make each column a variable whose data span [-1, 1], or two if it is an angle that wraps.
+
+    A column that repeats another one step late, as an older frame does, becomes their difference:
+    a velocity.
+    """
     readings = np.vstack([log.observations, log.next_observations])
     changes = log.next_observations - log.observations
     variables: list[tuple[float, ...]] = []
     for column in columns:
         values = readings[:, column]
         if period := find_period(values, changes[:, column]):
-            variables += [(column, 2 * np.pi / period, phase, 0, 1) for phase in (0, -np.pi / 2)]
-        else:
-            half = np.ptp(values) / 2
-            variables.append((column, 0, 0, values.min() + half, half or 1))
+            turn = 2 * np.pi / period
+            variables += [(column, column, turn, phase, 0, 1) for phase in (0, -np.pi / 2)]
+            continue
+        repeated = (log.observations == log.next_observations[:, [column]]).all(axis=0)
+        base = repeated.argmax() if repeated.any() and not repeated[column] else column
+        if base != column:
+            values = values - readings[:, base]
+        half = np.ptp(values) / 2
+        variables.append((column, base, 0, 0, values.min() + half, half or 1))
     return np.array(variables[:MAX_STATE], VARIABLE)
 
 
-def decode(variables: Records, state: Floats, obs: Floats) -> Floats:
-    """Write a state into a copy of a flat observation."""
-    decoded = obs.copy()
-    for i, (column, frequency, phase, centre, scale) in enumerate(variables.tolist()):
-        if not frequency:
-            decoded[column] = centre + scale * state[i]
+def next_observation(variables: Records, next_state: Floats, obs: Floats) -> Floats:
+    """Write the state that follows a flat observation into a copy of it."""
+    after = obs.copy()
+    for i, (column, base, frequency, phase, centre, scale) in enumerate(variables.tolist()):
+        if base != column:
+            after[column] = obs[base]
+        elif not frequency:
+            after[column] = centre + scale * next_state[i]
         elif phase:  # the sine, which follows its cosine
-            turn = np.arctan2(state[i], state[i - 1]) - frequency * obs[column]
-            decoded[column] += np.angle(np.exp(1j * turn)) / frequency
-    return decoded
+            turn = np.arctan2(next_state[i], next_state[i - 1]) - frequency * obs[column]
+            after[column] += np.angle(np.exp(1j * turn)) / frequency
+    return after

@@ -1,9 +1,8 @@
-"""What only the readings can tell: angles that wrap, unmarked resets, and when an action acts.
+"""What only the readings can tell: unmarked resets, and when an action acts.
 
 Throughout, `linked[i]` says that row i + 1 may follow from row i.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,28 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from holler.data.logs.table import Floats, Mask, Rows
 from holler.data.transitions import short_way
 
-_TURNS = (2 * math.pi, 360.0)
 _ENOUGH = 30  # steps, below which nothing can be called unusual
-
-
-def find_period(values: Floats, changes: Floats) -> float:
-    """Return a full turn if a column crosses from one end of it to the other by ordinary steps."""
-    changes = changes[~np.isnan(changes)]
-    if len(changes) < 2:
-        return 0.0
-    low, high = np.nanmin(values), np.nanmax(values)
-    for turn in _TURNS:
-        if max(high - low, -low, high) > 1.002 * turn:
-            continue
-        crossing = np.abs(changes) > turn / 2
-        if crossing.any() and not crossing.all():
-            sizes = np.abs(short_way(changes, turn))
-            ordinary = 3 * np.quantile(sizes[~crossing], 0.99)
-            if np.quantile(sizes, 0.9) < turn / 4 and np.median(sizes[crossing]) <= min(
-                ordinary, turn / 5
-            ):
-                return turn
-    return 0.0
 
 
 def find_resets(states: Floats, periods: Floats, linked: Mask, amounts: Floats) -> Mask:

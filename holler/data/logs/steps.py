@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from holler.data.logs import motion, values
 from holler.data.logs.roles import Roles
 from holler.data.logs.table import Floats, Mask, Rows, Table
-from holler.data.transitions import Transitions, short_way
+from holler.data.transitions import Transitions, find_period, short_way
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
 _CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
@@ -127,7 +127,7 @@ class Steps:
         self._require(usable, usable)
         self.starts[1:] |= self.ended[:-1] & usable[1:]
         columns = zip(self.states.T, self.afters.T, strict=True)
-        self.periods = np.array([motion.find_period(x, after - x) for x, after in columns])
+        self.periods = np.array([find_period(x, after - x) for x, after in columns])
         return usable
 
     def _next_rows(self) -> Mask:
@@ -142,7 +142,7 @@ class Steps:
         self._cut_at_repeats(linked)
         inside = linked & ~self.ended[:-1]
         columns = map(np.ascontiguousarray, self.states.T)
-        self.periods = np.array([motion.find_period(x, np.diff(x)[inside]) for x in columns])
+        self.periods = np.array([find_period(x, np.diff(x)[inside]) for x in columns])
         marked = self.starts[1:].any() or self.ended[:-1].any()
         if not marked and not roles.episode:
             self._cut_at_resets(linked)
