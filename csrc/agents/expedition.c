@@ -34,7 +34,7 @@ static int32_t toward_untried(const hl_capi *capi) {
 hl_status hl_capi_seek(hl_capi *capi, int32_t state, int32_t *action) {
     const hl_search *search = &capi->search;
     for (int32_t expansions = 1;; expansions *= 2) {
-        HL_TRY(hl_project(&capi->search, capi->mdp, state, expansions, capi->settings.gamma));
+        HL_TRY(hl_search_from(&capi->search, capi->mdp, state, expansions, capi->settings.gamma));
         HL_TRY(hl_capi_cover(capi));
         capi->work += (int64_t)search->nodes.size;
         *action = toward_untried(capi);

@@ -92,8 +92,8 @@ static hl_status expand(hl_search *search, hl_mdp *mdp, int32_t node, double gam
     return HL_OK;
 }
 
-hl_status hl_project(hl_search *search, hl_mdp *mdp, int32_t root, int32_t expansions,
-                     double gamma) {
+hl_status hl_search_from(hl_search *search, hl_mdp *mdp, int32_t root, int32_t expansions,
+                         double gamma) {
     HL_TRY(hl_pad(&search->node_of, (size_t)mdp->states.size));
     HL_TRY(hl_reserve(&search->nodes, 1));
     HL_TRY(hl_reserve(&search->heap, 1));

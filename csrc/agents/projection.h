@@ -1,6 +1,6 @@
 /* CAPI's projection: a best-first search forward from one state, through a model. */
-#ifndef HL_PROJECTION_H
-#define HL_PROJECTION_H
+#ifndef HL_AGENTS_PROJECTION_H
+#define HL_AGENTS_PROJECTION_H
 
 #include "agents/mdp.h"
 
@@ -29,7 +29,7 @@ typedef struct {
 void hl_search_free(hl_search *search);
 
 /* Expands up to `expansions` states, the likeliest and least costly to reach first. */
-hl_status hl_project(hl_search *search, hl_mdp *mdp, int32_t root, int32_t expansions,
-                     double gamma);
+hl_status hl_search_from(hl_search *search, hl_mdp *mdp, int32_t root, int32_t expansions,
+                         double gamma);
 
 #endif

@@ -11,7 +11,8 @@ static double larger(double a, double b) { return a > b ? a : b; }
 /* Projects from a state, and writes what reuse needs of that just past the end of `reached`. */
 static hl_status project(hl_capi *capi, int32_t state, bool learning) {
     const hl_search *search = &capi->search;
-    HL_TRY(hl_project(&capi->search, capi->mdp, state, capi->settings.reach, capi->settings.gamma));
+    HL_TRY(hl_search_from(&capi->search, capi->mdp, state, capi->settings.reach,
+                          capi->settings.gamma));
     HL_TRY(hl_capi_cover(capi));
     if (capi->reached.size > MAX_REACHED) {
         capi->reached.size = 0;

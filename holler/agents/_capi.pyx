@@ -67,7 +67,7 @@ cdef extern from "agents/capi.h" nogil:
         hl_search search
 
     hl_status hl_reserve(integers *array, size_t count)
-    hl_status hl_project(hl_search *, hl_mdp *, int32_t root, int32_t expansions, double gamma)
+    hl_status hl_search_from(hl_search *, hl_mdp *, int32_t root, int32_t expansions, double gamma)
     hl_status hl_capi_start(hl_capi *capi, hl_agent *table)
     void hl_capi_free(hl_capi *capi)
     hl_status hl_capi_cover(hl_capi *capi)
@@ -187,7 +187,7 @@ cdef class CapiCore(Core):
         if state < 0:
             return []
         cdef const hl_capi_settings *s = &self.c.settings
-        check(hl_project(&self.c.search, self.c.mdp, state, s.reach, s.gamma))
+        check(hl_search_from(&self.c.search, self.c.mdp, state, s.reach, s.gamma))
         return [self.c.search.nodes.at[i] for i in range(self.c.search.nodes.size)]
 
     def neighbours(self, const double[::1] obs):

@@ -16,13 +16,12 @@ from holler.agents._core cimport (
     to_array,
 )
 from holler.agents._projection cimport as_projection, hl_projection
+from holler.index._kdtree cimport hl_kdtree, hl_kdtree_points
 
 import numpy as np
 
 
 cdef extern from "agents/fitted_rmax.h" nogil:
-    ctypedef struct hl_kdtree
-
     ctypedef struct hl_sweeper:
         size_t n_states "states.size"
         double *values "values.at"
@@ -55,7 +54,6 @@ cdef extern from "agents/fitted_rmax.h" nogil:
         hl_sweeper sweeper
         int32_t modelled
 
-    const double *hl_kdtree_points(const hl_kdtree *)
     hl_transition hl_experience_get(const hl_experience *, size_t)
     int32_t hl_sweeper_run(hl_sweeper *, int32_t)
     void hl_sweeper_queue(hl_sweeper *, int32_t, int)
