@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 def surprises(
     rows: Floats,

@@ -5,7 +5,6 @@ A subclass names the spaces that it supports, calls ``__init__``, sets ``_core``
 ``_next_refit`` and writes ``_refit``.
 """
 
-import os
 import threading
 from abc import ABC, abstractmethod
 from numbers import Integral
@@ -20,9 +19,10 @@ from holler.agents import spaces
 from holler.agents._core import Core
 from holler.agents.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.agents.rows import to_rows
-from holler.agents.spaces import Actions, Floats, Observations, as_masks, as_reward
+from holler.agents.spaces import Actions, Observations, as_masks, as_reward
 from holler.agents.stored import Arrays, part, prefixed
 from holler.data import archive
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 
 
@@ -233,7 +233,7 @@ class BaseAgent(ABC):
         actions = self._actions.unflatten_batch(best[:, None] if grid is None else grid[best])
         return (actions if batched else actions[0]), None
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: archive.StrPath) -> None:
         """Write the agent to a file for ``holler.load``. A failure leaves an earlier file whole."""
         archive.write(path, type(self).__name__, *self._snapshot())
 

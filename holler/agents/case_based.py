@@ -17,9 +17,10 @@ from holler.agents.models import (
     is_table,
 )
 from holler.agents.settings import number, whole
-from holler.agents.spaces import LARGEST, Floats
+from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, take
 from holler.agents.tabular import TabularAgent, compact
+from holler.data.arrays import Floats
 from holler.index.casebase import CaseBase
 
 Model = Literal["learn"] | Table | Function | None

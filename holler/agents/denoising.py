@@ -7,7 +7,8 @@ action does in one step. No metric mends that, but averaging along the trajector
 import numpy as np
 
 from holler.agents._fitted_rmax import surprises
-from holler.agents.spaces import Actions, Floats
+from holler.agents.spaces import Actions
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 
 MOST_STEPS = 3000

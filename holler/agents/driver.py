@@ -10,7 +10,8 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from holler.agents._core import Core
 from holler.agents._run import Run
-from holler.agents.spaces import Actions, Floats, Observations, as_masks, as_reward
+from holler.agents.spaces import Actions, Observations, as_masks, as_reward
+from holler.data.arrays import Floats
 
 Env = gym.Env[Any, Any]
 

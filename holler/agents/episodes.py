@@ -10,7 +10,8 @@ from holler.agents._run import Policy
 from holler.agents.base import BaseAgent, as_count, budget
 from holler.agents.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.agents.rows import from_rows
-from holler.agents.spaces import Actions, Floats, Mask, Observations, require_same
+from holler.agents.spaces import Actions, Mask, Observations, require_same
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 
 CAP = 10_000  # steps in an episode of an env that has no limit of its own

@@ -7,7 +7,8 @@ import numpy as np
 
 from holler.agents._capi import CapiCore
 from holler.agents.driver import Env
-from holler.agents.spaces import Actions, Floats, Observations
+from holler.agents.spaces import Actions, Observations
+from holler.data.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

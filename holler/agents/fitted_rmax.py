@@ -13,8 +13,9 @@ from holler.agents.denoising import fit_filter
 from holler.agents.driver import UNLIMITED, Env
 from holler.agents.rows import from_rows
 from holler.agents.settings import discount, horizon, number, take_rows, whole
-from holler.agents.spaces import LARGEST, Floats
+from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, take
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.index.mahalanobis import Metric
 

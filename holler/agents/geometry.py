@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from holler.agents.spaces import Floats, Observations
+from holler.agents.spaces import Observations
+from holler.data.arrays import Floats
 from holler.index.mahalanobis import Metric, mahalanobis_factor
 
 PLACEHOLDER = 1e6  # a bound this far out says "unbounded" more often than it gives the range

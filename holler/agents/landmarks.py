@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from holler.agents._mdp import Mdp
 from holler.agents.models import pairs_of
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 LANDMARKS = 64
 OUT_OF_REACH = 1e120  # above any real cost, and its square is finite

@@ -1,6 +1,5 @@
 """Opens whatever holler has saved."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,7 +13,7 @@ AGENTS = ("Agent", "CAPI", "FittedRMax", "ManCAPI", "QLearning", "Sarsa")
 METRICS = ("Holler", "LogDetMetric")
 
 
-def load(path: str | os.PathLike[str], env: Env | str | None = None) -> Any:
+def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
     """Open a saved agent or metric. No code in the file is ever run.
 
     Parameters
@@ -45,7 +44,7 @@ def load(path: str | os.PathLike[str], env: Env | str | None = None) -> Any:
 
 
 @contextmanager
-def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+def _blaming(path: archive.StrPath) -> Iterator[None]:
     try:
         yield
     except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:

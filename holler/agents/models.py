@@ -15,7 +15,8 @@ from scipy.sparse.csgraph import breadth_first_order
 from holler.agents._mdp import OUTCOME, Mdp
 from holler.agents.driver import Env, bare
 from holler.agents.settings import discount
-from holler.agents.spaces import Actions, Floats, Observations, as_reward
+from holler.agents.spaces import Actions, Observations, as_reward
+from holler.data.arrays import Floats
 from holler.envs.base import NativeEnv
 
 # As in Gymnasium's P: (probability, next observation, reward, terminated).

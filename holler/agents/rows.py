@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from holler.agents.spaces import Actions, Floats, Observations, require_usable
+from holler.agents.spaces import Actions, Observations, require_usable
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 
 

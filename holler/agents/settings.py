@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from holler.agents.spaces import LARGEST, Floats
+from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, take
+from holler.data.arrays import Floats
 
 
 def number(value: Any, name: str, low: float, high: float) -> float:

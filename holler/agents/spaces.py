@@ -8,7 +8,8 @@ from gymnasium import Env, Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from numpy.typing import ArrayLike, NDArray
 
-Floats = NDArray[np.float64]
+from holler.data.arrays import Floats
+
 Mask = NDArray[np.uint8]
 
 LARGEST = 1e100  # sums of squares of such numbers stay finite

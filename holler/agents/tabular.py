@@ -7,8 +7,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from numpy.typing import NDArray
 
 from holler.agents.base import BaseAgent
-from holler.agents.spaces import LARGEST, Floats, describe
+from holler.agents.spaces import LARGEST, describe
 from holler.agents.stored import Arrays, take
+from holler.data.arrays import Floats
 
 
 class TabularAgent(BaseAgent):

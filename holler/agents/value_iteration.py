@@ -17,7 +17,8 @@ from holler.agents.models import (
     pairs_of,
 )
 from holler.agents.settings import number
-from holler.agents.spaces import Actions, Floats, Observations, require_same
+from holler.agents.spaces import Actions, Observations, require_same
+from holler.data.arrays import Floats
 
 TOLERANCE = 1e-13  # of the largest value; a sweep that changes none by more is the last
 MAX_SWEEPS = 1_000_000

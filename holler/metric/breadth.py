@@ -7,9 +7,9 @@ dynamics: it is much the same whether the log roamed widely or stayed near its s
 
 import numpy as np
 
+from holler.data.arrays import Floats
 from holler.metric.neighbours import Cases
 from holler.metric.steps import Indices, Steps, rms, squared_distances
-from holler.metric.update import Floats
 
 MODEL_BREADTH = 0.03  # of Fitted R-max's kernel, in the paper and by default
 

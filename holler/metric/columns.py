@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression, Signals, deviance, needed
 from holler.metric.steps import (
@@ -23,7 +24,6 @@ from holler.metric.steps import (
     squares,
     standardised,
 )
-from holler.metric.update import Floats
 
 MOST_COLUMNS = 256
 

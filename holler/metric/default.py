@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric import shape
 from holler.metric.breadth import MODEL_BREADTH, breadth
@@ -12,7 +13,7 @@ from holler.metric.columns import relevance
 from holler.metric.evidence import Regression, tamed
 from holler.metric.neighbours import Cases
 from holler.metric.steps import Indices, Steps, standardised
-from holler.metric.update import Floats, triangular
+from holler.metric.update import triangular
 
 FEWEST_STEPS = 30
 

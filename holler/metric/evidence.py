@@ -8,8 +8,8 @@ Evidence is a chi-squared value: about −2 ln p.
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.metric.steps import rms, standardised
-from holler.metric.update import Floats
 
 _OUTLIER = 3.0  # standard deviations
 _FEWEST_SAMPLES = 11  # so that a near-perfect match counts, however smooth the signals

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric import default, paper
 from holler.metric.base import Mahalanobis, check_rates
 from holler.metric.steps import Steps, sample
-from holler.metric.update import Floats
 
 RECIPES = ("default", "paper")
 

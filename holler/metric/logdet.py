@@ -5,8 +5,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from holler.data.arrays import Floats
 from holler.metric.base import Mahalanobis, check_rates, tuples
-from holler.metric.update import Floats, decayed, triangular, update
+from holler.metric.update import decayed, triangular, update
 
 
 class LogDetMetric(Mahalanobis):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.metric.evidence import Regression
 from holler.metric.steps import Indices, Steps, rms
-from holler.metric.update import Floats
 
 _VOTERS = 3
 _APART = 1e3  # a coordinate that keeps discrete actions out of each other's neighbourhoods

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
-from holler.metric.update import Floats, decayed, triangular, update
+from holler.metric.update import decayed, triangular, update
 
 _PAIRS_AT_ONCE = 50_000  # bounds the memory that a long episode takes
 

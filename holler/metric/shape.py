@@ -4,8 +4,9 @@ from functools import partial
 
 import numpy as np
 
+from holler.data.arrays import Floats
 from holler.metric.neighbours import Cases
-from holler.metric.update import Floats, update
+from holler.metric.update import update
 
 _NEIGHBOURS = 10
 _ANCHORS = 1000  # in each round

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
-from holler.metric.update import Floats
 
 Indices = NDArray[np.intp]
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from holler.data.arrays import Floats
 
 _SHORTEST_BLOCK = 32  # NumPy's overhead outweighs a shorter one
 _BLOCK_NUMBERS = 2**16  # a block's matrices stay in cache

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from holler.data.logs.table import Floats, Mask, Rows
+from holler.data.arrays import Floats
+from holler.data.logs.table import Mask, Rows
 from holler.data.transitions import short_way
 
 _ENOUGH = 30  # steps, below which nothing can be called unusual

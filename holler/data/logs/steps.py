@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.logs import motion, values
 from holler.data.logs.roles import Roles
-from holler.data.logs.table import Floats, Mask, Rows, Table
+from holler.data.logs.table import Mask, Rows, Table
 from holler.data.transitions import Transitions, find_period, short_way
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance

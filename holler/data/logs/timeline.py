@@ -5,8 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from holler.data.arrays import Floats
 from holler.data.logs import cells, names
-from holler.data.logs.table import Column, Floats, Mask, Rows, Table
+from holler.data.logs.table import Column, Mask, Rows, Table
 
 _TIME = re.compile(
     r"((sim|simulation|elapsed|episode|run|wall|unix|epoch|utc|local|date|rel|log|sample) ?)?"

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.data.arrays import Floats
 from holler.data.logs import cells, names
-from holler.data.logs.table import Column, Floats, Mask, Rows, Table
+from holler.data.logs.table import Column, Mask, Rows, Table
 from holler.data.transitions import MAX_LEVELS, are_levels
 
 _MAX_WORDS = 256
