@@ -18,7 +18,7 @@ from holler.agents.models import (
 )
 from holler.agents.settings import number, whole
 from holler.agents.spaces import LARGEST
-from holler.agents.stored import Arrays, take
+from holler.agents.stored import Arrays, fields, take, take_records
 from holler.agents.tabular import TabularAgent, compact
 from holler.data.arrays import Floats
 from holler.index.casebase import CaseBase
@@ -179,13 +179,12 @@ class CaseBasedAgent(TabularAgent):
 
     def _state(self) -> Arrays:
         mdp = self._core.mdp
-        outcomes = mdp.outcomes()
         return {
             "states": compact(mdp.states()),
             "counts": mdp.counts(),
             "tries": mdp.tries(),
             "defined": mdp.defined(),
-            **{name: outcomes[name].copy() for name in OUTCOME.names or ()},
+            **fields(mdp.outcomes()),
             **self._core.state(),
         }
 
@@ -224,10 +223,8 @@ class CaseBasedAgent(TabularAgent):
         if not len(states) and self._source in ("env", "table"):
             raise ValueError("the model is empty")
         shape = len(states), self._actions.count
-        outcomes = np.zeros(len(take(arrays, "next", np.int32, None)), OUTCOME)
-        for name in OUTCOME.names or ():
-            bounds = (5e-324, 1) if name == "probability" else (-LARGEST, LARGEST)
-            outcomes[name] = take(arrays, name, OUTCOME[name], len(outcomes), within=bounds)
+        count, usable = len(take(arrays, "next", np.int32, None)), (-LARGEST, LARGEST)
+        outcomes = take_records(arrays, OUTCOME, count, within=usable, probability=(5e-324, 1))
         mdp.define(0, take(arrays, "counts", np.int32, *shape), outcomes)
         mdp.mark(
             take(arrays, "defined", np.uint8, len(states)),

@@ -11,8 +11,8 @@ from holler.agents._fitted_rmax import FittedRMaxCore
 from holler.agents.base import BaseAgent
 from holler.agents.denoising import fit_filter
 from holler.agents.driver import UNLIMITED, Env
-from holler.agents.rows import from_rows
-from holler.agents.settings import discount, horizon, number, take_rows, whole
+from holler.agents.rows import from_rows, take_rows
+from holler.agents.settings import discount, horizon, number, whole
 from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, take
 from holler.data.arrays import Floats

@@ -8,7 +8,7 @@ from gymnasium import Space
 from holler.agents._q_learning import ENTRY, QLearningCore
 from holler.agents.driver import Env
 from holler.agents.settings import discount, number
-from holler.agents.stored import Arrays, take
+from holler.agents.stored import Arrays, fields, take, take_records
 from holler.agents.tabular import TabularAgent, compact
 
 
@@ -66,13 +66,9 @@ class QLearning(TabularAgent):
 
     def _state(self) -> Arrays:
         states, entries, rng = self._core.state()
-        fields = {name: entries[name].copy() for name in ENTRY.names or ()}
-        return {"states": compact(states), "rng": rng, **fields}
+        return {"states": compact(states), "rng": rng, **fields(entries)}
 
     def _restore(self, arrays: Arrays) -> None:
         states = self._take_states(arrays)
-        entries = np.zeros((len(states), self._actions.count), ENTRY)
-        for name in ENTRY.names or ():
-            lowest = 0 if name == "tries" else -1e300
-            entries[name] = take(arrays, name, ENTRY[name], *entries.shape, within=(lowest, 1e300))
+        entries = take_records(arrays, ENTRY, len(states), self._actions.count, tries=(0, 1e300))
         self._core.restore(states, entries, take(arrays, "rng", np.uint64, 4))

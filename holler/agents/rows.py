@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from holler.agents.spaces import Actions, Observations, require_usable
+from holler.agents.spaces import LARGEST, Actions, Observations, require_usable
+from holler.agents.stored import Arrays, take
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 
@@ -42,3 +43,11 @@ def from_rows(rows: Floats, observations: Observations, actions: Actions) -> Tra
         terminated=rows[:, -2] != 0,
         truncated=rows[:, -1] != 0,
     )
+
+
+def take_rows(arrays: Arrays, obs_size: int, n_actions: int) -> Floats:
+    """Copy the saved transitions of an agent with discrete actions."""
+    rows = take(arrays, "rows", float, None, 2 * obs_size + 4, within=(-LARGEST, LARGEST))
+    if not np.isin(rows[:, 2 * obs_size], range(n_actions)).all():
+        raise ValueError("a saved action is not in the action space")
+    return rows

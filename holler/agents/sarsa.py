@@ -9,7 +9,8 @@ from holler.agents import geometry
 from holler.agents._sarsa import SarsaCore
 from holler.agents.base import BaseAgent
 from holler.agents.driver import UNLIMITED, Env
-from holler.agents.settings import discount, horizon, number, take_rows, whole
+from holler.agents.rows import take_rows
+from holler.agents.settings import discount, horizon, number, whole
 from holler.agents.stored import Arrays, take
 from holler.data.arrays import Floats
 from holler.index.mahalanobis import Metric

@@ -1,13 +1,7 @@
-"""Checks on the numbers that set an agent up, and on the transitions that it saved."""
+"""Checks on the numbers that set an agent up."""
 
 from numbers import Real
 from typing import Any
-
-import numpy as np
-
-from holler.agents.spaces import LARGEST
-from holler.agents.stored import Arrays, take
-from holler.data.arrays import Floats
 
 
 def number(value: Any, name: str, low: float, high: float) -> float:
@@ -34,11 +28,3 @@ def discount(gamma: Any, step_limit: int | None) -> float:
 def horizon(gamma: float, step_limit: int | None) -> float:
     """How many steps' rewards a value can hold."""
     return 1 / (1 - gamma) if gamma < 1 else float(step_limit or 1000)
-
-
-def take_rows(arrays: Arrays, obs_size: int, n_actions: int) -> Floats:
-    """Copy the saved transitions of an agent with discrete actions."""
-    rows = take(arrays, "rows", float, None, 2 * obs_size + 4, within=(-LARGEST, LARGEST))
-    if not np.isin(rows[:, 2 * obs_size], range(n_actions)).all():
-        raise ValueError("a saved action is not in the action space")
-    return rows

@@ -1,11 +1,15 @@
-"""Checks on the arrays of a saved agent, made before any of them reaches C."""
+"""The named arrays of a saved agent, each checked before it reaches C."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
+Bounds = tuple[float, float]
+
+FINITE = (-1e300, 1e300)
 
 
 def take(
@@ -13,7 +17,7 @@ def take(
     name: str,
     dtype: DTypeLike,
     *shape: int | None,
-    within: tuple[float, float] = (-1e300, 1e300),
+    within: Bounds = FINITE,
 ) -> NDArray[Any]:
     """Copy a saved array, if it has this type and shape (None is any length) and is in range."""
     if name not in arrays:
@@ -27,6 +31,21 @@ def take(
     if array.size and not within[0] <= array.min().item() <= array.max().item() <= within[1]:
         raise ValueError(f"the array {name!r} holds numbers out of range")
     return array.copy(order="C")
+
+
+def fields(records: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Split C structs into one array for each field, so that no file depends on their layout."""
+    return {name: records[name].copy() for name in records.dtype.names or ()}
+
+
+def take_records(
+    arrays: Arrays, dtype: np.dtype[Any], *shape: int, within: Bounds = FINITE, **narrower: Bounds
+) -> NDArray[Any]:
+    """Undo ``fields``. A field named in ``narrower`` has that range in place of ``within``."""
+    records = np.zeros(shape, dtype)
+    for name in dtype.names or ():
+        records[name] = take(arrays, name, dtype[name], *shape, within=narrower.get(name, within))
+    return records
 
 
 def prefixed(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
