@@ -1,5 +1,6 @@
 """The Gymnasium face of an environment written in C."""
 
+from numbers import Integral
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -104,6 +105,13 @@ class NativeEnv(gym.Env[NDArray[Any], Any]):
         if options:
             raise ValueError(f"{type(self).__name__} has no reset option {next(iter(options))!r}")
         return self._task
+
+
+def integer(value: Any, name: str, low: int, high: int) -> int:
+    """Read an integer from ``low`` to ``high``."""
+    if not (isinstance(value, Integral) and low <= int(value) <= high):
+        raise ValueError(f"{name} must be an integer from {low} to {high:,}, not {value!r}")
+    return int(value)
 
 
 def read_only(state: NDArray[np.float64]) -> NDArray[np.float64]:

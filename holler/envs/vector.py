@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from holler.envs._batch import Batch
 from holler.envs._native import seed_generators
-from holler.envs.base import NativeEnv, read_only
+from holler.envs.base import NativeEnv, integer, read_only
 
 MAX_COPIES = 2**22
 MAX_OBSERVED = 2**25  # numbers in one batch of observations
@@ -75,11 +75,11 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     ) -> None:
         env = self._env = self.single(**parameters)
         most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
-        self.num_envs = _count("num_envs", num_envs, most)
+        self.num_envs = integer(num_envs, "num_envs", 1, most)
         limit = env.step_limit or MAX_STEPS
         if max_episode_steps not in (None, -1):
-            limit = min(limit, _count("max_episode_steps", max_episode_steps, MAX_STEPS))
-        threads = _processors() if threads is None else _count("threads", threads, MAX_STEPS)
+            limit = min(limit, integer(max_episode_steps, "max_episode_steps", 1, MAX_STEPS))
+        threads = _processors() if threads is None else integer(threads, "threads", 1, MAX_STEPS)
 
         modes = [mode.value for mode in AutoresetMode]
         if autoreset_mode not in (*AutoresetMode, *modes):
@@ -249,7 +249,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         if (actions is None) == (steps is None):
             raise TypeError("give either actions or steps")
         if actions is None:
-            return _count("steps", steps, MAX_STEPS), {}
+            return integer(steps, "steps", 1, MAX_STEPS), {}
         actions = np.asarray(actions)
         if actions.shape in ((), self.action_space.shape) or not len(actions):
             raise ValueError(
@@ -296,12 +296,6 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         # The words are random already, so a nonlinear shuffle of their bits gives another stream.
         scrambled = (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
         self._batch.arrays["action_generator"][:, copies] = scrambled.T
-
-
-def _count(name: str, value: Any, most: int) -> int:
-    if not (isinstance(value, Integral) and 1 <= int(value) <= most):
-        raise ValueError(f"{name} must be an integer from 1 to {most:,}, not {value!r}")
-    return int(value)
 
 
 def _checked_seed(seed: Any) -> int:
