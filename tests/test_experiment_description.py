@@ -4,6 +4,7 @@ import random
 import re
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from toy_experiment import Corridor, Walker, describe
@@ -169,3 +170,14 @@ def test_a_users_code_counts_by_what_it_does():
 )
 def test_the_examples_are_valid(path):
     assert len(Plan.of(path, None, None).cells) > 1
+
+
+def test_sampling_a_space_leaves_the_digest_as_it_was():
+    def digest(space):
+        return expand(describe(right=space))[0].key
+
+    space = gym.spaces.Dict(push=gym.spaces.Discrete(2))
+    before = digest(space)
+    space.sample()
+    assert digest(space) == before
+    assert digest(gym.spaces.Dict(push=gym.spaces.Discrete(3))) != before

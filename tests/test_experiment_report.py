@@ -13,7 +13,7 @@ from scipy import stats
 
 import holler
 from holler.cli import main
-from holler.experiments import comparison, figures, load, survey, train
+from holler.experiments import comparison, figures, load, survey, train, write_report
 from holler.experiments.store import Entry, Manifest, Store
 from holler.experiments.trial import Outcome
 
@@ -75,6 +75,22 @@ def test_names_stay_text_everywhere(tmp_path):
     assert saved == [f"script-x-script-bad-learning.{kind}" for kind in ("pdf", "svg")]
 
 
+def test_no_formula_appears_where_semicolons_part_the_cells(tmp_path):
+    store_returns(tmp_path, {("t; @x", "a;=1+1;b"): [[1]]})
+    write_report(tmp_path)
+    row = (tmp_path / "episodes.csv").read_text().splitlines()[1]
+    assert row == "t;' @x,a;'=1+1;b,0,0,1,1.0"
+
+
+def test_no_figure_is_left_showing_former_results(tmp_path):
+    store_returns(tmp_path, {("t", "a"): [[1, 2]]})
+    write_report(tmp_path, ["pdf"])
+    former = (pdf := tmp_path / "figures" / "t-learning.pdf").read_bytes()
+    store_returns(tmp_path, {("t", "a"): [[1, 2], [5, 3]]})
+    write_report(tmp_path)
+    assert pdf.read_bytes() != former
+
+
 def test_tables_hold_the_statistics_of_the_trials(tmp_path):
     rng = np.random.default_rng(0)
     returns = {
@@ -108,6 +124,7 @@ def test_curves_against_steps_follow_the_episode_under_way(tmp_path):
         ("report .", "holds no results"),
         ("reproduce mountaincar", "did you mean 'mountain-car'?"),
         ("train MountainCar-v9", "did you mean 'MountainCar-v0'?"),
+        ("train MountainCar2D-v0", "did you mean 'holler/MountainCar2D-v0'?"),
         ("train MountainCar-v0 --agent sarssa", "did you mean 'Sarsa'?"),
         ("train Pendulum-v1 --agent sarsa", "Sarsa supports Discrete actions"),
     ],
@@ -170,6 +187,14 @@ def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
 
     cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 0, "--out", "out")
     assert holler.load(tmp_path / "out" / "earlier" / "2" / "agent.holler").steps == 1499
+
+
+def test_train_repeats_code_that_draws_from_the_global_generator(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "publish", lambda results: "")
+    for out in "ab":
+        command = "train toy_experiment:Corridor --agent toy_experiment:Walker --steps 200 --out"
+        cli(*command.split(), tmp_path / out)
+    pd.testing.assert_frame_equal(load(tmp_path / "a").episodes, load(tmp_path / "b").episodes)
 
 
 def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ import pytest
 from toy_experiment import TOML, describe
 
 from holler.cli import main
-from holler.experiments import TrialsFailed, load, run, runner
+from holler.experiments import TrialsFailed, load, run, runner, write_report
 from holler.experiments.store import Store
 from holler.experiments.trial import Seeds
 
@@ -110,6 +110,20 @@ def test_failed_trials_are_named_and_only_they_are_redone(tmp_path, reference):
     assert run(describe(diary=str(diary)), out, jobs=1).episodes.equals(reference)
     assert [seed for seed, _ in started(diary)] == [SEEDS[0], SEEDS[2]]
     assert not (out / "failures.txt").exists()
+
+
+def test_a_filtered_run_keeps_the_failures_that_it_did_not_try_again(tmp_path):
+    description = describe(trials=1)
+    description["agents"]["broken"] = description["agents"]["walker"] | {"args": {"right": "x"}}
+    with pytest.raises(TrialsFailed):
+        run(description, tmp_path, jobs=1)
+    named = (tmp_path / "failures.txt").read_text()
+    run(description, tmp_path, agents=["walker"])
+    assert (tmp_path / "failures.txt").read_text() == named
+    assert "TypeError" in write_report(tmp_path).read_text("utf-8")
+    del description["agents"]["broken"]
+    run(description, tmp_path)
+    assert not (tmp_path / "failures.txt").exists()
 
 
 @posix

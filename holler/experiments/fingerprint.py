@@ -17,6 +17,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 _PLAIN = type(None), bool, int, float, str
@@ -96,6 +97,8 @@ class Fingerprint:
             return value.fget, value.fset
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
             return type(value)  # its state differs in every process
+        if isinstance(value, Space):  # it gains a generator when it is first sampled
+            return type(value), vars(value) | {"_np_random": None}
         if isinstance(value, FunctionType | type):
             if not is_own(value.__module__):
                 return describe(value)

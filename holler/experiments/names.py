@@ -26,7 +26,9 @@ def _fold(name: object) -> str:
 def unknown(what: str, name: object, valid: Iterable[str]) -> ValueError:
     """The error for a name that is not among the valid ones."""
     folded = {_fold(choice): choice for choice in valid}
-    if nearest := difflib.get_close_matches(_fold(name)[:200], folded, n=1):
+    # An id without its namespace means that id, even if another is nearer in spelling.
+    namespaced = [choice for choice in folded if choice.endswith(f"/{_fold(name)}")]
+    if nearest := namespaced or difflib.get_close_matches(_fold(name)[:200], folded, n=1):
         return ValueError(f"unknown {what} {name!r}; did you mean {folded[nearest[0]]!r}?")
     if not 0 < len(folded) <= 20:
         return ValueError(f"unknown {what} {name!r}")

@@ -14,7 +14,7 @@ from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
 from holler.experiments.results import KEYS, Results, load
 from holler.experiments.statistics import RESAMPLES
-from holler.experiments.store import FAILURES, FIGURES, Store
+from holler.experiments.store import FIGURES, Store
 
 FORMATS = ("svg", "pdf", "png")
 _METHODS = (
@@ -64,15 +64,16 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
     blocks = [block for section in sections for block in section.blocks]
     (results.folder / FIGURES).mkdir(exist_ok=True)
     for name, picture in _file_names(blocks).items():
-        for kind in formats:
-            data = picture.svg if kind == "svg" else picture.render(kind)
-            store.write(f"{FIGURES}/{name}.{kind}", data)
+        for kind in FORMATS:
+            path = f"{FIGURES}/{name}.{kind}"
+            if kind in formats or (results.folder / path).exists():  # or it would show old results
+                store.write(path, picture.svg if kind == "svg" else picture.render(kind))
     return "\n\n".join(b.text() for b in blocks if isinstance(b, Table) and b.printed and b.rows)
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet would run text that starts with these as a formula."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    """A spreadsheet would run a cell that starts so. In many locales a semicolon starts one too."""
+    return re.sub(r'(^|;)(?=[\s"]*[-=+@])', r"\1'", text)
 
 
 def _write_tables(results: Results, store: Store) -> None:
@@ -120,8 +121,7 @@ def _subtitle(results: Results) -> str:
 
 
 def _sections(results: Results) -> Iterator[Section]:
-    if (failures := results.folder / FAILURES).exists():
-        causes = failures.read_text("utf-8", "replace").partition("\n\n")[0].splitlines()
+    if causes := Store(results.folder).failures()[0]:
         yield Section("Failures", [*causes[:20], "The comparisons below lack these trials."])
     parts = results.manifest.parts
     if "train" in parts and len(results):

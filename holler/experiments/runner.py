@@ -128,7 +128,7 @@ def execute(
         if shelf := store.begin(plan.manifest()):
             print(f"The description changed; its earlier results are in {shelf}", file=sys.stderr)
         failures = _run_missing(store, chosen, payloads, jobs, client)
-        failure = _record_failures(store, failures)
+        failure = _record_failures(store, failures, _left_out(plan, chosen, store))
         results = Results.of(store)
         return results, publish(results), failure
 
@@ -210,19 +210,36 @@ def pace() -> float:
     return 0.1 if sys.stderr.isatty() else 10
 
 
+def _name(cell: Cell, index: int) -> str:
+    return f"trial {index} of {cell.agent!r} on {cell.task!r}: "
+
+
 def _explain(cell: Cell, index: int, failure: Failure) -> str:
-    cause = " ".join(failure.cause.split())
-    return f"trial {index} of {cell.agent!r} on {cell.task!r}: {cause:.300}"
+    return _name(cell, index) + " ".join(failure.cause.split())[:300]
 
 
-def _record_failures(store: Store, failures: list[tuple[Cell, int, Failure]]) -> str:
-    path = store.folder / FAILURES
-    if not failures:
-        path.unlink(missing_ok=True)
-        return ""
+def _left_out(plan: Plan, chosen: Sequence[Cell], store: Store) -> tuple[str, ...]:
+    """The names of the unfinished trials that the filters kept out of this run."""
+    tried = {cell.key for cell in chosen}
+    return tuple(
+        _name(cell, index)
+        for cell in plan.cells
+        for index in range(cell.trials)
+        if cell.key not in tried and not store.is_finished(cell.key, index)
+    )
+
+
+def _record_failures(
+    store: Store, failures: list[tuple[Cell, int, Failure]], left_out: tuple[str, ...]
+) -> str:
+    """An earlier failure stands until its trial is tried again."""
     failures.sort(key=lambda failure: (failure[0].task, failure[0].agent, failure[1]))
     lines = [_explain(*failure) for failure in failures]
-    details = dict.fromkeys(failure.details for _, _, failure in failures)
-    store.write(path.name, "\n\n".join(["\n".join(lines), *details]).encode(errors="replace"))
+    details = [failure.details for _, _, failure in failures]
+    earlier, earlier_details = store.failures()
+    standing = [line for line in earlier if line.startswith(left_out)]
+    store.save_failures(lines + standing, details + (earlier_details if standing else []))
+    if not lines:
+        return ""
     count = f"{len(lines):,} trials failed, first" if len(lines) > 1 else "1 trial failed:"
-    return f"{count} {lines[0]} (see {path}; the same command tries again)"
+    return f"{count} {lines[0]} (see {store.folder / FAILURES}; the same command tries again)"

@@ -27,6 +27,7 @@ AGENT = "agent.holler"
 FAILURES = "failures.txt"
 FIGURES = "figures"
 OUTPUTS = ("report.html", "episodes.csv", "evaluations.csv", AGENT, FAILURES, FIGURES)
+_BREAK = "\n\n----\n"  # before each traceback, which may have empty lines of its own
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,21 @@ class Store:
             return self.load(key, index) is not None
         except ValueError:
             return False
+
+    def failures(self) -> tuple[list[str], list[str]]:
+        """A line for each trial that failed, and the tracebacks."""
+        if not (path := self.folder / FAILURES).exists():
+            return [], []
+        causes, *details = path.read_text("utf-8", "replace").split(_BREAK)
+        return causes.splitlines(), details
+
+    def save_failures(self, causes: list[str], details: list[str]) -> None:
+        """Replace them, keeping each traceback once."""
+        if not causes:
+            (self.folder / FAILURES).unlink(missing_ok=True)
+            return
+        text = _BREAK.join(["\n".join(causes), *dict.fromkeys(filter(None, details))])
+        self.write(FAILURES, text.encode(errors="replace"))
 
     def _path(self, key: str, index: int) -> Path:
         return self._trials / f"{key}-{index}.holler"

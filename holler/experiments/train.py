@@ -26,7 +26,7 @@ from holler.experiments.results import load
 from holler.experiments.runner import Plan, pace
 from holler.experiments.store import AGENT, Store
 from holler.experiments.survey import LONGEST_EPISODE, survey
-from holler.experiments.trial import Seeds, Trial
+from holler.experiments.trial import Seeds, Trial, seed_globals
 
 CHECKS = 10  # points on the learning curve
 CHECK_EPISODES = 5
@@ -57,6 +57,7 @@ def train(
     curve = {"every": max(1, -(-steps // CHECKS)), "function": check}
     plan, store = Plan(f"{name} on {env_id}", [cell], {"train": [env_id]}), Store(out)
 
+    seed_globals(seed)
     with _explained(), Trial(cell.setup | {"evaluation": curve}, seeds) as trial, store.locked():
         if log is not None:
             trial.ingest(log)

@@ -224,14 +224,18 @@ def has_reached(row: Mapping[str, float], until: float | str | None) -> bool:
     return row[name] > 0 if isinstance(until, str) else row[name] >= until
 
 
+def seed_globals(seed: int) -> None:
+    """Users' code often draws from the global generators, and must be repeatable all the same."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+
+
 def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
     """Run a cell's trial of this number. It takes over the process's global generators."""
     if setup["holler"] != holler.__version__:
         raise RuntimeError(f"this worker has holler {holler.__version__}, not {setup['holler']}")
     seeds = Seeds.of(setup["seed"], index)
-    # Users' code often draws from these, and must not depend on which trial ran before.
-    random.seed(seeds.agent)
-    np.random.seed(seeds.agent)  # noqa: NPY002
+    seed_globals(seeds.agent)
     with Trial(setup, seeds) as trial:
         trial.run()
         return trial.outcome()
