@@ -9,7 +9,7 @@ import numpy as np
 import holler
 from benchmarks.harness import report
 
-SEEDS = range(100, 110)
+SEEDS = range(200, 210)
 
 # The return to reach, and the steps allowed.
 TASKS = {

@@ -82,6 +82,21 @@ def test_the_metric_drops_junk_and_survives_saving(tmp_path):
     np.testing.assert_array_equal(loaded.components_, agent.metric.components_)
 
 
+def test_one_wild_reading_does_not_spoil_the_model():
+    agent = holler.Agent(car(), seed=0)
+    agent.observe([-0.5, 0], 1, -1, [999, 0], truncated=True)
+    agent.ingest(holler.collect(car(), steps=400, seed=0))
+    assert agent.forecast([-np.pi / 6, 0], 2).next_observation[1] == pytest.approx(1e-3, rel=0.05)
+
+
+def test_a_small_second_log_is_planned_on():
+    cells = np.c_[np.arange(100) % 5]
+    agent = holler.Agent(observation_space=Box(0, 5, (1,)), action_space=Discrete(1))
+    agent.ingest(holler.Transitions(cells, [0] * 100, cells + 1, np.zeros(100)))
+    agent.ingest(holler.Transitions([[5]] * 3, [0] * 3, [[6]] * 3, [1, 1, 1], [True] * 3))
+    assert agent.q_values([2]).max() > 0.5
+
+
 def test_an_angle_that_wraps_is_no_jump():
     def in_degrees(obs):
         return np.array([np.degrees(np.arctan2(obs[1], obs[0])), obs[2]])

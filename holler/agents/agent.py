@@ -14,7 +14,13 @@ from holler.agents.planning._planner import Dynamics, Planner, encode
 from holler.agents.planning.model import fit_model
 from holler.agents.planning.plan import Plan, make_plan, with_new_goals
 from holler.agents.planning.saving import plan_from_arrays, plan_to_arrays
-from holler.agents.planning.steps import Choices, Steps, find_variables, next_observation
+from holler.agents.planning.steps import (
+    Choices,
+    Steps,
+    find_variables,
+    next_observation,
+    without_glitches,
+)
 from holler.agents.rows import from_rows
 from holler.agents.spaces import LARGEST, Floats
 from holler.agents.stored import Arrays, part, prefixed, take
@@ -142,7 +148,7 @@ class Agent(BaseAgent):
         """
         with self._lock:
             if self._metric is None and self._planned_at:
-                self._metric = _learn_metric(self.experience[: self._planned_at])
+                self._metric = _learn_metric(without_glitches(self.experience[: self._planned_at]))
             return self._metric
 
     def forecast(self, obs: Any, action: Any) -> Forecast:
@@ -183,17 +189,23 @@ class Agent(BaseAgent):
             for after, reward, ending in zip(*outcomes, strict=True)
         ]
 
-    def _refit(self) -> int:
-        log, plan, metric = self.experience, self._plan, self._metric
+    def _refit(self, afresh: bool = False) -> int:
+        log, plan, metric, planned_at = self.experience, self._plan, self._metric, self._planned_at
         steps = plan and Steps.of(log, plan.dynamics.model.variables, self._choices)
-        if plan and steps and not _outdated(plan, steps, self._planned_at):
-            plan, planned_at = with_new_goals(plan, self.gamma, steps), self._planned_at
+        if plan and steps and not (afresh or _outdated(plan, steps, planned_at)):
+            plan = with_new_goals(plan, self.gamma, steps)
         else:
-            metric, planned_at = _learn_metric(log), len(log)
-            plan = self._plan_afresh(log, metric)
+            usable, planned_at = without_glitches(log), len(log)
+            metric = _learn_metric(usable)
+            plan = self._plan_afresh(usable, metric)
         self._follow(plan, epsilon=0.05 / (1 + len(log) / 1000))
         self._metric, self._planned_at = metric, planned_at
         return len(log) + max(10, len(log) // 24)
+
+    def _after_ingest(self) -> None:
+        # A log may be all that the agent ever gets, so none of it waits for a later plan.
+        if self._samples >= max(FIRST_PLAN, self._planned_at + 1):
+            self._next_refit = self._refit(afresh=True)
 
     def _plan_afresh(self, log: Transitions, metric: Holler | None) -> Plan:
         columns = range(self._observations.size)
@@ -206,7 +218,8 @@ class Agent(BaseAgent):
         if metric and plain.all():
             similarity = metric.components_[:, variables["column"]] * variables["scale"]
             similarity /= np.linalg.norm(similarity, 2)
-        model, steps = fit_model(variables, Steps.of(log, variables, self._choices), similarity)
+        steps = Steps.of(log, variables, self._choices)
+        model, steps = fit_model(variables, steps, similarity, 1 / (1 - self.gamma))
         return make_plan(Dynamics(model), self._choices.features, self.gamma, steps)
 
     def _follow(self, plan: Plan, epsilon: float) -> None:
@@ -249,13 +262,19 @@ def _learn_metric(log: Transitions) -> Holler | None:
 def _outdated(plan: Plan, steps: Steps, planned_at: int) -> bool:
     """Whether to plan afresh: when the data have grown much, or sooner after a surprise."""
     new = steps.take(np.arange(planned_at, len(steps.states)))
+    model = plan.dynamics.model
+    seen = model.outputs[-1]
+    first_ending = new.terminated.any() and not len(model.endings)
+    first_reward = (
+        seen["least"] == seen["most"] and (new.rewards != seen["most"])[~new.terminated].any()
+    )
+    if first_ending or first_reward:
+        return len(new.states) >= 0.12 * planned_at
+
     endings = plan.dynamics.step(new.states, new.features)[2]
     if (np.abs(endings - new.terminated) > 0.6).any():
         growth = 0.12 if np.count_nonzero(steps.terminated) < 4 else 0.2
     else:
-        growth = 0.12 if np.abs(new.nexts).max() > 1.15 else 0.4
-    # With much data, a little more changes little. A first ending is the exception.
-    first_ending = new.terminated.any() and not len(plan.dynamics.model.endings)
-    if planned_at > 4000 and not first_ending:
-        growth *= 3
-    return len(new.states) >= growth * planned_at
+        growth = 0.12 if np.abs(new.nexts).max(initial=0) > 1.15 else 0.25
+    # With much data, a little more changes little.
+    return len(new.states) >= growth * planned_at * (3 if planned_at > 4000 else 1)

@@ -201,7 +201,7 @@ class BaseAgent(ABC):
                 core.feed(rows, np.ones(core.n_actions, np.uint8))
             finally:
                 self._ingested += core.fed - before
-            self._refit_if_due()
+            self._after_ingest()
         return self
 
     def q_values(self, obs: Any) -> Floats:
@@ -246,6 +246,9 @@ class BaseAgent(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._samples} samples>"
+
+    def _after_ingest(self) -> None:
+        self._refit_if_due()
 
     def _refit_if_due(self) -> None:
         if self._samples >= self._next_refit:

@@ -9,7 +9,7 @@ from holler.agents import spaces
 from holler.agents.driver import Env, as_env
 from holler.data import archive
 
-AGENTS = ("Agent", "CAPI", "FittedRMax", "ManCAPI", "QLearning", "Sarsa")
+AGENTS = ("Agent", "FittedRMax", "Sarsa", "QLearning", "CAPI", "ManCAPI")
 METRICS = ("Holler", "LogDetMetric")
 
 

@@ -15,8 +15,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import holler
-
-AGENTS = ("Agent", "FittedRMax", "Sarsa", "QLearning", "CAPI", "ManCAPI")
+from holler.agents.loading import AGENTS
 
 
 def _fold(name: object) -> str:

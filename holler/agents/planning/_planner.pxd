@@ -4,16 +4,10 @@ from libc.stdint cimport int32_t, uint32_t
 
 from holler._c cimport hl_rng, hl_status
 from holler.agents._core cimport hl_agent, hl_doubles, hl_experience
+from holler.index._kdtree cimport hl_kdtree
 
 
 cdef extern from "agents/planning/planner.h" nogil:
-    ctypedef struct hl_kdtree
-
-    hl_kdtree *hl_kdtree_new(int32_t dim)
-    void hl_kdtree_free(hl_kdtree *tree)
-    int32_t hl_kdtree_size(const hl_kdtree *tree)
-    hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count)
-
     enum:
         HL_MAX_STATE
         HL_MAX_INPUTS

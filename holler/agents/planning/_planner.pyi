@@ -4,7 +4,7 @@ from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
 from holler.agents.planning.records import Model, Records
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 MAX_STATE: int
 MAX_INPUTS: int

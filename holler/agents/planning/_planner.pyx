@@ -15,6 +15,13 @@ from holler.agents._core cimport (
     rng_to_array,
     to_array,
 )
+from holler.index._kdtree cimport (
+    hl_kdtree,
+    hl_kdtree_add,
+    hl_kdtree_free,
+    hl_kdtree_new,
+    hl_kdtree_size,
+)
 
 import numpy as np
 

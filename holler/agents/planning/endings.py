@@ -7,14 +7,19 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from holler.agents.planning.terms import Factor, Product, column, hinge
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 VARIANCE = 300.0  # of a coefficient: wide, since most endings are sharp
 MOST_PAIRED = 12  # variables, beyond which products of two are too many
 
 
-def fit_endings(inputs: Floats, ended: NDArray[np.bool_], dim: int) -> dict[Product, float]:
-    """The log-odds of an ending. The first ``dim`` inputs are the state."""
+def fit_endings(
+    inputs: Floats, ended: NDArray[np.bool_], dim: int, welcome: bool
+) -> dict[Product, float]:
+    """The log-odds of an ending. The first ``dim`` inputs are the state.
+
+    Endings are ``welcome`` if they beat going on.
+    """
     if not ended.any():
         return {}
     variances = _priors(inputs[ended], dim)
@@ -25,6 +30,10 @@ def fit_endings(inputs: Floats, ended: NDArray[np.bool_], dim: int) -> dict[Prod
     for _ in range(7):
         coefficients = _logistic(design, ended, variance, coefficients)
         variance = np.sqrt(prior) * np.abs(coefficients) + 1e-6 * prior
+    # Where endings follow a rule, a small chance is our own doubt, and not a die that is thrown
+    # anew at each step. Left in, it would have the planner wait beside the goal for its luck.
+    if welcome and np.median(design[ended] @ coefficients) > 0:
+        coefficients *= 4
     found = zip(variances, coefficients, strict=True)
     return {product: value for product, value in found if abs(value) > 1e-3}
 
@@ -44,7 +53,7 @@ def _priors(endings: Floats, dim: int) -> dict[Product, float]:
         **{(factor,): VARIANCE for factor in state},
         **{(factor,): 0.1 * VARIANCE for factor in plain[dim:]},
         **dict.fromkeys(pairs, VARIANCE),
-        **{(factor,): 10 * VARIANCE for factor in sides},
+        **{(factor,): 30 * VARIANCE for factor in sides},
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from holler.agents.planning._planner import Dynamics
 from holler.agents.planning.steps import Steps
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 GAINS = (1.0, 0.6, 0.35, 0.2)
 MEMORY = 15  # steps

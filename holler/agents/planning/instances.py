@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from holler.agents.planning._planner import MAX_SIMILAR
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 
 TRIALS = 600  # rows that are left out in turn

@@ -12,16 +12,19 @@ from holler.agents.planning.steps import Steps
 from holler.agents.planning.terms import to_terms
 from holler.agents.planning.trend import fit_trend
 from holler.agents.planning.walls import find_walls, fit_contacts
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 TREND_ROWS = 1500
 MOST_INSTANCES = 20_000
 
 
-def fit_model(variables: Records, steps: Steps, similarity: Floats) -> tuple[Model, Steps]:
+def fit_model(
+    variables: Records, steps: Steps, similarity: Floats, horizon: float
+) -> tuple[Model, Steps]:
     """Fit the model, and give the steps that it rests on: filtered if noisy, thinned if many.
 
-    ``similarity`` maps states to the space in which instances are compared.
+    ``similarity`` maps states to the space in which instances are compared, and ``horizon`` is
+    how many steps' rewards a value holds.
     """
     model = _trend_alone(variables, steps)
     if looks_noisy(_errors(model, steps)[:, :-1], steps):
@@ -39,9 +42,11 @@ def fit_model(variables: Records, steps: Steps, similarity: Floats) -> tuple[Mod
     model = model._replace(contacts=fit_contacts(walls, steps.nexts - errors, steps.nexts, noise))
 
     errors, ended = _errors(model, steps), steps.terminated
+    going_on = horizon * steps.rewards[~ended].sum() / max(1, np.count_nonzero(~ended))
+    welcome = bool((steps.rewards[ended] > going_on).all())
     arrivals = np.hstack([steps.nexts, steps.features])
     model = model._replace(
-        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables))]),
+        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables), welcome)]),
         endings=arrivals[ended],
         bonuses=errors[ended, -1],
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from holler.agents.planning._planner import MAX_HOLD, Dynamics, Graph, Lookahead, Points
 from holler.agents.planning.steps import Steps
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 
 STRAY = 0.8  # how far from the data a node may lie, where the data span [-1, 1]

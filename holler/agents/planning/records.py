@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 Records = NDArray[Any]
 

@@ -10,7 +10,7 @@ from holler.agents.planning._planner import Dynamics, Graph, Lookahead
 from holler.agents.planning.plan import Plan
 from holler.agents.planning.records import CONTACT, OUTPUT, TERM, VARIABLE, Model, Records
 from holler.agents.spaces import LARGEST, Floats
-from holler.agents.stored import Arrays, take
+from holler.agents.stored import Arrays, fields, part, prefixed, take, take_records
 
 COORDINATE = (-1e6, 1e6)
 
@@ -27,8 +27,7 @@ def plan_to_arrays(plan: Plan) -> dict[str, NDArray[Any]]:
         "hope": np.array(plan.hope, np.float64),
     }
     for name, array in plan.dynamics.model._asdict().items():
-        fields = array.dtype.names
-        arrays |= {f"{name}.{field}": array[field] for field in fields} if fields else {name: array}
+        arrays |= prefixed(name, fields(array)) if array.dtype.names else {name: array}
     return arrays
 
 
@@ -89,9 +88,7 @@ def _records(
     arrays: Arrays, name: str, dtype: np.dtype[np.void], length: int | None, **counts: int
 ) -> Records:
     """Gather an array of structs from its fields. ``counts`` bounds each field that is an index."""
-    fields = {}
-    for field in dtype.names or ():
-        within = (0, counts[field] - 1) if field in counts else (-1e300, 1e300)
-        fields[field] = take(arrays, f"{name}.{field}", dtype[field], length, within=within)
-        length = len(fields[field])
-    return np.array(list(zip(*fields.values(), strict=True)), dtype)
+    own = part(name, arrays)
+    if length is None:
+        length = max((array.size for array in own.values()), default=0)
+    return take_records(own, dtype, length, **{key: (0, n - 1) for key, n in counts.items()})

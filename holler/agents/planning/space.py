@@ -3,7 +3,7 @@
 import numpy as np
 
 from holler.agents.planning.steps import Steps
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 MOST_STRETCH = 2.0
 

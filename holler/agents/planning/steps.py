@@ -87,6 +87,18 @@ class Steps(NamedTuple):
         return self.take(np.sort(shuffled[order[np.lexsort((order, place_in_cell))[:count]]]))
 
 
+def without_glitches(log: Transitions) -> Transitions:
+    """Leave out rare readings far beyond the rest, such as a 999 that marks a sensor's fault.
+
+    One of them would set a variable's scale, and shrink all the real data to a point.
+    """
+    low, high = np.quantile(log.observations, (0.01, 0.99), axis=0)
+    reach = np.where(high > low, 20 * (high - low), np.inf)
+    readings = np.stack([log.observations, log.next_observations])
+    tame = (np.abs(readings - (low + high) / 2) <= reach).all(axis=(0, 2))
+    return log[tame] if tame.mean() > 0.9 else log
+
+
 def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     """Make each column a variable whose data span [-1, 1], or two if it is an angle that wraps.
 

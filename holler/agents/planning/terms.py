@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holler.agents.planning.records import TERM, Records
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 
 class Factor(NamedTuple):

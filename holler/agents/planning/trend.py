@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from holler.agents.planning.terms import Factor, Product, column, hinge
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 MAX_TERMS = 60
 KNOTS = (-0.9, -0.6, -0.3, 0.0, 0.3, 0.6, 0.9)

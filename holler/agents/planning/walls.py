@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.agents.planning.records import CONTACT, Records
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 
 FEWEST_LEVELS = 20  # a variable with fewer is a switch or a count, whose ends are ordinary values
 
@@ -33,16 +33,20 @@ def find_walls(nexts: Floats) -> tuple[list[Wall], NDArray[np.bool_]]:
 
 def fit_contacts(walls: list[Wall], expected: Floats, nexts: Floats, noise: Floats) -> Records:
     """What each wall does to steps that were ``expected`` to pass it: a stop, or a bounce."""
-    contacts = []
-    for variable, side, touching in walls:
+    contacts, expected = [], expected.copy()
+    # Commonest first, so that a wall gets no blame for another that was hit at the same time.
+    for variable, side, touching in sorted(walls, key=lambda wall: -wall.touching.sum()):
         hits = touching & (side * expected[:, variable] > 1 + noise[variable])
         if np.count_nonzero(hits) < 2:
             continue
         for output, (free, actual) in enumerate(zip(expected[hits].T, nexts[hits].T, strict=True)):
-            if output == variable or np.median(np.abs(actual - free)) <= noise[output]:
+            # A wall's own effect shows in nearly every hit.
+            if output == variable or np.quantile(np.abs(actual - free), 0.3) <= noise[output]:
                 continue
             keep = np.clip(np.cov(free, actual)[0, 1] / (free.var(ddof=1) + 1e-12), -1, 1)
             if np.var(actual - keep * free) < np.mean((actual - free) ** 2) / 4:
                 contacts.append((variable, output, side, keep, np.mean(actual - keep * free)))
+                expected[hits, output] = actual
         contacts.append((variable, variable, side, 0.0, side))
+        expected[hits, variable] = side
     return np.array(contacts, CONTACT)
