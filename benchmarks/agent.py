@@ -9,7 +9,7 @@ import numpy as np
 import holler
 from benchmarks.harness import report
 
-SEEDS = range(200, 210)
+SEEDS = range(300, 310)
 
 # The return to reach, and the steps allowed.
 TASKS = {

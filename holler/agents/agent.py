@@ -220,7 +220,7 @@ class Agent(BaseAgent):
             similarity /= np.linalg.norm(similarity, 2)
         steps = Steps.of(log, variables, self._choices)
         model, steps = fit_model(variables, steps, similarity, 1 / (1 - self.gamma))
-        return make_plan(Dynamics(model), self._choices.features, self.gamma, steps)
+        return make_plan(Dynamics(model), self._choices.features, self.gamma, steps, self._plan)
 
     def _follow(self, plan: Plan, epsilon: float) -> None:
         self._core.follow(plan.greedy, plan.explorer, epsilon)

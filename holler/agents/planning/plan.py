@@ -31,7 +31,9 @@ class Plan(NamedTuple):
         return self.greedy.graph.dynamics
 
 
-def make_plan(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps) -> Plan:
+def make_plan(
+    dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, last: Plan | None
+) -> Plan:
     """Plan afresh. ``actions`` holds the features of each action to choose among."""
     horizon = 1 / (1 - gamma)
     reward = dynamics.model.outputs[-1]
@@ -44,8 +46,13 @@ def make_plan(dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps) -
     nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
     holds = _holds(nodes, steps)
     if informed:
-        candidates = _policies(nodes, gamma, steps, holds)
-        greedy = _best_in_rehearsal(candidates, steps, int(min(horizon, 1000)))
+        champion = last and _carried_over(last.greedy, dynamics, gamma)
+        if champion:  # edges far shorter or longer than its own have lost before
+            holds = [h for h in holds if 0.25 <= h / champion.graph.hold <= 4] or holds
+        longest = int(min(horizon, 1000))
+        greedy = _best_in_rehearsal(_policies(nodes, gamma, steps, holds), steps, longest)
+        if champion:
+            greedy = _best_in_rehearsal([greedy, champion], steps, longest)
     else:
         greedy = _policies(nodes, gamma, steps, holds[1:2])[0]
     best = max(greedy.values.max(), reward["most"] * horizon)
@@ -119,8 +126,27 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> lis
     return policies
 
 
+def _carried_over(policy: Lookahead, dynamics: Dynamics, gamma: float) -> Lookahead | None:
+    """The last plan's policy on the new model, unless the data have outgrown its nodes.
+
+    Plans vary by luck, so a good one stays until a new one beats it.
+    """
+    old, model = policy.graph, dynamics.model
+    before, after = old.dynamics.model.variables, model.variables
+    identity = ["column", "base", "frequency"]
+    if before[identity].tolist() != after[identity].tolist():
+        return None
+    growth = after["scale"] / before["scale"]
+    if not np.allclose(growth, 1, atol=0.15):
+        return None
+    same_places = Dynamics(model._replace(to_place=old.dynamics.model.to_place * growth))
+    graph = Graph(same_places, old.actions, gamma, old.spacing, old.hold)
+    graph.add(old.states / growth + (before["centre"] - after["centre"]) / after["scale"])
+    return Lookahead(graph, policy.values, policy.steps, policy.blend)
+
+
 def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) -> Lookahead:
-    """Race the policies in the model, dropping the worse half after each heat."""
+    """Race the policies in the model, halving the field after each heat. The earlier wins a tie."""
     rng = np.random.default_rng(len(steps.states))
     starts = steps.states[steps.first]
     # A rig that is seldom reset has few starts, and needs its policy everywhere.
