@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -7,3 +8,9 @@ ROOT = Path(__file__).parent.parent
 if not any(path.suffix in (".so", ".pyd") for path in ROOT.glob("holler/*")):
     sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT.resolve()]
     os.environ["PYTHONSAFEPATH"] = "1"  # the same, for the processes that tests start
+
+# A shell's background jobs ignore Ctrl-C, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# The tests already fill every core, and idle BLAS threads would spin beside them.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
