@@ -234,5 +234,8 @@ class CaseBasedAgent(TabularAgent):
 
 
 def _same(one: Mdp, other: Mdp) -> bool:
-    parts = Mdp.states, Mdp.counts, Mdp.outcomes
-    return all(np.array_equal(part(one), part(other)) for part in parts)
+    """Up to rounding, since one Gymnasium's 1/3 is another's (1 - 1/3) / 2."""
+    if not all(np.array_equal(part(one), part(other)) for part in (Mdp.states, Mdp.counts)):
+        return False
+    ours, theirs = fields(one.outcomes()), fields(other.outcomes())
+    return all(np.allclose(ours[name], theirs[name], rtol=1e-12, atol=0) for name in ours)
