@@ -5,6 +5,7 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +56,8 @@ def cli(*arguments):
 def test_names_stay_text_everywhere(tmp_path):
     rng = np.random.default_rng(0)
     store_returns(tmp_path, {(TASK, agent): rng.random((3, 4)) for agent in AGENTS})
-    assert cli("report", tmp_path).exit_code == 0
+    with matplotlib.rc_context({"text.usetex": True}):  # as in a user's matplotlibrc
+        assert cli("report", tmp_path).exit_code == 0
 
     page = Page(tmp_path / "report.html")
     assert not page.tags & {"script", "b", "i", "link"}

@@ -80,14 +80,13 @@ def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool
         if STEPS in scores:
             until = trials[0].settings["evaluation"]["until"]
             row["reached"] = str(sum(has_reached(trial.evaluations[-1], until) for trial in trials))
-        for score in scores:
-            values = results.scores(task, agent, score.column)
+        found = [results.scores(task, agent, score.column) for score in scores]
+        for score, values in zip(scores, found, strict=True):
             lacking = f" ({len(values)} with a score)" * (0 < len(values) < len(trials))
             row[score.label] = mean_and_error(values) + lacking
-        chief = results.scores(task, agent, scores[0].column)
-        iqm = _interval(statistics.iqm_interval(chief)) if len(chief) else "–"
-        seconds = results.scores(task, agent, "seconds").mean()
-        rows.append(row | {f"IQM of {scores[0].label}": iqm, "CPU s": f"{seconds:,.2f}"})
+        iqm = _interval(statistics.iqm_interval(found[0])) if len(found[0]) else "–"
+        seconds = np.mean([trial.seconds for trial in trials])
+        rows.append(row | {f"IQM of {scores[0].label}": iqm, "CPU s": f"{seconds:,.3f}"})
     meanings = "; ".join(f"{score.label}: {score.meaning}" for score in scores)
     return Table(rows, f"{task}: mean ± standard error ({meanings}).", printed)
 
@@ -135,16 +134,18 @@ def _task_section(results: Results, task: str, printed: bool) -> Section:
     scores = _scores_for(results, task)
     blocks = _curves(results, task, scores[0]) if task in results.tasks[:MAX_DRAWN] else []
     blocks.append(_summary(results, task, scores, printed))
-    for score in scores:
+    for score in scores if len(results.agents_on(task)) > 1 else ():
         if len(samples := _samples(results, task, score)) > 1:
             blocks.append(_tests(samples, score))
     return Section(task, blocks)
 
 
 def _across_tasks(results: Results) -> list[Section]:
+    if len(results.tasks) < 2:
+        return []
     tasks = [_samples(results, task, _scores_for(results, task)[0]) for task in results.tasks]
     agents = [agent for agent in results.agents if all(agent in task for task in tasks)]
-    if len(tasks) < 2 or len(agents) < 2:
+    if len(agents) < 2:
         return []
     scaled: dict[str, list[Array]] = {agent: [] for agent in agents}
     for task in tasks:

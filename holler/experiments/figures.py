@@ -1,7 +1,9 @@
 """The figures of a report, in one style. Nothing here touches pyplot or its global settings."""
 
 import textwrap
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -13,6 +15,7 @@ from holler.experiments.trial import Outcome
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which survive colour blindness, then four more.
@@ -22,6 +25,17 @@ PALETTE = (
 )
 INK, RULE = "#39424e", "#d9dde3"
 MAX_POINTS = 250
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw and save under these settings: the user's own might hand names to LaTeX."""
+    import matplotlib.style
+
+    saving = {"svg.fonttype": "none", "svg.hashsalt": "holler", "pdf.fonttype": 42}
+    with matplotlib.style.context(["default", saving]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
+        yield
 
 
 def plain(text: str, width: int = 46) -> str:
@@ -49,6 +63,17 @@ def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
     return figure, axes
 
 
+def logarithmic(axis: "Axis") -> None:
+    """Give an axis a logarithmic scale in plain numbers; typesetting powers of ten is slow."""
+    from matplotlib.ticker import LogLocator
+
+    axis.axes.set(**{"xscale" if axis is axis.axes.xaxis else "yscale": "log"})
+    low, high = axis.get_view_interval()
+    axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
+    axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
+    axis.set_ticks([], minor=True)
+
+
 def colour(results: Results, agent: str) -> str:
     """An agent's colour, the same in every figure."""
     return PALETTE[results.agents.index(agent) % len(PALETTE)]
@@ -62,8 +87,8 @@ def legend(axes: "Axes") -> None:
         columns = int(np.clip(64 // (max(map(len, labels)) + 6), 1, min(4, len(labels))))
         rows = -(-sum(label.count("\n") + 1 for label in labels) // columns)
         figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
-        style: dict[str, Any] = {"frameon": False, "fontsize": 9, "columnspacing": 1.2}
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns, **style)
+        look: dict[str, Any] = {"frameon": False, "fontsize": 9, "columnspacing": 1.2}
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
 
 
 def band(axes: "Axes", x: ArrayLike, runs: ArrayLike, label: str, colour: str) -> None:
@@ -116,6 +141,7 @@ def evaluation_curves(
     unit = unit_of(results, task)
     figure, axes = canvas(task, unit, "greedy return" if column == "return" else column)
     agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
+    geometric = False
     for agent, tint in zip(agents, _colours(results, agents), strict=False):
         trials = results.outcomes(task, agent)
         series = [[(r[unit], r[column]) for r in t.evaluations if column in r] for t in trials]
@@ -123,10 +149,11 @@ def evaluation_curves(
             continue
         x = np.unique(np.concatenate([at for at, _ in points]))
         if trials[0].settings["evaluation"].get("growth", 1) > 1 and x[-1] > 0:
-            axes.set_xscale("log")
-            x = x[x > 0]
+            geometric, x = True, x[x > 0]
         x = x[np.unique(np.linspace(0, len(x) - 1, MAX_POINTS).astype(int))]
         runs = [values[np.maximum(np.searchsorted(at, x, "right") - 1, 0)] for at, values in points]
         band(axes, x, runs, agent, tint)
+    if geometric:
+        logarithmic(axes.xaxis)
     legend(axes)
     return figure

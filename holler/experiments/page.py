@@ -5,13 +5,12 @@ import io
 import itertools
 import re
 import textwrap
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,13 +70,12 @@ class Picture:
     caption: str = ""
 
     def render(self, kind: str) -> bytes:
-        """The figure as "svg", "pdf" or "png": the same bytes each time, with text kept as text."""
-        import matplotlib
-
-        style: Any = {"svg.fonttype": "none", "svg.hashsalt": "holler", "pdf.fonttype": 42}
+        """The figure as "svg", "pdf" or "png", with no date to make equal figures differ."""
+        if engine := self.figure.get_layout_engine():  # or each format would be drawn twice
+            engine.execute(self.figure)
+            self.figure.set_layout_engine(None)
         metadata = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(kind)
-        with matplotlib.rc_context(style), warnings.catch_warnings(), io.BytesIO() as buffer:
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has other fonts
+        with io.BytesIO() as buffer:
             self.figure.savefig(buffer, format=kind, dpi=150, metadata=metadata)
             return buffer.getvalue()
 

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 
 from holler.data.archive import StrPath
-from holler.experiments import comparison
+from holler.experiments import comparison, figures
 from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
 from holler.experiments.results import KEYS, Results, load
@@ -50,6 +50,7 @@ def write_report(folder: StrPath, formats: Sequence[str] = ("svg",)) -> Path:
     return Path(folder) / "report.html"
 
 
+@figures.style()
 def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
     """Write the files, and return the tables that belong in the terminal."""
     for kind in formats:

@@ -135,7 +135,8 @@ def curves(results: Results, task: str) -> list[Picture]:
             figures.band(axes, x, runs, agent, figures.colour(results, agent))
         optimal = np.mean([rows[-1]["optimal"] for rows in trials])
         axes.axhline(float(optimal), color=figures.INK, linewidth=0.8, linestyle="--")
-        axes.set(xscale="log", ylim=(-75, 110))  # the first policies lose hundreds
+        axes.set_ylim(-75, 110)  # the first policies lose hundreds
+        figures.logarithmic(axes.xaxis)
         figures.legend(axes)
         caption = "A trial that has stopped keeps its last return. The dashed line is optimal."
         pictures.append(Picture(f"{task}-by-{column}", figure, caption))

@@ -82,7 +82,9 @@ def _scaling(results: Results, tasks: list[str]) -> Section:
             if run := [task for task in tasks if results.outcomes(task, agent)]:
                 x = [SIZES[task] ** 2 for task in run]
                 y = [cost(results, task, agent, column)[0] for task in run]
-                axes.loglog(x, y, "o-", color=figures.colour(results, agent), label=agent)
+                axes.plot(x, y, "o-", color=figures.colour(results, agent), label=agent)
+        figures.logarithmic(axes.xaxis)
+        figures.logarithmic(axes.yaxis)
         figures.legend(axes)
         pictures.append(Picture(f"scaling-{column}", figure))
     table = cost_table(results, tasks, "The scaling run", SCALED_AGENTS)
