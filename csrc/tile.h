@@ -23,10 +23,10 @@ typedef struct {
     double *terminated; /* [count], 1 or 0, set by a step; narrower types vectorise badly */
 } hl_tile;
 
-typedef void hl_kernel(const void *model, const hl_tile *tile);
+typedef void hl_tile_kernel(const void *model, const hl_tile *tile);
 
 typedef struct hl_kernels {
-    hl_kernel *reset, *step;
+    hl_tile_kernel *reset, *step;
     int32_t cost; /* of a step, roughly, where mountain car's is 1 */
 } hl_kernels;
 

@@ -13,14 +13,14 @@ from holler import envs as envs  # registers the holler/… ids with Gymnasium
 
 if TYPE_CHECKING:
     from holler.agents.agent import Agent
-    from holler.agents.capi import CAPI
     from holler.agents.episodes import collect, evaluate
+    from holler.agents.finite.capi import CAPI
+    from holler.agents.finite.mancapi import ManCAPI
+    from holler.agents.finite.q_learning import QLearning
+    from holler.agents.finite.value_iteration import value_iteration
     from holler.agents.fitted_rmax import FittedRMax
     from holler.agents.loading import load
-    from holler.agents.mancapi import ManCAPI
-    from holler.agents.q_learning import QLearning
     from holler.agents.sarsa import Sarsa
-    from holler.agents.value_iteration import value_iteration
     from holler.data.logs import read_log
     from holler.data.transitions import Transitions
     from holler.index.casebase import CaseBase
@@ -31,21 +31,21 @@ if TYPE_CHECKING:
 # Each name is imported on first use, so that a simulator never waits for scikit-learn or pandas.
 _HOMES = {
     "Agent": "agents.agent",
-    "CAPI": "agents.capi",
+    "CAPI": "agents.finite.capi",
     "CaseBase": "index.casebase",
     "FittedRMax": "agents.fitted_rmax",
     "Holler": "metric.learner",
     "KDTree": "index.kdtree",
     "LogDetMetric": "metric.logdet",
-    "ManCAPI": "agents.mancapi",
-    "QLearning": "agents.q_learning",
+    "ManCAPI": "agents.finite.mancapi",
+    "QLearning": "agents.finite.q_learning",
     "Sarsa": "agents.sarsa",
     "Transitions": "data.transitions",
     "collect": "agents.episodes",
     "evaluate": "agents.episodes",
     "load": "agents.loading",
     "read_log": "data.logs",
-    "value_iteration": "agents.value_iteration",
+    "value_iteration": "agents.finite.value_iteration",
 }
 
 __all__ = [

@@ -1,5 +1,6 @@
-# The C declarations that every Cython module shares.
+# What every Cython module shares: the C declarations, and the way to hand C an array.
 
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
 
@@ -41,3 +42,14 @@ cdef extern from "env.h" nogil:
         hl_status (*show)(const void *, const double *, hl_rng *, hl_step *) except -1 nogil
         c_bool (*contains)(const void *, const double *) noexcept nogil
         const hl_finite *finite
+
+
+cdef inline void *address(object array) except? NULL:
+    """Where a contiguous array's data is, or NULL for None. Keep the array alive meanwhile."""
+    cdef Py_buffer view
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    cdef void *data = view.buf
+    PyBuffer_Release(&view)
+    return data

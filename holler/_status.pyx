@@ -1,5 +1,7 @@
 """The one place where the C core's status codes become exceptions."""
 
+from cpython.exc cimport PyErr_CheckSignals
+
 from holler._c cimport (
     HL_BAD_ACTION,
     HL_BAD_STATE,
@@ -29,3 +31,8 @@ cdef int check(hl_status status) except -1:
         return -1  # the callback's own exception is pending
     kind, message = _FAILURES[status]
     raise kind(message)
+
+
+cdef hl_status poll() except -1 with gil:
+    """What a long loop in C calls now and then, so that Ctrl-C can stop it."""
+    return PyErr_CheckSignals()

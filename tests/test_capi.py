@@ -339,7 +339,7 @@ def test_a_function_with_endless_states_is_asked_only_nearby(tmp_path, monkeypat
 
     with pytest.raises(ValueError, match="below min_reward"):
         holler.CAPI(model=endless_line, min_reward=0, **LINE).act([0])
-    monkeypatch.setattr("holler.agents.case_based.MAX_SURVEYED", 200)
+    monkeypatch.setattr("holler.agents.finite.case_based.MAX_SURVEYED", 200)
     with pytest.raises(ValueError, match="min_reward="):
         holler.CAPI(model=endless_line, **LINE).act([0])
 

@@ -1,13 +1,12 @@
 """The C episode loop, and the tables through which it calls Python environments and policies."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
-from holler._c cimport HL_OK, c_bool, hl_env, hl_rng, hl_rng_seed, hl_status, hl_step
-from holler._status cimport check
+from holler._c cimport HL_OK, address, c_bool, hl_env, hl_rng, hl_rng_seed, hl_status, hl_step
+from holler._status cimport check, poll
 from holler.agents._core cimport (
     Core,
     experience_rows,
@@ -109,11 +108,11 @@ cdef class Run:
         plan.steps, plan.episodes, plan.step_limit = steps, episodes, step_limit
         plan.greedy, plan.poll = greedy, poll
         plan.recording = &self.recording if record else NULL
-        cdef uint8_t[::1] mask = self.mask
-        next_obs, action, q = np.empty(sizes[0]), np.empty(sizes[1]), np.empty(len(mask))
-        self.run.state, self.run.obs = address(self.env_state), address(self.obs)
-        self.run.next_obs, self.run.action = address(next_obs), address(action)
-        self.run.q, self.run.mask = address(q), &mask[0]
+        next_obs, action, q = np.empty(sizes[0]), np.empty(sizes[1]), np.empty(len(self.mask))
+        self.run.state = <double *>address(self.env_state)
+        self.run.obs, self.run.next_obs = <double *>address(self.obs), <double *>address(next_obs)
+        self.run.action, self.run.q = <double *>address(action), <double *>address(q)
+        self.run.mask = <uint8_t *>address(self.mask)
         with nogil:
             status = hl_run_episodes(&self.run, &self.env, &agent.table, &plan)
         check(status)
@@ -127,7 +126,7 @@ cdef class Run:
             and (
                 not self.run.running
                 or self.env.contains == NULL
-                or self.env.contains(self.env.model, address(self.env_state))
+                or self.env.contains(self.env.model, <double *>address(self.env_state))
             )
         )
 
@@ -202,19 +201,11 @@ cdef class Policy(Core):
         self.table.n_actions, self.table.steps_per_poll = n_actions, 64
 
 
-cdef double *address(double[::1] array) noexcept:
-    return &array[0] if array.shape[0] else NULL
-
-
 cdef int copy_out(const double[::1] values, double *out, int count) except -1:
     if values.shape[0] != count:
         raise ValueError(f"expected {count} numbers, not {values.shape[0]}")
     memcpy(out, &values[0], count * sizeof(double))
     return 0
-
-
-cdef hl_status poll() except -1 with gil:
-    return PyErr_CheckSignals()
 
 
 cdef hl_status reset_python(

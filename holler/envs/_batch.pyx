@@ -4,9 +4,9 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
 
-from holler._c cimport c_bool, hl_env, hl_status
+from holler._c cimport address, c_bool, hl_env, hl_status
 from holler._status cimport check
-from holler.envs._native cimport Task, address
+from holler.envs._native cimport Task
 
 import numpy as np
 from gymnasium.error import ResetNeeded

@@ -1,27 +1,15 @@
 """The owner of an environment's model, and one running copy of it."""
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from cpython.number cimport PyNumber_Index
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport isfinite
 from libc.stdint cimport uint8_t
 
-from holler._c cimport hl_rng, hl_rng_seed, hl_step
+from holler._c cimport address, hl_rng, hl_rng_seed, hl_step
 from holler._status cimport check
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-
-
-cdef void *address(object array) except? NULL:
-    """Where a contiguous array's data is, or NULL for None. Keep the array alive meanwhile."""
-    cdef Py_buffer view
-    if array is None:
-        return NULL
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void *data = view.buf
-    PyBuffer_Release(&view)
-    return data
 
 
 def seed_generators(seeds):

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int32_t, uint8_t
 
-from holler._c cimport hl_env
-from holler.envs._native cimport Task, address
+from holler._c cimport address, hl_env
+from holler.envs._native cimport Task
 
 import numpy as np
 

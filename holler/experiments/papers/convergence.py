@@ -15,7 +15,7 @@ from holler.experiments.page import Picture, Table, number
 from holler.experiments.results import Results
 
 if TYPE_CHECKING:
-    from holler.agents.value_iteration import Solution
+    from holler.agents.finite.value_iteration import Solution
 
 TOLERANCE = 0.05
 

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 import holler
-from holler.agents.case_based import CaseBasedAgent
 from holler.agents.driver import Env
+from holler.agents.finite.case_based import CaseBasedAgent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

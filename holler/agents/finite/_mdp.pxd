@@ -4,7 +4,7 @@ from holler._c cimport c_bool, hl_env, hl_status
 from holler.index._casebase cimport hl_keys
 
 
-cdef extern from "agents/mdp.h" nogil:
+cdef extern from "agents/finite/mdp.h" nogil:
     ctypedef struct hl_outcome:
         int32_t next
         c_bool terminal
@@ -14,12 +14,12 @@ cdef extern from "agents/mdp.h" nogil:
         int32_t n_states
         c_bool (*is_start)(const void *, int32_t) noexcept nogil
 
-    ctypedef struct hl_span:
+    ctypedef struct hl_pair_span:
         int32_t first, count, tries
 
     # Each is an HL_ARRAY, whose type has no name in C.
     ctypedef struct spans:
-        hl_span *at
+        hl_pair_span *at
 
     ctypedef struct flags:
         uint8_t *at
@@ -40,7 +40,7 @@ cdef extern from "agents/mdp.h" nogil:
     hl_status hl_mdp_state(hl_mdp *mdp, const double *obs, int32_t *state)
     hl_status hl_mdp_define(hl_mdp *, int32_t state, const int32_t *counts, const hl_outcome *)
     hl_status hl_mdp_copy(hl_mdp *mdp, const hl_env *env)
-    hl_span *hl_mdp_span(const hl_mdp *mdp, int32_t state, int32_t action)
+    hl_pair_span *hl_mdp_span(const hl_mdp *mdp, int32_t state, int32_t action)
 
 
 cdef class Mdp:

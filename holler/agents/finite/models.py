@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from holler.agents._mdp import OUTCOME, Mdp
 from holler.agents.driver import Env, bare
+from holler.agents.finite._mdp import OUTCOME, Mdp
 from holler.agents.settings import discount
 from holler.agents.spaces import Actions, Observations, as_reward
 from holler.data.arrays import Floats

@@ -1,5 +1,5 @@
 /* CAPI's policy, and its revise and retain steps. */
-#include "agents/capi.h"
+#include "agents/finite/capi.h"
 
 #include <float.h>
 #include <math.h>
@@ -38,7 +38,7 @@ static hl_status survey_queue(hl_capi *capi) {
         HL_TRY(hl_capi_cover(capi));
         HL_TRY(hl_reserve(&search->order, (size_t)mdp->states.size));
         for (int32_t a = 0; a < mdp->n_actions; a++) {
-            const hl_span *span = hl_mdp_span(mdp, state, a);
+            const hl_pair_span *span = hl_mdp_span(mdp, state, a);
             for (int32_t j = 0; j < span->count; j++) {
                 const hl_outcome *outcome = &mdp->outcomes.at[span->first + j];
                 note_reward(capi, outcome->reward);
@@ -91,7 +91,7 @@ static hl_status look_ahead(hl_capi *capi, int32_t state, purpose why, double *q
     HL_TRY(hl_capi_cover(capi));
     capi->records.at[state].consulted |= why != PREDICTING;
     for (int32_t a = 0; a < mdp->n_actions; a++) {
-        const hl_span span = *hl_mdp_span(mdp, state, a);
+        const hl_pair_span span = *hl_mdp_span(mdp, state, a);
         q[a] = span.count ? 0 : -INFINITY;
         for (int32_t i = 0; i < span.count; i++) {
             const hl_outcome outcome = mdp->outcomes.at[span.first + i];
@@ -121,7 +121,7 @@ static hl_status q_values(void *self, const double *obs, const uint8_t *mask, do
 
 /* Scores an action by how little its outcomes have been visited. */
 static double novelty(const hl_capi *capi, int32_t state, int32_t action) {
-    const hl_span *span = hl_mdp_span(capi->mdp, state, action);
+    const hl_pair_span *span = hl_mdp_span(capi->mdp, state, action);
     double visits = span->count ? 0 : DBL_MAX;
     for (int32_t i = 0; i < span->count; i++) {
         const hl_outcome *outcome = &capi->mdp->outcomes.at[span->first + i];

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from holler.agents._mdp import Mdp
 from holler.agents.base import BaseAgent
 from holler.agents.driver import Env, as_env, step_limit
-from holler.agents.models import (
+from holler.agents.finite._mdp import Mdp
+from holler.agents.finite.models import (
     ASSUMED_STEP_LIMIT,
     ModelReader,
     can_always_end,

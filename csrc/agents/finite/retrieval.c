@@ -1,7 +1,7 @@
 /* CAPI's retrieve and reuse steps: by projection, by Manhattan distance, or by landmarks. */
 #include <math.h>
 
-#include "agents/capi.h"
+#include "agents/finite/capi.h"
 
 enum { SWEEPS = 4 };
 enum { MAX_REACHED = 1 << 23 }; /* past this, stored projections are dropped to bound memory */
@@ -66,7 +66,7 @@ static void sweep_state(hl_capi *capi, int32_t state) {
     hl_memo *memos = capi->memos.at;
     double best = -INFINITY;
     for (int32_t a = 0; a < mdp->n_actions; a++) {
-        const hl_span *span = hl_mdp_span(mdp, state, a);
+        const hl_pair_span *span = hl_mdp_span(mdp, state, a);
         double q = span->count ? 0 : -INFINITY;
         for (int32_t i = 0; i < span->count; i++) {
             const hl_outcome *o = &mdp->outcomes.at[span->first + i];

@@ -4,11 +4,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from holler.agents._capi import CapiCore
-from holler.agents._mdp import OUTCOME, Mdp
-from holler.agents.explanation import Explanation, by_distance, by_projection
-from holler.agents.landmarks import embed
-from holler.agents.models import (
+from holler.agents.finite._capi import CapiCore
+from holler.agents.finite._mdp import OUTCOME, Mdp
+from holler.agents.finite.explanation import Explanation, by_distance, by_projection
+from holler.agents.finite.landmarks import embed
+from holler.agents.finite.models import (
     ASSUMED_STEP_LIMIT,
     Function,
     ModelReader,
@@ -16,10 +16,10 @@ from holler.agents.models import (
     default_gamma,
     is_table,
 )
+from holler.agents.finite.tabular import TabularAgent, compact
 from holler.agents.settings import number, whole
 from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, fields, take, take_records
-from holler.agents.tabular import TabularAgent, compact
 from holler.data.arrays import Floats
 from holler.index.casebase import CaseBase
 

@@ -1,4 +1,4 @@
-#include "agents/mdp.h"
+#include "agents/finite/mdp.h"
 
 void hl_mdp_free(hl_mdp *mdp) {
     hl_keys_free(&mdp->states);
@@ -26,7 +26,7 @@ hl_status hl_mdp_define(hl_mdp *mdp, int32_t state, const int32_t *counts,
     HL_TRY(reserve_outcomes(mdp, total));
     for (int32_t a = 0; a < mdp->n_actions; a++) {
         *hl_mdp_span(mdp, state, a) =
-            (hl_span){(int32_t)mdp->outcomes.size, counts[a], counts[a], 0};
+            (hl_pair_span){(int32_t)mdp->outcomes.size, counts[a], counts[a], 0};
         for (int32_t i = 0; i < counts[a]; i++) hl_push(&mdp->outcomes, *outcomes++);
     }
     mdp->defined.at[state] = 1;
@@ -70,7 +70,7 @@ hl_status hl_mdp_ask(hl_mdp *mdp, int32_t state) {
 }
 
 /* Moves a full span to the end of the outcomes, with twice the room. */
-static hl_status widen(hl_mdp *mdp, hl_span *span) {
+static hl_status widen(hl_mdp *mdp, hl_pair_span *span) {
     const size_t room = span->room ? 2 * (size_t)span->room : 1;
     HL_TRY(reserve_outcomes(mdp, room));
     hl_outcome *all = mdp->outcomes.at;
@@ -82,7 +82,7 @@ static hl_status widen(hl_mdp *mdp, hl_span *span) {
 }
 
 hl_status hl_mdp_count(hl_mdp *mdp, int32_t state, int32_t action, hl_outcome seen, bool *changed) {
-    hl_span *span = hl_mdp_span(mdp, state, action);
+    hl_pair_span *span = hl_mdp_span(mdp, state, action);
     int32_t hit = 0;
     for (; hit < span->count; hit++) {
         const hl_outcome *known = &mdp->outcomes.at[span->first + hit];

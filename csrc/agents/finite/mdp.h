@@ -14,13 +14,13 @@
 typedef struct {
     int32_t first, count, room;
     int32_t tries; /* the transitions counted into them */
-} hl_span;
+} hl_pair_span;
 
 typedef struct {
     hl_keys states;
     int32_t n_actions;
-    HL_ARRAY(hl_span) spans;   /* [states][n_actions] */
-    HL_ARRAY(uint8_t) defined; /* [states], 1 once hl_mdp_define has filled the state in */
+    HL_ARRAY(hl_pair_span) spans; /* [states][n_actions] */
+    HL_ARRAY(uint8_t) defined;    /* [states], 1 once hl_mdp_define has filled the state in */
     HL_ARRAY(hl_outcome) outcomes;
 
     /* Calls hl_mdp_define on a state, or is NULL if there is nobody to ask. */
@@ -48,7 +48,7 @@ hl_status hl_mdp_ask(hl_mdp *mdp, int32_t state);
 /* Counts a transition into the probabilities and mean rewards, and tells whether any changed. */
 hl_status hl_mdp_count(hl_mdp *mdp, int32_t state, int32_t action, hl_outcome seen, bool *changed);
 
-static inline hl_span *hl_mdp_span(const hl_mdp *mdp, int32_t state, int32_t action) {
+static inline hl_pair_span *hl_mdp_span(const hl_mdp *mdp, int32_t state, int32_t action) {
     return &mdp->spans.at[(size_t)state * mdp->n_actions + action];
 }
 

@@ -2,7 +2,7 @@
 #ifndef HL_AGENTS_PROJECTION_H
 #define HL_AGENTS_PROJECTION_H
 
-#include "agents/mdp.h"
+#include "agents/finite/mdp.h"
 
 /* A state that the search reached, with the cheapest path to it. */
 typedef struct {

@@ -7,7 +7,7 @@
 #define HL_CAPI_H
 
 #include "agent.h"
-#include "agents/projection.h"
+#include "agents/finite/projection.h"
 #include "index/casebase.h"
 
 typedef enum { HL_BY_PROJECTION, HL_BY_MANHATTAN, HL_BY_LANDMARKS } hl_retrieval;

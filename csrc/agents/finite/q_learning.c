@@ -1,4 +1,4 @@
-#include "agents/q_learning.h"
+#include "agents/finite/q_learning.h"
 
 #include <math.h>
 

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from gymnasium import Space
 
-from holler.agents.case_based import CaseBasedAgent, Model
 from holler.agents.driver import Env
+from holler.agents.finite.case_based import CaseBasedAgent, Model
 from holler.agents.settings import whole
 
 COMPILED_NEIGHBOURS = 4

@@ -1,18 +1,17 @@
 """The owner of a C agent of the CAPI family."""
 
-from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
 from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
-from holler._status cimport check
+from holler._status cimport check, poll
 from holler.agents._core cimport Core, hl_agent, rng_from_array, rng_to_array, to_array
-from holler.agents._mdp cimport Mdp, hl_mdp
+from holler.agents.finite._mdp cimport Mdp, hl_mdp
 from holler.index._casebase cimport hl_casebase, hl_match
 
 import numpy as np
 
 
-cdef extern from "agents/capi.h" nogil:
+cdef extern from "agents/finite/capi.h" nogil:
     ctypedef enum hl_retrieval:
         HL_BY_PROJECTION
         HL_BY_MANHATTAN
@@ -208,7 +207,3 @@ cdef class CapiCore(Core):
     cdef object records(self):
         check(hl_capi_cover(&self.c))
         return to_array(self.c.records.at, len(self.mdp), RECORD)
-
-
-cdef hl_status poll() except -1 with gil:
-    return PyErr_CheckSignals()

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from holler.agents._capi import CapiCore
 from holler.agents.driver import Env
+from holler.agents.finite._capi import CapiCore
 from holler.agents.spaces import Actions, Observations
 from holler.data.arrays import Floats
 

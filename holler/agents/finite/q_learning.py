@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
-from holler.agents._q_learning import ENTRY, QLearningCore
 from holler.agents.driver import Env
+from holler.agents.finite._q_learning import ENTRY, QLearningCore
+from holler.agents.finite.tabular import TabularAgent, compact
 from holler.agents.settings import discount, number
 from holler.agents.stored import Arrays, fields, take, take_records
-from holler.agents.tabular import TabularAgent, compact
 
 
 class QLearning(TabularAgent):

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from holler.agents._core import Core
-from holler.agents._mdp import Mdp
+from holler.agents.finite._mdp import Mdp
 
 RETRIEVALS: dict[str, int]
 RECORD: np.dtype[np.void]

@@ -11,7 +11,7 @@ from holler.index._casebase cimport hl_keys
 import numpy as np
 
 
-cdef extern from "agents/q_learning.h" nogil:
+cdef extern from "agents/finite/q_learning.h" nogil:
     ctypedef struct entries:  # an HL_ARRAY(hl_q_entry), whose type has no name in C
         void *at
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from holler.agents._mdp import Mdp
-from holler.agents.models import pairs_of
+from holler.agents.finite._mdp import Mdp
+from holler.agents.finite.models import pairs_of
 from holler.data.arrays import Floats
 
 LANDMARKS = 64

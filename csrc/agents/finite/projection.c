@@ -1,4 +1,4 @@
-#include "agents/projection.h"
+#include "agents/finite/projection.h"
 
 #include <math.h>
 
@@ -74,7 +74,7 @@ static hl_status expand(hl_search *search, hl_mdp *mdp, int32_t node, double gam
                         int32_t *expansions) {
     const int32_t state = search->nodes.at[node].state;
     HL_TRY(hl_mdp_ask(mdp, state));
-    const hl_span *spans = hl_mdp_span(mdp, state, 0);
+    const hl_pair_span *spans = hl_mdp_span(mdp, state, 0);
     size_t total = 0;
     for (int32_t a = 0; a < mdp->n_actions; a++) total += spans[a].count;
     HL_TRY(hl_pad(&search->node_of, (size_t)mdp->states.size));
