@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import holler
-from holler.metric_command import metric, read, reading_options
+from holler.metric.command import metric, read, reading_options
 
 if TYPE_CHECKING:
     from holler.experiments.runner import Plan

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import holler
 from holler.cli import main
-from holler.metric_report import Findings
+from holler.metric.findings import Findings
 
 PRICE = r"cost $\oops$"
 

@@ -69,8 +69,8 @@ def metric(path: str, as_json: bool, out: Path | None, **reading: Any) -> None:
     """
     log = read(path, err=as_json, **reading)
 
+    from holler.metric.findings import Findings
     from holler.metric.learner import Holler
-    from holler.metric_report import Findings
 
     learned = Holler(seed=0).fit(log)
     findings = Findings.of(log, learned)
