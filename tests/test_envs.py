@@ -19,12 +19,14 @@ IDS = [name for name in gym.registry if name.startswith("holler/")]
 every_env = pytest.mark.parametrize("name", IDS)
 
 
-def play(env, steps, seed=0):
-    """The results of random actions, with a reset after each end."""
+def play(env, steps, seed=0, hold=1):
+    """The results of random actions, each held for some steps, with a reset after each end."""
     env.action_space.seed(seed)
     results = []
-    for _ in range(steps):
-        results.append(env.step(env.action_space.sample()))
+    for step in range(steps):
+        if step % hold == 0:
+            action = env.action_space.sample()
+        results.append(env.step(action))
         if results[-1][2] or results[-1][3]:
             results.append(env.reset())
     return results
@@ -89,9 +91,13 @@ def test_copies_continue_identically(name):
 
 @every_env
 def test_observations_stay_in_the_space(name):
-    env = gym.make(name)
+    env = gym.make(name, max_episode_steps=-1)
     env.reset(seed=0)
-    assert all(result[0] in env.observation_space for result in play(env, 2000))
+    results = play(env, 2000, hold=35)  # which swings a car as far as the wall and the goal
+    assert all(result[0] in env.observation_space for result in results)
+    if name == "holler/MountainCar2D-v0":
+        positions = [result[0][0] for result in results]
+        assert min(positions) == -1 and max(positions) > 0.88
 
 
 @every_env

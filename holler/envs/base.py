@@ -109,7 +109,7 @@ class NativeEnv(gym.Env[NDArray[Any], Any]):
 
 def integer(value: Any, name: str, low: int, high: int) -> int:
     """Read an integer from ``low`` to ``high``."""
-    if not (isinstance(value, Integral) and low <= int(value) <= high):
+    if isinstance(value, bool) or not (isinstance(value, Integral) and low <= int(value) <= high):
         raise ValueError(f"{name} must be an integer from {low} to {high:,}, not {value!r}")
     return int(value)
 

@@ -1,7 +1,7 @@
 """The maze of the CAPI paper, with walls and several goals if it comes from a text map."""
 
 from collections.abc import Mapping
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +11,7 @@ from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
 from holler.envs._puzzles import GOAL, WALL, MazeTask
-from holler.envs.base import NativeEnv
+from holler.envs.base import NativeEnv, integer
 from holler.envs.canvas import BLUE, GRASS, GREEN, GREY, INK, PAPER, Frame
 from holler.envs.maze_maps import MAX_SIDE, MINE_REWARD, STEP_REWARD, Layout, read_map, scatter
 from holler.envs.vector import MAX_STEPS, NativeVectorEnv
@@ -71,8 +71,9 @@ class Maze(NativeEnv):
         if layout is None:
             if goals is not None:
                 raise ValueError("goals= names the letters of a map, so it needs layout=")
-            size = _whole(size, "size", 2, MAX_SIDE, default=20)
-            kinds, rewards = scatter(size, _whole(layout_seed, "layout_seed", 0, 2**128, default=0))
+            size = 20 if size is None else integer(size, "size", 2, MAX_SIDE)
+            seed = 0 if layout_seed is None else integer(layout_seed, "layout_seed", 0, 2**128)
+            kinds, rewards = scatter(size, seed)
             limit = 10 * size
         elif size is not None or layout_seed is not None:
             raise ValueError("give either layout=, or size= and layout_seed=")
@@ -81,8 +82,10 @@ class Maze(NativeEnv):
             # Walls can make the way far longer than a side.
             limit = max(10 * max(kinds.shape), 2 * np.count_nonzero(kinds != WALL))
 
-        if step_limit != -1:
-            self.step_limit = _whole(step_limit, "step_limit", 1, MAX_STEPS, default=int(limit))
+        if step_limit is None:
+            self.step_limit = int(limit)
+        elif step_limit != -1:
+            self.step_limit = integer(step_limit, "step_limit", 1, MAX_STEPS)
         self._kinds: NDArray[np.uint8] = kinds
         self._rewards: NDArray[np.float64] = rewards
         task = MazeTask(kinds, rewards, STEP_REWARD, slip)
@@ -122,11 +125,3 @@ def make_maze(**parameters: Any) -> gym.Env[Any, Any]:
 
 
 make_maze.metadata = Maze.metadata  # type: ignore[attr-defined]  # gym.make reads its render modes
-
-
-def _whole(value: Any, name: str, low: int, high: int, default: int) -> int:
-    if value is None:
-        return default
-    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
-        raise ValueError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-    return int(value)

@@ -4,6 +4,7 @@ import os
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from numbers import Real
 from pathlib import Path
 
@@ -27,6 +28,7 @@ SYMBOLS = {
     "S": (START, STEP_REWARD),
 }
 SEPARATOR = re.compile(r"[,;|\t]")
+MARKED_LINE = re.compile(r'[^\s,;|"\ufeff][^\r\n]*')
 
 
 def scatter(size: int, seed: int) -> Cells:
@@ -53,7 +55,7 @@ def read_map(layout: Layout, goals: Mapping[str, float] | None) -> Cells:
         raise TypeError(f"layout must be a text, a list of rows or a path, not {layout!r:.80}")
     if isinstance(layout, os.PathLike) or os.path.isfile(layout):  # noqa: PTH113 (may be too long)
         return _parse(_read_file(Path(layout)), symbols, str(layout))
-    where = "the map" if "\n" in layout else f"the map {layout!r:.80} (no file has that name)"
+    where = "the map" if "\n" in layout else f"the map {layout[:80]!r} (no file has that name)"
     return _parse(layout, symbols, where)
 
 
@@ -88,6 +90,8 @@ def _read_file(path: Path) -> str:
 def _parse(text: str, symbols: dict[str, tuple[int, float]], where: str) -> Cells:
     if len(text) > MAX_CHARACTERS:
         raise ValueError(f"{where} is past the limit of {MAX_CHARACTERS:,} characters")
+    if any(islice(MARKED_LINE.finditer(text), MAX_SIDE, None)):
+        raise ValueError(f"{where} has too many rows, past the limit of {MAX_SIDE} a side")
     rows = _rows(text)
     if not rows:
         raise ValueError(f"{where} is empty")
@@ -98,7 +102,7 @@ def _parse(text: str, symbols: dict[str, tuple[int, float]], where: str) -> Cell
         if unknown := set(row) - symbols.keys():
             column = min(map(row.index, unknown))
             raise ValueError(
-                f"{where}, line {line}, cell {column + 1}: {row[column]!r:.20} is not . (floor), "
+                f"{where}, line {line}, cell {column + 1}: {row[column][:20]!r} is not . (floor), "
                 "# (wall), * (mine), S (start), G (goal) or a letter of goals="
             )
         if len(row) != width:
