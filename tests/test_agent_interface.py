@@ -1,11 +1,14 @@
 """What every agent promises, whatever its algorithm."""
 
 import copy
+import errno
+import os
 import pickle
 import signal
 import sys
 import threading
 import time
+from collections import defaultdict
 
 import gymnasium as gym
 import numpy as np
@@ -18,6 +21,7 @@ from holler.data import archive
 
 CONTINUOUS = ["Agent", "FittedRMax", "Sarsa"]
 TABULAR = ["CAPI", "ManCAPI", "QLearning"]
+ENOUGH = defaultdict(lambda: 1500, Agent=300)  # steps to learn the corridor
 
 
 class Corridor(gym.Env):
@@ -92,7 +96,7 @@ def assert_same(one, other):
 
 
 def test_learns_with_true_action_labels_before_and_after_reload(kind, tmp_path):
-    agent = kind(corridor(), seed=0).learn(1500)
+    agent = kind(corridor(), seed=0).learn(ENOUGH[kind.__name__])
     agent.save(tmp_path / "agent.holler")
     for policy in agent, holler.load(tmp_path / "agent.holler"):
         assert policy.predict(np.array([4]))[0] == 1
@@ -145,12 +149,13 @@ def test_a_loop_of_your_own_learns_too(kind):
     env = corridor()
     agent = kind(observation_space=env.observation_space, action_space=env.action_space, seed=0)
     obs, _ = env.reset(seed=0)
-    for _ in range(1500):
+    steps = ENOUGH[kind.__name__]
+    for _ in range(steps):
         action = agent.act(obs)
         next_obs, reward, terminated, truncated, _ = env.step(action)
         agent.observe(obs, action, reward, next_obs, terminated, truncated)
         obs = env.reset()[0] if terminated or truncated else next_obs
-    assert agent.steps == 1500 and agent.episode_returns[-10:].max() >= -6
+    assert agent.steps == steps and agent.episode_returns[-10:].max() >= -6
     assert holler.evaluate(agent, env, 10).min() >= -6
     with pytest.raises(ValueError, match="no env"):
         agent.learn(1)
@@ -171,16 +176,18 @@ def test_masks_are_obeyed(kind):
         agent.act(np.array([4]), action_mask=[0, 0, 0])
 
 
-@pytest.mark.parametrize("name", ["Agent", "FittedRMax", "Sarsa", "QLearning"])
-def test_a_time_out_is_not_an_end(name):
-    agent = getattr(holler, name)(TimeLimit(Treadmill(), 5), gamma=0.9, seed=0).learn(3000)
+def test_a_time_out_is_not_an_end(kind):
+    agent = kind(TimeLimit(Treadmill(), 5), gamma=0.9, seed=0).learn(3000)
     assert agent.q_values(np.array([3])).max() == pytest.approx(-10, abs=0.3)
 
 
-@pytest.mark.parametrize("name", CONTINUOUS)
+BOXES = [(0, 6, np.int32), (-np.inf, np.inf, np.float64), (-3.4e38, 3.4e38, np.float32)]
+
+
 @pytest.mark.parametrize(
-    ("low", "high", "dtype"),
-    [(-np.inf, np.inf, np.float64), (-3.4e38, 3.4e38, np.float32), (0, 6, np.int32)],
+    ("name", "low", "high", "dtype"),
+    [(name, *box) for name in CONTINUOUS for box in BOXES]
+    + [(name, *BOXES[0]) for name in TABULAR],
 )
 def test_awkward_boxes_and_a_reused_array(name, low, high, dtype):
     class Awkward(Corridor):
@@ -196,7 +203,7 @@ def test_awkward_boxes_and_a_reused_array(name, low, high, dtype):
             self.array[1, 2] = self.cell
             return self.array
 
-    agent = getattr(holler, name)(TimeLimit(Awkward(), 30), seed=0).learn(1500)
+    agent = getattr(holler, name)(TimeLimit(Awkward(), 30), seed=0).learn(ENOUGH[name])
     assert np.isfinite(agent.q_values(Awkward.array)).all()
     assert holler.evaluate(agent, TimeLimit(Awkward(), 30), 10).min() >= -6
 
@@ -207,6 +214,8 @@ def test_awkward_boxes_and_a_reused_array(name, low, high, dtype):
         (lambda *_: 1 / 0, ZeroDivisionError, "step 50"),
         (lambda obs, *rest: (obs * np.nan, *rest), ValueError, "observation at step 50 is nan"),
         (lambda obs, _, *rest: (obs, np.inf, *rest), ValueError, "reward at step 50 is inf"),
+        (lambda obs, r, _, *rest: (obs, r, np.nan, *rest), ValueError, "(?s)terminated.*step 50"),
+        (lambda *result: result[:4], TypeError, "(?s)step must return.*step 50"),
     ],
 )
 def test_a_failing_env_costs_no_samples(kind, fault, error, words, tmp_path):
@@ -219,15 +228,20 @@ def test_a_failing_env_costs_no_samples(kind, fault, error, words, tmp_path):
     assert agent.learn(10).steps == 59
 
 
-def test_no_transition_spans_a_reset_made_by_someone_else():
-    env = corridor()
-    agent = holler.Agent(env, seed=0)
-    for round_ in range(20):
-        agent.learn(3)
-        holler.evaluate(agent, env, 1) if round_ % 2 else env.reset()
-    log = agent.experience
-    expected = np.maximum(log.observations[:, 0] + log.actions, 0)
-    np.testing.assert_array_equal(log.next_observations[:, 0], expected)
+@pytest.mark.parametrize("name", CONTINUOUS)  # which keep their transitions
+def test_no_transition_spans_a_reset(name):
+    agent = getattr(holler, name)(TimeLimit(Corridor(), 4), seed=0)
+    for round_ in range(30):
+        agent.learn(round_ % 7)
+        if round_ % 3 == 0:
+            agent.env.reset()
+        elif round_ % 3 == 1:
+            holler.evaluate(agent, agent.env, 1)
+        else:
+            agent.env = TimeLimit(Corridor(), 4)
+    cells, next_cells, choices = agent._core.rows[:, :3].T
+    assert len(cells) == agent.steps
+    np.testing.assert_array_equal(next_cells, np.maximum(cells + choices - 1, 0))
 
 
 @pytest.mark.parametrize(
@@ -239,12 +253,13 @@ def test_no_transition_spans_a_reset_made_by_someone_else():
         (([1, 2], 1, -1.0, [2]), r"shape \(2,\)"),
         (([1], 1, -1.0, [np.inf]), "next observation is inf"),
         ((["left"], 1, -1.0, [2]), "must be numbers"),
+        (([1], 1, -1.0, [2], True, {"lives": 3}), "truncated must be True or False"),
     ],
 )
 def test_a_bad_step_is_refused(kind, step, words):
     agent = kind(corridor())
     with pytest.raises(ValueError, match=words):
-        agent.observe(*step, False, False)
+        agent.observe(*step)
     assert agent.steps == 0
 
 
@@ -276,15 +291,59 @@ def test_loading_refuses_other_spaces_and_instances(kind, tmp_path):
     agent.save(tmp_path / "agent.holler")
     with pytest.raises(ValueError, match="observation space is"):
         holler.load(tmp_path / "agent.holler", env=gym.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="observation space is"):
+        agent.env = gym.make("CartPole-v1")
     with pytest.raises(TypeError, match=r"holler\.load"):
         agent.load(tmp_path / "agent.holler")
+
+
+def test_a_file_that_cannot_be_loaded_or_saved_says_why(kind, tmp_path, monkeypatch):
+    agent, path = kind(corridor(), seed=0).learn(5), tmp_path / "agent.holler"
+    agent.save(path)
+    whole = path.read_bytes()
+    for content, words in [
+        (whole[: len(whole) // 2], "half-written"),
+        (pickle.dumps(agent), "foreign"),
+        (whole[:8] + b"\xff" + whole[9:], "newer"),
+    ]:
+        (tmp_path / "other").write_bytes(content)
+        with pytest.raises(ValueError, match=words):
+            holler.load(tmp_path / "other")
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        agent.learn(5).save(path)
+    assert holler.load(path).steps == 5
+
+
+def test_random_calls_with_reloads_equal_the_same_calls_without(kind, tmp_path):
+    rng, path, env = np.random.default_rng(0), tmp_path / "agent.holler", native(kind)
+    log = holler.collect(env, steps=200, seed=0)
+    steps = [*zip(log.observations, log.actions, log.rewards, log.next_observations, strict=True)]
+    calls = [
+        lambda agent, n: agent.learn(n % 6).steps,
+        lambda agent, n: agent.ingest(log[n : n + n % 6]).steps,
+        lambda agent, n: agent.act(log.observations[n]),
+        lambda agent, n: agent.observe(*steps[n], truncated=n % 3 == 0),
+        lambda agent, n: agent.predict(log.observations[n : n + n % 6])[0],
+    ]
+    kept, reloaded = kind(env, seed=0), kind(env, seed=0)
+    for call, n in zip(rng.choice(calls, 60), rng.integers(len(log), size=60), strict=True):
+        np.testing.assert_equal(call(reloaded, n), call(kept, n))
+        if n % 4 == 0:
+            reloaded.save(path)
+            reloaded = holler.load(path, env=env)
+    assert_same(reloaded, kept)
 
 
 def damaged(array, rng):
     spoilt = array.copy()
     if array.size and rng.random() < 0.7:
         values = [0, 1] if array.dtype.kind in "bu" else [-1, 0, 99, 2**31 - 1]
-        values += [np.nan, 1e200, 0.5] if array.dtype.kind == "f" else []
+        values += [np.nan, np.finfo(array.dtype).max / 1e9, 0.5] if array.dtype.kind == "f" else []
         spoilt.flat[rng.integers(array.size)] = np.array(rng.choice(values)).astype(array.dtype)
         return spoilt
     return [spoilt.ravel()[:-1], spoilt > 0, spoilt[None]][rng.integers(3)]
@@ -307,21 +366,50 @@ def test_damaged_arrays_are_refused_or_harmless(kind, make_env, tmp_path):
     assert refused
 
 
-def test_an_episode_that_never_ends_is_cut_off():
-    agent = holler.Sarsa(Treadmill())
-    with pytest.warns(UserWarning, match="cap of 10000"):
-        assert holler.evaluate(agent, Treadmill(), 1).tolist() == [-10_000]
+def places(tree):
+    """Each container in a JSON value, with each of its keys."""
+    for key in tree if isinstance(tree, dict) else range(len(tree)):
+        yield tree, key
+        if isinstance(tree[key], dict | list):
+            yield from places(tree[key])
+
+
+def test_damaged_headers_are_refused_or_harmless(kind, tmp_path):
+    path, rng, env = tmp_path / "agent.holler", np.random.default_rng(0), native(kind)
+    kind(env, seed=0).learn(35).save(path)
+    saved, refused = archive.read(path), 0
+    junk = [None, True, -1, 0, 2**70, 1.5, np.nan, "Dict", [], [[1]], {}]
+    for tree, key in [*places(saved.header)] * 2:
+        true, tree[key] = tree[key], junk[rng.integers(len(junk))]
+        archive.write(path, *saved)
+        tree[key] = true
+        try:
+            agent = holler.load(path, env=env)
+        except ValueError as error:
+            assert "damaged" in str(error) or "space is" in str(error)
+            refused += 1
+        else:
+            agent.learn(2)
+    assert refused
+
+
+def test_an_episode_that_never_ends_is_cut_off(kind, monkeypatch):
+    monkeypatch.setattr("holler.agents.episodes.CAP", 100)
+    agent = kind(Treadmill())
+    with pytest.warns(UserWarning, match="cap of 100 steps"):
+        assert holler.evaluate(agent, Treadmill(), 1).tolist() == [-100]
     assert holler.evaluate(agent, Treadmill(), 1, max_episode_steps=7).tolist() == [-7]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
-def test_ctrl_c_stops_learning_and_leaves_the_agent_usable(kind):
+@pytest.mark.parametrize("call", ["learn", "evaluate"])
+def test_ctrl_c_stops_a_long_call_and_leaves_the_agent_usable(kind, call):
     agent = kind(native(kind), seed=0).learn(1)
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        signal.setitimer(signal.ITIMER_REAL, 0.04)
         with pytest.raises(KeyboardInterrupt):
-            agent.learn(10**12)
+            agent.learn(10**12) if call == "learn" else holler.evaluate(agent, agent.env, 10**12)
     finally:
         signal.signal(signal.SIGALRM, previous)
     steps = agent.steps

@@ -246,13 +246,23 @@ def test_a_wrapper_hides_the_model(make):
         holler.value_iteration(wrapped)
 
 
-def test_a_subclass_that_overrides_the_step_hides_the_model():
+def test_a_step_that_is_overridden_or_patched_hides_the_model():
     class Mirrored(FrozenLakeEnv):
         def step(self, action):
             return super().step(3 - action)
 
-    env = TimeLimit(Mirrored(is_slippery=False), 50)
-    assert holler.evaluate(holler.CAPI(env, seed=0).learn(1000), env, 1) == 1
+    patched = FrozenLakeEnv(is_slippery=False)
+    patched.step = lambda action: FrozenLakeEnv.step(patched, 3 - action)
+    for env in TimeLimit(Mirrored(is_slippery=False), 50), TimeLimit(patched, 50):
+        assert holler.evaluate(holler.CAPI(env, seed=0).learn(1000), env, 1) == 1
+
+
+@pytest.mark.parametrize("kind", [holler.CAPI, holler.QLearning])
+def test_integers_too_large_to_tell_apart_are_refused(kind):
+    agent = kind(observation_space=Discrete(2**62), action_space=Discrete(2))
+    agent.observe(2**53 - 2, 1, 1.0, 2**53 - 1, True)
+    with pytest.raises(ValueError, match=r"limit of 2\*\*53"):
+        agent.act(2**53 + 1)
 
 
 def test_q_learning_never_counts_on_a_masked_action():

@@ -56,6 +56,12 @@ def test_persistent_actions_reach_further():
     assert (reach("persistent") > 1.5 * reach("random")).all()
 
 
+def test_random_actions_reach_both_bounds_of_an_integer_box():
+    env = gym.Wrapper(gym.make("holler/Pendulum-v1"))
+    env.action_space = Box(-2, 2, (1,), np.int64)
+    assert set(holler.collect(env, steps=60, seed=0).actions.flat) == {-2, -1, 0, 1, 2}
+
+
 def test_collect_obeys_masks():
     log = holler.collect(gym.make("holler/Maze-v0", size=4), steps=200, seed=0)
     assert (log.observations != log.next_observations).any(axis=1).all()
@@ -87,3 +93,21 @@ def test_nested_spaces_survive_flattening_and_saving():
     flat = codec.flatten(obs)
     assert flat.shape == (9,)
     assert data_equivalence(codec.unflatten(flat), obs, exact=True)
+
+
+def test_a_key_that_is_a_tuple_survives_saving():
+    space = Dict({(0, 1): Discrete(2)})
+    assert spaces.rebuild(json.loads(json.dumps(spaces.describe(space)))) == space
+
+
+def test_a_list_of_observations_is_not_taken_for_the_parts_of_one():
+    codec, rows = spaces.Observations(Tuple([Discrete(9)] * 2)), [[1, 2], [3, 4]]
+    for batch in rows, np.array(rows), [(1, 2), (3, 4)], ([1, 3], [2, 4]):
+        assert codec.flatten_batch(batch)[0].tolist() == rows
+    assert codec.flatten([1, 2]).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="has 3 parts"):
+        codec.flatten([1, 2, 3])
+    named = spaces.Observations(Dict(x=Discrete(9)))
+    assert named.flatten_batch([{"x": 1}, {"x": 3}])[0].tolist() == [[1], [3]]
+    pairs = spaces.Observations(Tuple([Box(0, 9, (2,))] * 2))
+    assert pairs.flatten(rows).tolist() == [1, 2, 3, 4]

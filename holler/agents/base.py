@@ -19,7 +19,7 @@ from holler.agents import spaces
 from holler.agents._core import Core
 from holler.agents.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.agents.rows import to_rows
-from holler.agents.spaces import Actions, Observations, as_masks, as_reward
+from holler.agents.spaces import Actions, Observations, as_flag, as_masks, as_reward
 from holler.agents.stored import Arrays, part, prefixed
 from holler.data import archive
 from holler.data.arrays import Floats
@@ -60,6 +60,7 @@ class BaseAgent(ABC):
     _observation_kinds: ClassVar[tuple[type[Space[Any]], ...]] = (Box,)
     _action_kinds: ClassVar[tuple[type[Space[Any]], ...]] = (Discrete,)
     _max_observation_size: ClassVar[int] = 64
+    _exact_observations: ClassVar[bool] = False
 
     _core: Core
 
@@ -71,28 +72,27 @@ class BaseAgent(ABC):
         action_space: Space[Any] | None = None,
         seed: int | None = None,
     ) -> None:
-        self.env = None if env is None else as_env(env)
-        if self.env is not None:
+        if env is not None:
+            env = as_env(env)
             if observation_space is None:
-                observation_space = self.env.observation_space
+                observation_space = env.observation_space
             if action_space is None:
-                action_space = self.env.action_space
+                action_space = env.action_space
         if observation_space is None or action_space is None:
             raise TypeError("give an env, or both observation_space= and action_space=")
         self._require_support("observations", observation_space, self._observation_kinds)
         self._require_support("actions", action_space, self._action_kinds)
-        self.observation_space, self.action_space = observation_space, action_space
-        self._observations, self._actions = Observations(observation_space), Actions(action_space)
-        if self._observations.size > self._max_observation_size:
+        if (size := spaces.size_of(observation_space)) > self._max_observation_size:
             raise ValueError(
                 f"{type(self).__name__} takes observations of up to {self._max_observation_size} "
-                f"numbers, and these have {self._observations.size}: it compares whole "
+                f"numbers, and these have {size}: it compares whole "
                 "observations, so reduce images and the like to a few features first"
             )
-        if self.env is not None:
-            spaces.require_same(self.env, observation_space, action_space)
+        self.observation_space, self.action_space = observation_space, action_space
+        self._observations = Observations(observation_space, self._exact_observations)
+        self._actions = Actions(action_space)
+        self._step_limit = None if env is None else step_limit(env)
 
-        self._step_limit = None if self.env is None else step_limit(self.env)
         entropy = np.random.SeedSequence(None if seed is None else _as_seed(seed))
         self.seed: int = entropy.entropy  # type: ignore[assignment]
         self._core_seed, episode_seed = map(int, entropy.generate_state(2))
@@ -100,6 +100,8 @@ class BaseAgent(ABC):
         self._ingested = 0
         self._next_refit = UNLIMITED
         self._lock = threading.RLock()
+        self._env: Env | None = None
+        self.env = env
 
     @abstractmethod
     def _settings(self) -> dict[str, Any]:
@@ -116,6 +118,20 @@ class BaseAgent(ABC):
     def _refit(self) -> int:
         """Called once ``_samples`` reaches ``_next_refit``. Returns the count for the next call."""
         return UNLIMITED
+
+    @property
+    def env(self) -> Env | None:
+        """Where ``learn`` takes its steps. Another with the same spaces may be assigned."""
+        return self._env
+
+    @env.setter
+    def env(self, env: Env | str | None) -> None:
+        with self._lock:
+            if env is not None:
+                spaces.require_same(env := as_env(env), self.observation_space, self.action_space)
+            if env is not self._env:
+                self._driver.run.abandon()
+            self._env = env
 
     @property
     def steps(self) -> int:
@@ -178,7 +194,8 @@ class BaseAgent(ABC):
         truncated: bool = False,
     ) -> None:
         """Learn from one step. ``terminated`` is a true end, and ``truncated`` a time-out."""
-        reward, ends = as_reward(reward), (bool(terminated), bool(truncated))
+        reward = as_reward(reward)
+        ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
         row = np.concatenate(
             [
                 self._observations.flatten(obs),

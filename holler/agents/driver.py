@@ -1,7 +1,7 @@
 """Joins the C episode loop to a Gymnasium environment, in C if possible and else by callbacks."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -10,12 +10,15 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 
 from holler.agents._core import Core
 from holler.agents._run import Run
-from holler.agents.spaces import Actions, Observations, as_masks, as_reward
+from holler.agents.spaces import Actions, Observations, as_flag, as_masks, as_reward
 from holler.data.arrays import Floats
 
 Env = gym.Env[Any, Any]
 
 UNLIMITED = 2**62
+
+RESET = ("observation", "info")
+STEP = ("observation", "reward", "terminated", "truncated", "info")
 
 
 def as_env(env: Env | str) -> Env:
@@ -30,8 +33,10 @@ def as_env(env: Env | str) -> Env:
 
 
 def bare(env: Env) -> Env | None:
-    """The unwrapped environment, or None if a wrapper might change what it does."""
+    """The unwrapped environment, or None if a wrapper or a patched method might change it."""
     known = (TimeLimit, OrderEnforcing, PassiveEnvChecker)
+    if any({"step", "reset"} & vars(layer).keys() for layer in (*_wrappers(env), env.unwrapped)):
+        return None
     return env.unwrapped if all(type(layer) in known for layer in _wrappers(env)) else None
 
 
@@ -52,12 +57,7 @@ def _time_limits(env: Env) -> list[TimeLimit[Any, Any]]:
 
 def _runs_in_c(env: Env) -> bool:
     """Whether stepping the C table is all that ``env.step`` does."""
-    core = bare(env)
-    return (
-        type(core).__module__.startswith("holler.envs.")
-        and not any({"step", "reset"} & vars(layer).keys() for layer in (*_wrappers(env), core))
-        and env.render_mode != "human"
-    )
+    return type(bare(env)).__module__.startswith("holler.envs.") and env.render_mode != "human"
 
 
 class Driver:
@@ -111,6 +111,20 @@ def _fingerprint(env: Env) -> list[Any]:
     ]
 
 
+def _unpack(result: Any, method: str, names: tuple[str, ...]) -> Any:
+    """Name the fault of an environment that was written for the old Gym, or forgot its info."""
+    if not (
+        isinstance(result, tuple | list)
+        and len(result) == len(names)
+        and isinstance(result[-1], Mapping)
+    ):
+        raise TypeError(
+            f"the env's {method} must return ({', '.join(names)}), where info is a dict, "
+            f"not {result!r:.120}"
+        )
+    return result
+
+
 class _LiveEnv:
     """A Python environment, with flat and checked values."""
 
@@ -123,18 +137,20 @@ class _LiveEnv:
         return self.obs.tolist()
 
     def reset(self, seed: int) -> tuple[Floats, Any]:
-        obs, info = self.env.reset(seed=seed)
+        obs, info = _unpack(self.env.reset(seed=seed), "reset", RESET)
         self.obs = self.observations.flatten(obs, "the observation from reset")
         return self.obs, self._mask(info)
 
     def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool]:
-        obs, reward, terminated, truncated, info = self.env.step(self.actions.unflatten(action))
+        result = self.env.step(self.actions.unflatten(action))
+        obs, reward, terminated, truncated, info = _unpack(result, "step", STEP)
         self.steps += 1
         self.obs = self.observations.flatten(obs, f"the observation at step {self.steps}")
         reward = as_reward(reward, f"the reward at step {self.steps}")
+        ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
         # Nothing need be allowed once the episode is over.
-        over = (terminated or truncated) and not np.any(info.get("action_mask"))
-        return self.obs, 1 if over else self._mask(info), reward, bool(terminated), bool(truncated)
+        over = any(ends) and not np.any(info.get("action_mask"))
+        return self.obs, 1 if over else self._mask(info), reward, *ends
 
     def _mask(self, info: dict[str, Any]) -> Any:
         if not self.actions.discrete or info.get("action_mask") is None:

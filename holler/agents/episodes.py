@@ -89,6 +89,8 @@ def evaluate(
     array([-200., -200.])
     """
     env, episodes = as_env(env), as_count(episodes, "episodes")
+    if not hasattr(agent, "predict"):
+        raise TypeError(f"evaluate needs an agent with a predict method, not {agent!r:.80}")
     driver = _driver(env, np.random.default_rng(seed))
     cap = _cap(env, max_episode_steps)
     if isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict:
@@ -127,8 +129,10 @@ def _random_policy(actions: Actions, rng: np.random.Generator, persistent: bool)
             if actions.discrete:
                 allowed = mask.nonzero()[0]
                 action = np.array([allowed[int(rng.random() * len(allowed))]], float)
-            else:
+            elif np.issubdtype(actions.space.dtype, np.floating):
                 action = actions.flatten(actions.unflatten(rng.uniform(actions.low, actions.high)))
+            else:
+                action = np.floor(rng.uniform(actions.low, actions.high + 1))
             # Log-uniform, since nothing tells us the time scale of the task.
             hold = int(LONGEST_HOLD ** rng.random()) if persistent else 1
         hold -= 1
@@ -140,9 +144,9 @@ def _random_policy(actions: Actions, rng: np.random.Generator, persistent: bool)
 def _cap(env: Env, max_episode_steps: int | None) -> int:
     if max_episode_steps is None:
         return CAP if step_limit(env) is None else UNLIMITED
-    if as_count(max_episode_steps, "max_episode_steps") == 0:
+    if (cap := as_count(max_episode_steps, "max_episode_steps")) == 0:
         raise ValueError("max_episode_steps must be 1 or more")
-    return int(max_episode_steps)
+    return cap
 
 
 def _warn_if_capped(env: Env, driver: Driver, max_episode_steps: int | None) -> None:

@@ -1,6 +1,7 @@
 """Between Gymnasium's spaces and the flat doubles that C sees, checking all that comes in."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from holler.data.arrays import Floats
 Mask = NDArray[np.uint8]
 
 LARGEST = 1e100  # sums of squares of such numbers stay finite
+LARGEST_WHOLE = 2**53  # from here on, neighbouring integers are the same double
 MAX_ACTIONS = 4096
 
 
@@ -32,7 +34,7 @@ def as_floats(value: Any, what: str) -> Floats:
     """Copy numbers from outside, if they are usable."""
     try:
         values = np.array(value, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"{what} must be numbers, not {value!r:.80}") from None
     return require_usable(values, what)
 
@@ -47,31 +49,44 @@ def as_reward(value: Any, what: str = "the reward") -> float:
     return reward.item()
 
 
-class Observations:
-    """Flattens the observations of a space. A Discrete one becomes one number."""
+def as_flag(value: Any, what: str) -> bool:
+    """Read a truth value, but not a word, an info dict or NaN, which would all pass for one."""
+    if isinstance(value, str | Mapping) or value != value:
+        raise ValueError(f"{what} must be True or False, not {value!r:.80}")
+    return bool(value)
 
-    def __init__(self, space: Space[Any]) -> None:
-        self.space = space
+
+def size_of(space: Space[Any]) -> int:
+    """How many numbers an observation has."""
+    return sum(math.prod(leaf.shape or ()) for _, leaf in _leaves(space, ()))
+
+
+class Observations:
+    """Flattens the observations of a space. A Discrete one becomes one number.
+
+    If ``exact``, it refuses integers that flattening would round, and so merge with others.
+    """
+
+    def __init__(self, space: Space[Any], exact: bool = False) -> None:
+        self.space, self.size = space, size_of(space)
+        if not self.size:
+            raise ValueError(f"the observation space {space} holds no numbers")
         self._leaves = list(_leaves(space, ()))
         lows, highs = zip(*(_bounds(leaf) for _, leaf in self._leaves), strict=True)
         self.low: Floats = np.concatenate(lows, axis=None, dtype=np.float64)
         self.high: Floats = np.concatenate(highs, axis=None, dtype=np.float64)
-        self.size = len(self.low)
-        if not self.size:
-            raise ValueError(f"the observation space {space} holds no numbers")
+        self._may_round = exact and np.abs([self.low, self.high]).max() >= LARGEST_WHOLE
 
     def flatten_batch(self, obs: Any, what: str = "the observation") -> tuple[Floats, bool]:
         """Give rows of flat observations, and whether ``obs`` was a batch."""
+        if isinstance(self.space, Dict | Tuple) and self._is_listing(obs):
+            return np.array([self.flatten(one, what) for one in obs]).reshape(-1, self.size), True
         parts = []
         batches: set[int | None] = set()
         for path, leaf in self._leaves:
-            try:
-                value = obs
-                for key in path:
-                    value = value[key]
-            except (LookupError, TypeError):
-                raise ValueError(f"{what} lacks the part {list(path)} of {self.space}") from None
-            values, shape = as_floats(value, what), leaf.shape or ()
+            values, shape = as_floats(self._part(obs, path, what), what), leaf.shape or ()
+            if self._may_round and np.issubdtype(leaf.dtype, np.integer):
+                _require_exact(values, what)
             if values.shape == shape or (values.shape, shape) == ((), (1,)):
                 batches.add(None)
                 parts.append(values.reshape(1, -1))
@@ -95,6 +110,27 @@ class Observations:
         """Give an observation as the environment would."""
         ends = np.cumsum([np.prod(leaf.shape or (), dtype=int) for _, leaf in self._leaves])
         return _assemble(self.space, iter(np.split(flat, ends[:-1])))
+
+    def _is_listing(self, obs: Any) -> bool:
+        """Whether a list holds whole observations, and not the parts of one."""
+        if not isinstance(obs, list | np.ndarray):
+            return False
+        try:
+            self.flatten(tuple(obs))
+        except ValueError:
+            return not any(map(np.isscalar, obs))
+        return False
+
+    def _part(self, obs: Any, path: tuple[Any, ...], what: str) -> Any:
+        space: Any = self.space
+        try:
+            for key in path:
+                if isinstance(space, Tuple) and len(obs) != len(space):
+                    raise ValueError(f"{what} has {len(obs)} parts, but {space} has {len(space)}")
+                obs, space = obs[key], space[key]
+        except (LookupError, TypeError):
+            raise ValueError(f"{what} lacks the part {list(path)} of {self.space}") from None
+        return obs
 
 
 class Actions:
@@ -170,7 +206,12 @@ def rebuild(description: dict[str, Any]) -> Space[Any]:
     """Undo ``describe``."""
     kind = description["kind"]
     if kind == "Dict":
-        return Dict([(key, rebuild(part)) for key, part in description["parts"]])
+        # JSON has turned any key that was a tuple into a list.
+        parts: list[Any] = [
+            (tuple(key) if isinstance(key, list) else key, rebuild(part))
+            for key, part in description["parts"]
+        ]
+        return Dict(parts)
     if kind == "Tuple":
         return Tuple(rebuild(part) for part in description["parts"])
     dtype = np.dtype(description["dtype"]).type
@@ -192,6 +233,14 @@ def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[An
     ]:
         if ours is not theirs and not _alike(ours, theirs):
             raise ValueError(f"the agent's {what} space is {ours}, but the env's is {theirs}")
+
+
+def _require_exact(values: Floats, what: str) -> None:
+    if np.abs(values).max(initial=0) >= LARGEST_WHOLE:
+        raise ValueError(
+            f"{what} holds an integer past the limit of 2**53, where states can no longer be told "
+            "apart: split it into several smaller numbers"
+        )
 
 
 def _alike(ours: Space[Any], theirs: Space[Any]) -> bool:

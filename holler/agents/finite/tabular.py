@@ -17,6 +17,7 @@ class TabularAgent(BaseAgent):
 
     _observation_kinds = (Discrete, MultiDiscrete, MultiBinary, Box, Tuple, Dict)
     _max_observation_size = 4096
+    _exact_observations = True
 
     def _require_repeating_states(self) -> None:
         if _holds_floats(describe(self.observation_space)):
