@@ -52,20 +52,24 @@ def plain_q_values(log, probes, scales, breadth, spacing, min_fraction, gamma, v
     return rewards + gamma * successors @ values
 
 
-def scattered(rng, count=1200):
+def scattered(rng, count=1200, noise=0.1):
     """Noisy steps all over a square, with an ending on one side and a corner of one action only."""
     starts, actions = rng.uniform(-1, 1, (count, 2)), rng.integers(2, size=count)
     actions[(starts < -0.4).all(axis=1)] = 0
-    ends = np.clip(starts + 0.2 * np.eye(2)[actions] + rng.normal(-0.05, 0.1, starts.shape), -1, 1)
+    ends = np.clip(
+        starts + 0.2 * np.eye(2)[actions] + rng.normal(-0.05, noise, starts.shape), -1, 1
+    )
     return holler.Transitions(starts, actions, ends, -rng.random(count), ends[:, 0] > 0.9)
 
 
 @pytest.mark.parametrize(
-    ("scales", "min_fraction"), [((1, 1), 0.01), ((1, 1), 0.3), ((0.5, 2), 0.1), ((1, 1), 0)]
+    ("scales", "min_fraction", "noise"),
+    [((1, 1), 0.01, 0.01), ((1, 1), 0.3, 0.1), ((0.5, 2), 0.1, 0.02), ((1, 1), 0, 0.1)],
 )
-def test_equals_value_iteration_on_a_plain_model(scales, min_fraction):
+def test_equals_value_iteration_on_a_plain_model(scales, min_fraction, noise):
+    """With little noise, successors often share a simplex, and are valued at their mean."""
     rng, scales = np.random.default_rng(0), np.array(scales, float)
-    log, probes = scattered(rng), rng.uniform(-1, 1, (100, 2))
+    log, probes = scattered(rng, noise=noise), rng.uniform(-1, 1, (100, 2))
     shared = {"min_fraction": min_fraction, "gamma": 0.9, "v_max": 1}
     expected = plain_q_values(log, probes, scales, 0.2, 0.25, **shared)
     agent = holler.FittedRMax(

@@ -205,18 +205,48 @@ static hl_status observe(void *self, const hl_transition *transition) {
     return HL_OK;
 }
 
-/* Interpolates between those of the nodes around a point that exist. */
+/* Interpolates between those of a simplex's nodes that exist, and says whether all do. */
+static bool interpolate(const hl_rmax *agent, const hl_simplex *simplex, double *value) {
+    double sum = 0, total = 0;
+    int32_t found = 0;
+    for (int32_t corner = 0; corner <= agent->lattice.dim; corner++) {
+        const int32_t node = hl_keymap_find(&agent->lattice.numbers, simplex->keys[corner]);
+        if (node < 0) continue;
+        sum += simplex->weights[corner] * agent->sweeper.values.at[node];
+        total += simplex->weights[corner];
+        found++;
+    }
+    *value = total > 0 ? sum / total : agent->sweeper.v_max;
+    return found > agent->lattice.dim;
+}
+
+/* Values are linear within a simplex, so successors that share one are worth what their mean is.
+ * They do so more often as data crowd, which offsets the cost of fuller neighbourhoods. */
+static bool pooled_q_value(const hl_rmax *agent, const hl_instances *instances, const double *point,
+                           double *q) {
+    const int32_t dim = agent->lattice.dim;
+    hl_average average;
+    if (!hl_instances_average(instances, dim, &agent->near, &average)) return false;
+    double next[HL_MAX_DIM], future;
+    for (int32_t axis = 0; axis < dim; axis++) {
+        next[axis] = point[axis] + average.move[axis];
+        const double room = fmin(next[axis] - agent->low[axis], agent->high[axis] - next[axis]);
+        if (room < average.reach[axis]) return false;
+    }
+    hl_simplex simplex;
+    hl_lattice_locate(&agent->lattice, next, &simplex);
+    if (!hl_simplex_holds(&simplex, dim, average.reach)) return false;
+    if (!interpolate(agent, &simplex, &future)) return false;
+    *q = average.reward + agent->settings.gamma * future;
+    return true;
+}
+
 static double value_at(const hl_rmax *agent, const double *point) {
     hl_simplex simplex;
+    double value;
     hl_lattice_locate(&agent->lattice, point, &simplex);
-    double sum = 0, total = 0;
-    for (int32_t corner = 0; corner <= agent->lattice.dim; corner++) {
-        const int32_t node = hl_keymap_find(&agent->lattice.numbers, simplex.keys[corner]);
-        if (node < 0) continue;
-        sum += simplex.weights[corner] * agent->sweeper.values.at[node];
-        total += simplex.weights[corner];
-    }
-    return total > 0 ? sum / total : agent->sweeper.v_max;
+    interpolate(agent, &simplex, &value);
+    return value;
 }
 
 /* Evaluates the kernel model at the point itself, and only its successors on the lattice. */
@@ -225,7 +255,8 @@ static double q_value(hl_rmax *agent, const double *point, int32_t action) {
     hl_neighbourhood *near = &agent->near;
     hl_instances_near(instances, &agent->kernel, point, near);
     if (near->total <= 1) return agent->sweeper.v_max;
-    double sum = 0, next[HL_MAX_DIM];
+    double pooled, sum = 0, next[HL_MAX_DIM];
+    if (pooled_q_value(agent, instances, point, &pooled)) return pooled;
     for (int32_t i = 0; i < near->count; i++) {
         const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
         displace(agent, instances, near->members[i].index, point, next);

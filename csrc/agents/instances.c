@@ -34,12 +34,39 @@ void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, c
     const int32_t found = hl_kdtree_nearest(instances->starts, point, kernel->max_count,
                                             kernel->radius2, near->members);
     near->total = 0;
+    double distance2 = 0, weight = 1; /* a settled policy repeats its states exactly */
     for (near->count = 0; near->count < found; near->count++) {
-        const double weight = exp(-near->members[near->count].distance2 / kernel->breadth2);
+        if (near->members[near->count].distance2 != distance2) {
+            distance2 = near->members[near->count].distance2;
+            weight = exp(-distance2 / kernel->breadth2);
+        }
         if (weight < kernel->min_fraction * near->total) break;
         near->weights[near->count] = weight;
         near->total += weight;
     }
+}
+
+bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_neighbourhood *near,
+                          hl_average *average) {
+    double reward = 0;
+    for (int32_t i = 0; i < near->count; i++) {
+        const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
+        if (outcome.terminal) return false;
+        reward += near->weights[i] * outcome.reward;
+    }
+    average->reward = reward / near->total;
+    for (int32_t axis = 0; axis < dim; axis++) {
+        double least = INFINITY, most = -INFINITY, sum = 0;
+        for (int32_t i = 0; i < near->count; i++) {
+            const double move = instances->moves.at[(size_t)near->members[i].index * dim + axis];
+            least = move < least ? move : least;
+            most = move > most ? move : most;
+            sum += near->weights[i] * move;
+        }
+        const double mean = average->move[axis] = sum / near->total;
+        average->reach[axis] = fmax(mean - least, most - mean);
+    }
+    return true;
 }
 
 void hl_instances_free(hl_instances *instances) {

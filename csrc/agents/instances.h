@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "index/kdtree.h"
+#include "index/projection.h"
 
 enum { HL_MAX_NEIGHBOURS = 1001 };
 
@@ -34,6 +35,12 @@ typedef struct {
     double weights[HL_MAX_NEIGHBOURS];
 } hl_neighbourhood;
 
+/* The weighted mean of a neighbourhood. */
+typedef struct {
+    double reward, move[HL_MAX_DIM];
+    double reach[HL_MAX_DIM]; /* how far any member's move is from it, along each axis */
+} hl_average;
+
 hl_kernel hl_kernel_make(double breadth, double min_fraction);
 
 /* Makes room for one more instance. */
@@ -45,6 +52,10 @@ void hl_instances_add(hl_instances *instances, int32_t dim, const double *start,
 
 void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
                        hl_neighbourhood *near);
+
+/* Averages a neighbourhood that is not empty, or gives false if a member ended its episode. */
+bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_neighbourhood *near,
+                          hl_average *average);
 
 void hl_instances_free(hl_instances *instances);
 

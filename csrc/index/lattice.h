@@ -58,4 +58,14 @@ static inline void hl_lattice_locate(const hl_lattice *lattice, const double *po
     }
 }
 
+/* Whether a simplex holds all that is within `reach`, along each axis, of the point it was found
+ * for. */
+static inline bool hl_simplex_holds(const hl_simplex *simplex, int32_t dim, const double *reach) {
+    for (int32_t i = 0; i <= dim; i++) {
+        const double before = i ? reach[simplex->steps[i - 1]] : 0;
+        if (simplex->weights[i] < before + (i < dim ? reach[simplex->steps[i]] : 0)) return false;
+    }
+    return true;
+}
+
 #endif
