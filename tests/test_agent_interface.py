@@ -230,7 +230,10 @@ def test_a_failing_env_costs_no_samples(kind, fault, error, words, tmp_path):
 
 @pytest.mark.parametrize("name", CONTINUOUS)  # which keep their transitions
 def test_no_transition_spans_a_reset(name):
-    agent = getattr(holler, name)(TimeLimit(Corridor(), 4), seed=0)
+    class Unbounded(Corridor):  # or Sarsa would have no need to keep them
+        observation_space = Box(-np.inf, np.inf, (1,))
+
+    agent = getattr(holler, name)(TimeLimit(Unbounded(), 4), seed=0)
     for round_ in range(30):
         agent.learn(round_ % 7)
         if round_ % 3 == 0:
@@ -238,7 +241,7 @@ def test_no_transition_spans_a_reset(name):
         elif round_ % 3 == 1:
             holler.evaluate(agent, agent.env, 1)
         else:
-            agent.env = TimeLimit(Corridor(), 4)
+            agent.env = TimeLimit(Unbounded(), 4)
     cells, next_cells, choices = agent._core.rows[:, :3].T
     assert len(cells) == agent.steps
     np.testing.assert_array_equal(next_cells, np.maximum(cells + choices - 1, 0))
