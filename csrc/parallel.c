@@ -15,17 +15,23 @@ typedef atomic_long counter;
 #define take(next) atomic_fetch_add_explicit(next, 1, memory_order_relaxed)
 #endif
 
-typedef struct {
+/* Each worker has a run of the items, so that it keeps to its own pages and cache lines. */
+typedef struct worker {
+    _Alignas(64) counter next;
+    int32_t end, index, team_size;
+    struct worker *team;
     hl_work *work;
     void *context;
-    counter *next;
-    int32_t count, index;
     thread handle;
 } worker;
 
+/* Does the worker's own items, and then helps with the others'. */
 static void drain(const worker *self) {
-    for (long item; (item = take(self->next)) < self->count;)
-        self->work(self->context, (int32_t)item, self->index);
+    for (int32_t i = 0; i < self->team_size; i++) {
+        worker *owner = &self->team[(self->index + i) % self->team_size];
+        for (long item; (item = take(&owner->next)) < owner->end;)
+            self->work(self->context, (int32_t)item, self->index);
+    }
 }
 
 #ifdef _WIN32
@@ -55,16 +61,20 @@ static void join(worker *self) { pthread_join(self->handle, NULL); }
 #endif
 
 void hl_parallel_for(int32_t count, int32_t threads, hl_work *work, void *context) {
-    counter next = 0;
-    worker workers[HL_MAX_THREADS];
-    workers[0] = (worker){.work = work, .context = context, .next = &next, .count = count};
+    worker team[HL_MAX_THREADS];
+    int32_t size = threads < count ? threads : count;
+    size = size < 1 ? 1 : size < HL_MAX_THREADS ? size : HL_MAX_THREADS;
+    for (int32_t i = 0; i < size; i++)
+        team[i] = (worker){.next = (long)((int64_t)count * i / size),
+                           .end = (int32_t)((int64_t)count * (i + 1) / size),
+                           .index = i,
+                           .team_size = size,
+                           .team = team,
+                           .work = work,
+                           .context = context};
 
     int32_t started = 1;
-    for (; started < threads && started < count && started < HL_MAX_THREADS; started++) {
-        workers[started] = workers[0];
-        workers[started].index = started;
-        if (!start(&workers[started])) break;
-    }
-    drain(&workers[0]);
-    while (--started > 0) join(&workers[started]);
+    while (started < size && start(&team[started])) started++;
+    drain(&team[0]);
+    while (--started > 0) join(&team[started]);
 }

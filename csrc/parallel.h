@@ -10,8 +10,8 @@ enum { HL_MAX_THREADS = 64 };
 /* Does one item. `worker` is below the thread count, and no two calls at once share one. */
 typedef void hl_work(void *context, int32_t item, int32_t worker);
 
-/* Does items 0 to count - 1 on at most `threads` threads, the caller's among them. Whichever
- * thread is free takes the next item, so a thread that cannot be started costs only time. */
+/* Does items 0 to count - 1 on at most `threads` threads, the caller's among them. A thread
+ * that has done its share helps the others, so one that cannot be started costs only time. */
 void hl_parallel_for(int32_t count, int32_t threads, hl_work *work, void *context);
 
 #endif
