@@ -169,9 +169,9 @@ def train(
     log: Path | None,
     **reading: Any,
 ) -> None:
-    """Train an agent on a Gymnasium task, score it, save it and draw what it learned.
+    """Train one agent, score it, save it and draw what it learned.
 
-    ENV_ID is a registered id such as MountainCar-v0, or module:EnvId for one that a module in the
+    ENV_ID is a Gymnasium id such as MountainCar-v0, or module:EnvId for one that a module in the
     current folder registers. The options from --action on say how to read the --log.
     """
     from holler.experiments.train import train
@@ -193,12 +193,11 @@ def reproduce(
 
     Each trial is saved as it finishes, so running again does only what is missing.
     """
-    from holler.experiments.names import unknown
+    from holler.experiments.names import known
     from holler.experiments.papers import PAPERS
     from holler.experiments.runner import Plan
 
-    if paper is not None and paper not in PAPERS:
-        raise unknown("experiment", paper, PAPERS)
+    paper = None if paper is None else known("experiment", paper, PAPERS)
     plan = Plan.of_papers([paper] if paper else list(PAPERS), trials, seed)
     _execute(plan, out or RESULTS / (paper or "papers"), **how)
 

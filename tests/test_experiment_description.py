@@ -11,6 +11,7 @@ from toy_experiment import Corridor, Walker, describe
 
 from holler.experiments.description import expand, select
 from holler.experiments.fingerprint import Fingerprint
+from holler.experiments.guests import Guest
 from holler.experiments.runner import Plan
 
 FILE = """\
@@ -60,14 +61,62 @@ def test_grids_and_layers(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
-    windows = plan(tmp_path, FILE.replace("\n", "\r\n").encode(encoding))
-    assert windows.manifest() == plan(tmp_path, FILE).manifest()
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_a_file_saved_elsewhere_reads_the_same(tmp_path, encoding, newline):
+    saved = plan(tmp_path, FILE.replace("\n", newline).encode(encoding))
+    assert saved.manifest() == plan(tmp_path, FILE).manifest()
+
+
+def test_letter_case_changes_nothing(tmp_path):
+    typed = FILE.replace("episodes = 7", 'episodes = 7\nenv = "cartpole-V1"')
+    for word in ("title", "steps", "[evaluation]", "[agents.", "length", "tasks.CartPole-v1 ="):
+        typed = typed.replace(word, word.upper())
+    found = plan(tmp_path, typed.replace("per_trial", "per-trial"))
+    assert [cell.key for cell in found.cells] == [cell.key for cell in plan(tmp_path, FILE).cells]
+    assert found.title == "Größe"
+    assert select(found.cells, ["cartpole-v1"], ["Walker"]) == found.cells[-1:]
+
+
+def test_tasks_and_agents_may_be_lists_of_names():
+    cells = expand({"steps": 9, "tasks": ["CartPole-v1"], "agents": ["sarsa", "holler:Sarsa"]})
+    assert [cell.agent for cell in cells] == ["sarsa", "holler:Sarsa"]
+    assert cells[0].key == cells[1].key
+
+
+@pytest.mark.parametrize("values", [[[0] * 20 + [1], [0] * 20 + [2]], [lambda: 1, lambda: 2]])
+def test_grid_values_that_read_alike_are_numbered(values):
+    description = describe()
+    description["agents"]["walker"]["grid"] = {"right": values}
+    assert [cell.agent for cell in expand(description)] == ["walker right=#1", "walker right=#2"]
+
+
+def test_a_users_agent_gets_copies_of_observations():
+    class Reusing(Corridor):
+        shared = np.zeros(2)
+
+        def step(self, action):
+            self.shared[:], *rest = super().step(action)
+            return self.shared, *rest
+
+    seen = []
+    guest = Guest(lambda env: Walker(env, 0), Reusing(length=9), seed=0)
+    guest.agent.observe = lambda obs, action, reward, next_obs, *_: seen.append((obs, next_obs))
+    guest.learn(3)
+    assert [(obs[1], next_obs[1]) for obs, next_obs in seen] == [(0, 1), (1, 2), (2, 3)]
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
+        ("trials = 2", "seeds = 2", "unknown key 'seeds'; did you mean 'trials'?"),
+        ("trials = 2", "trials = 2\nTrials = 3", "trials is given twice"),
+        ("episodes = 7", "seed = 7", "tasks.CartPole-v1: 'seed' belongs at the top"),
+        ("grid.right", "right", "(an argument is written args.right)"),
+        ("[tasks.CartPole-v1]", "[tasks.a/b]", "in '[tasks.a/b]'; put a name with / or : in"),
+        ("every = 10", "until = 10", "evaluation.until needs evaluation.every"),
+        ("toy_experiment:Walker", "toy_experiment.py:Walker", "is a file; name its module"),
+        ("episodes = 7", 'env = "toy_experiment:Walker"', "factory(), which fails: missing"),
+        ("episodes = 7", 'record = "os:getcwd"', "called as function(agent, env), which fails"),
         ("trials = 2", "Trails = 2", "unknown key 'Trails'; did you mean 'trials'?"),
         ("every", "evry", "evaluation: unknown key 'evry'; did you mean 'every'?"),
         ("trials = 2", "trials = 2.5", "trials must be a whole number, 1 or more, not 2.5"),

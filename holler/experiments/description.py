@@ -3,21 +3,20 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import holler
+import numpy as np
+
 from holler.experiments import names
-from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import Fingerprint, describe
+from holler.experiments.resolution import Table, resolve
 from holler.experiments.schema import SHARED_KEYS, checked
 
 DEFAULT_TRIALS = 10
 MAX_CELLS = 10_000
 MAX_TRIALS = 200_000
-
-Table = dict[str, Any]
+MAX_TAG = 40  # characters of a grid's value in a name
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Cell:
     @classmethod
     def of(cls, task: str, agent: str, trials: int, setup: Table, *families: str) -> "Cell":
         """Check a setup, resolve its names and digest it."""
-        setup = _resolve(setup)
+        setup = resolve(setup)
         mark = Fingerprint(setup)
         task_family, agent_family = families or (task, agent)
         modules = frozenset(mark.modules)
@@ -54,12 +53,12 @@ def expand(
     tasks, agents = description["tasks"], description["agents"]
     _check_size(len(tasks) * len(agents), 0)
     for name, agent in agents.items():
-        for task in sorted(agent.get("tasks", {}).keys() - tasks.keys()):
-            raise ValueError(f"agents.{name}.tasks: {names.unknown('task', task, tasks)}")
+        with names.at(f"agents.{name}.tasks"):
+            agent["tasks"] = names.respell("task", agent.get("tasks", {}), tasks)
 
     pairs = []
     for task, agent in itertools.product(tasks, agents):
-        own = _merge(agents[agent], agents[agent].get("tasks", {}).get(task, {}))
+        own = _merge(agents[agent], agents[agent]["tasks"].get(task, {}))
         if not own.get("skip"):
             shared = _merge(*map(_shared, (description, tasks[task], own)), overrides)
             pairs.append((task, agent, own, {"trials": DEFAULT_TRIALS} | shared))
@@ -85,11 +84,8 @@ def select(cells: Sequence[Cell], tasks: Sequence[str], agents: Sequence[str]) -
     for side, (kind, wanted) in enumerate((("task", tasks), ("agent", agents))):
         wanted = [wanted] if isinstance(wanted, str) else wanted
         valid = dict.fromkeys(n for c in cells for n in (c.families[side], getattr(c, kind)))
-        for name in wanted:
-            if name not in valid:
-                raise names.unknown(kind, name, valid)
-        if wanted:
-            chosen = [c for c in chosen if {c.families[side], getattr(c, kind)} & {*wanted}]
+        if named := {names.known(kind, name, valid) for name in wanted}:
+            chosen = [c for c in chosen if {c.families[side], getattr(c, kind)} & named]
     if not chosen:
         raise ValueError("none of those agents runs on any of those tasks")
     return chosen
@@ -131,11 +127,21 @@ def _grid_size(*tables: Mapping[str, Any]) -> int:
 def _points(table: Mapping[str, Any]) -> Iterator[tuple[list[str], Table]]:
     """Each point of a table's grid: its labels, and the arguments that it stands for."""
     grid, fixed = table.get("grid", {}), table.get("args", {})
-    for name in sorted(grid.keys() & fixed.keys()):
-        raise ValueError(f"{name!r} is in both args and grid")
-    for values in itertools.product(*grid.values()):
-        point = dict(zip(grid, values, strict=True))
-        yield [f"{name}={describe(value)!s:.40}" for name, value in point.items()], fixed | point
+    if both := grid.keys() & fixed.keys():
+        raise ValueError(f"{min(both)!r} is in both args and grid")
+    axes = (zip(_tags(name, values), values, strict=True) for name, values in grid.items())
+    for point in itertools.product(*axes):
+        arguments = {name: value for name, (_, value) in zip(grid, point, strict=True)}
+        yield [tag for tag, _ in point], fixed | arguments
+
+
+def _tags(name: str, values: Sequence[Any]) -> list[str]:
+    """Values go by their number in the list where their text is long or cannot tell them apart."""
+    texts = [str(describe(value)) for value in values]
+    alike = len(set(texts)) < len(texts) and not all(map(np.isscalar, values))
+    if alike or max(map(len, texts)) > MAX_TAG:
+        texts = [f"#{i}" for i in range(1, len(texts) + 1)]
+    return [f"{name}={text}" for text in texts]
 
 
 def _label(name: str, settings: list[str]) -> str:
@@ -147,7 +153,7 @@ def _cells(
     task: str, task_table: Table, agent: str, agent_table: Table, shared: Table
 ) -> Iterator[Cell]:
     trials, metric = shared.pop("trials"), agent_table.get("metric", {})
-    with _at(f"agent {agent!r} on task {task!r}"):
+    with names.at(f"agent {agent!r} on task {task!r}"):
         grids = itertools.product(_points(task_table), _points(agent_table), _points(metric))
         for (task_tags, env_args), (agent_tags, args), (metric_tags, metric_args) in grids:
             setup = shared | {
@@ -162,56 +168,3 @@ def _cells(
                 setup["metric"]["args"] = metric_args
             labels = _label(task, task_tags), _label(agent, agent_tags + metric_tags)
             yield Cell.of(*labels, trials, setup, task, agent)
-
-
-@contextmanager
-def _at(place: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{place}: {error}") from error.__cause__
-
-
-def _resolve(setup: Table) -> Table:
-    """Everything that can be refused without running a trial is refused here."""
-    if ("steps" in setup) == ("episodes" in setup):
-        raise ValueError("give one budget, as either steps or episodes")
-    setup = setup | {
-        "env": names.find_env(setup["env"]),
-        "class": names.find_agent(setup["class"]),
-        "holler": holler.__version__,
-    }
-    for name in sorted(setup["env_args"].keys() & setup["per_trial"].keys()):
-        raise ValueError(f"{name!r} is in both args and per_trial")
-    names.check_arguments(setup["env"], [*setup["env_args"], *setup["per_trial"]])
-    names.check_agent(setup["class"], setup["args"], "metric" in setup)
-    if "record" in setup:
-        setup["record"] = names.find_callable(setup["record"])
-    if "function" in (evaluation := setup.get("evaluation", {})):
-        setup["evaluation"] = evaluation | {"function": names.find_callable(evaluation["function"])}
-    elif isinstance(evaluation.get("until"), str):
-        raise ValueError("evaluation.until must be a number, or name a result of its function")
-    elif (
-        "evaluation" in setup
-        and not hasattr(cls := setup["class"], "predict")
-        and isinstance(cls, type)
-    ):
-        raise ValueError(f"{cls.__name__} cannot be evaluated, because it has no predict()")
-    if "metric" in setup:
-        with _at("metric"):
-            setup["metric"] = _resolve_metric(setup)
-    return setup
-
-
-def _resolve_metric(setup: Table) -> Table:
-    metric = {"episodes": 1} | setup["metric"]
-    if metric["episodes"] >= setup.get("episodes", math.inf):
-        raise ValueError(f"collecting {metric['episodes']} episodes leaves none for the agent")
-    names.check_arguments(holler.Holler, metric["args"], ["seed"])
-    names.check_arguments(holler.collect, metric.get("collect", {}), ["env", "seed", "episodes"])
-    if control := metric.get("control"):
-        if callable(control) or ":" in control:
-            metric["control"] = names.find_callable(control)
-        elif control not in CONTROLS:
-            raise names.unknown("control", control, CONTROLS)
-    return metric

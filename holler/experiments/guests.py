@@ -1,6 +1,7 @@
 """Give an agent from outside holler the little that a trial needs, and count its samples."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
@@ -42,7 +43,8 @@ class Guest:
         self.env = Recorder(env)
         self.agent = make(self.env)
         self._obs: Any = None
-        if not hasattr(self.agent, "learn") and not hasattr(self.agent, "observe"):
+        steps_by_hand = hasattr(self.agent, "act") and hasattr(self.agent, "observe")
+        if not (hasattr(self.agent, "learn") or steps_by_hand):
             name = type(self.agent).__name__
             raise TypeError(f"{name} is no agent: it needs learn(), or act() and observe()")
 
@@ -59,9 +61,11 @@ class Guest:
                     pass
 
     def _step(self) -> bool:
-        obs = self.env.reset()[0] if self._obs is None else self._obs
+        # Copies, because an environment may write every observation into one array.
+        obs = deepcopy(self.env.reset()[0]) if self._obs is None else self._obs
         action = self.agent.act(obs)
         next_obs, reward, terminated, truncated, _ = self.env.step(action)
+        next_obs = deepcopy(next_obs)
         self.agent.observe(obs, action, reward, next_obs, terminated, truncated)
         self._obs = None if terminated or truncated else next_obs
         return self._obs is None

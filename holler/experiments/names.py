@@ -1,11 +1,10 @@
-"""Turn the names in a description into objects, and refuse misspelt ones with the nearest."""
+"""Find what a user's names stand for, and refuse misspelt ones with the nearest."""
 
 import dataclasses
 import difflib
-import inspect
 import sys
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -22,6 +21,28 @@ def _fold(name: object) -> str:
     return str(name).casefold().replace("-", "").replace("_", "")
 
 
+def known(what: str, name: str, valid: Collection[str]) -> str:
+    """The valid name that `name` is, whatever its letter case and with "-" or "_" alike."""
+
+    def plain(text: str) -> str:  # hyphens stay, since one may be a minus sign
+        return text.strip().casefold().replace("_", "-")
+
+    same = [name] if name in valid else [each for each in valid if plain(each) == plain(name)]
+    if len(same) != 1:
+        raise unknown(what, name, valid)
+    return same[0]
+
+
+def respell(what: str, table: Mapping[str, Any], valid: Collection[str]) -> dict[str, Any]:
+    """The table under the valid spellings of its keys."""
+    spelt = {}
+    for key, value in table.items():
+        if (name := known(what, key, valid)) in spelt:
+            raise ValueError(f"{what} {name!r} is given twice, in two spellings")
+        spelt[name] = value
+    return spelt
+
+
 def unknown(what: str, name: object, valid: Iterable[str]) -> ValueError:
     """The error for a name that is not among the valid ones."""
     folded = {_fold(choice): choice for choice in valid}
@@ -34,6 +55,15 @@ def unknown(what: str, name: object, valid: Iterable[str]) -> ValueError:
     return ValueError(f"unknown {what} {name!r}; choose from {', '.join(folded.values())}")
 
 
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where in a description a mistake is."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{place}: {error}") from error.__cause__
+
+
 def search_folder(folder: Path) -> None:
     """Let "module:name" find modules in this folder, without hiding installed ones."""
     if (entry := str(folder.resolve())) not in sys.path:
@@ -41,6 +71,8 @@ def search_folder(folder: Path) -> None:
 
 
 def _module(name: str) -> ModuleType:
+    if name.endswith(".py") or {"/", "\\"} & {*name}:
+        raise ValueError(f"{name!r} is a file; name its module as `import` would, with no .py")
     search_folder(Path.cwd())
     try:
         return import_module(name)
@@ -55,10 +87,14 @@ def find_callable(name: str | Callable[..., Any]) -> Callable[..., Any]:
     home, colon, attribute = name.partition(":")
     if not colon:
         raise ValueError(f"{name!r} must have the form 'module:name'")
-    found = {key: value for key, value in vars(_module(home)).items() if callable(value)}
-    if attribute not in found:
-        raise unknown(f"name in module {home!r},", attribute, found)
-    return found[attribute]
+    module = _module(home)
+    if callable(found := getattr(module, attribute, None)):
+        return found
+    raise unknown(f"name in module {home!r},", attribute, _callables(module))
+
+
+def _callables(module: ModuleType) -> list[str]:
+    return [key for key, value in vars(module).items() if callable(value)]
 
 
 def find_agent(name: str | Callable[..., Any]) -> Callable[..., Any]:
@@ -76,12 +112,10 @@ def find_env(name: str | Callable[..., Any]) -> EnvSpec | Callable[..., Any]:
     if callable(name):
         return name
     home, colon, env_id = name.rpartition(":")
-    members = vars(_module(home)) if colon else {}
+    factories = _callables(_module(home)) if colon else []
+    env_id = known("environment", env_id, [*gym.registry, *factories])
     if env_id not in gym.registry:
-        factories = [key for key, value in members.items() if callable(value)]
-        if env_id in factories:
-            return members[env_id]
-        raise unknown("environment", env_id, [*gym.registry, *factories])
+        return find_callable(f"{home}:{env_id}")
     spec = gym.registry[env_id]
     if not isinstance(spec.entry_point, str):
         return spec
@@ -90,48 +124,3 @@ def find_env(name: str | Callable[..., Any]) -> EnvSpec | Callable[..., Any]:
     except (ImportError, AttributeError, gym.error.Error) as error:
         raise ValueError(f"cannot load {env_id}: {error}") from error
     return dataclasses.replace(spec, entry_point=creator)
-
-
-def check_arguments(target: Any, given: Iterable[str], reserved: Iterable[str] = ()) -> None:
-    """Refuse keyword arguments that `target` does not take, or that the runner supplies."""
-    given = list(given)
-    for name in set(given) & set(reserved):
-        raise ValueError(f"argument {name!r} is set by the runner; leave it out")
-    extra = []
-    if isinstance(target, EnvSpec):
-        target, extra = target.entry_point, ["max_episode_steps", "disable_env_checker"]
-    if (keywords := _keywords(target)) is not None:
-        valid = [name for name in keywords + extra if name not in reserved]
-        for name in given:
-            if name not in valid:
-                raise unknown("argument", name, valid)
-
-
-def check_agent(cls: Callable[..., Any], args: Iterable[str], metric: bool) -> None:
-    """Refuse an agent that cannot be made as a trial will make it."""
-    supplied = ["seed", "metric"] if metric else ["seed"]
-    check_arguments(cls, args, ["env", *supplied])
-    try:
-        with suppress(ValueError):  # compiled, with no signature
-            inspect.signature(cls).bind(None, **dict.fromkeys([*supplied, *args]))
-    except TypeError as error:
-        call = ", ".join(["env", *(f"{name}=..." for name in [*supplied, *args])])
-        raise ValueError(f"an agent is made as Class({call}), which fails: {error}") from None
-
-
-def _keywords(target: Any) -> list[str] | None:
-    """The keyword arguments that `target` takes, or None if it may take any."""
-    # holler's own classes hand **kwargs on to their base; what others do with them is unknown.
-    ours = inspect.isclass(target) and target.__module__.startswith("holler.")
-    if ours and isinstance(getattr(target, "defaults", None), dict):  # a control task
-        return ["render_mode", *target.defaults]
-    names: list[str] = []
-    for link in target.__mro__ if ours else [target]:
-        try:
-            parameters = inspect.signature(link).parameters.values()
-        except (TypeError, ValueError):  # compiled, with no signature
-            return None
-        names += [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        if all(p.kind != p.VAR_KEYWORD for p in parameters):
-            return names
-    return None

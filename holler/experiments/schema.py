@@ -1,5 +1,7 @@
 """The shape of a description, which is the same in a TOML file and in a dict."""
 
+import io
+import re
 import tomllib
 import unicodedata
 from collections.abc import Callable, Mapping
@@ -7,7 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from holler.experiments.names import unknown
+from holler.experiments.names import known
 
 MAX_FILE_BYTES = 1_000_000
 MAX_NAME = 200
@@ -100,38 +102,65 @@ _DESCRIPTION = {
     **_SHARED,
 }
 SHARED_KEYS = tuple(_SHARED)
+# Other programs' words, whose nearest spelling here means something else.
+_MEANT = {"seeds": "trials", "runs": "trials", "id": "env", "params": "args", "kwargs": "args"}
 
 
 def checked(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> Any:
-    """A copy, or a ValueError that names the first key or value that does not fit."""
+    """A copy in the schema's spelling, or a ValueError that names what does not fit."""
     if isinstance(shape, Value):
         if not shape.accepts(value):
             raise ValueError(f"{place} must be {shape.expected}, not {value!r:.60}")
         return shape.convert(value)
+    named = place in ("tasks", "agents")
+    if named and isinstance(value, list | tuple) and all(map(_is_name, value)):
+        value = {name: {} for name in value}
     if not isinstance(value, Mapping):
-        raise ValueError(f"{place or 'a description'} must be a table, not {value!r:.60}")
+        form = f"tables, each as [{place}.NAME], or a list of names" if named else "a table"
+        raise ValueError(f"{place or 'a description'} must be {form}, not {value!r:.60}")
     table = {}
     for key, entry in value.items():
         checked(key, _NAME, f"each key of {place or 'a description'}")
-        if not isinstance(shape, Each) and key not in shape:
-            raise ValueError(f"{place + ': ' if place else ''}{unknown('key', key, shape)}")
-        inner = shape.shape if isinstance(shape, Each) else shape[key]
-        table[key] = checked(entry, inner, f"{place}.{key}" if place else key)
+        name = key if isinstance(shape, Each) else _key(key, shape, place)
+        inner = shape.shape if isinstance(shape, Each) else shape[name]
+        path = f"{place}.{name}" if place else name
+        if name in table:
+            raise ValueError(f"{path} is given twice, in two spellings")
+        table[name] = checked(entry, inner, path)
     return table
 
 
+def _key(key: str, shape: Mapping[str, Any], place: str) -> str:
+    try:
+        return known("key", key, shape)
+    except ValueError as error:
+        message = str(error)
+    if (meant := _MEANT.get(key.casefold())) in shape:
+        message = f"unknown key {key!r}; did you mean {meant!r}?"
+    elif key in _DESCRIPTION:
+        message = f"{key!r} belongs at the top, above every [table]"
+    elif "args" in shape:
+        message += f" (an argument is written args.{key})"
+    raise ValueError(f"{place}: {message}" if place else message)
+
+
 def read_toml(path: Path) -> dict[str, Any]:
-    """Parse an experiment file, however an editor encoded it."""
+    """Read and check an experiment file, however an editor encoded it."""
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise ValueError(f"an experiment file has at most {MAX_FILE_BYTES:,} bytes")
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
+    decoded = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if decoded is None:
         raise ValueError("not a text file; save it as UTF-8")
+    text = io.StringIO(str(decoded), newline=None).read()
     try:
-        return tomllib.loads(str(text))
+        return checked(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"not valid TOML: {error}") from None
+        number = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(number[1]) - 1 if number else -1]
+        unquoted = re.match(r"""\s*\[[^"'#]*[/:]""", line)
+        hint = "; put a name with / or : in quotes" if unquoted else ""
+        raise ValueError(f"not valid TOML: {error} in {line!r:.100}{hint}") from None
