@@ -387,6 +387,8 @@ def test_a_loaded_agent_needs_no_env_and_refuses_another_maze(tmp_path):
     np.testing.assert_array_equal(holler.load(path).q_values(states), agent.q_values(states))
     with pytest.raises(ValueError, match="model is not the one"):
         holler.load(path, env=gym.make("holler/Maze-v0", size=9, layout_seed=1))
+    with pytest.raises(ValueError, match="model is not the one"):
+        agent.env = gym.make("holler/Maze-v0", size=9, layout_seed=1)
 
 
 @pytest.mark.parametrize("args", [{}, {"model": "learn"}, {"retrieval": "compiled"}])

@@ -91,6 +91,9 @@ class BaseAgent(ABC):
         self.observation_space, self.action_space = observation_space, action_space
         self._observations = Observations(observation_space, self._exact_observations)
         self._actions = Actions(action_space)
+        if env is not None:
+            spaces.require_same(env, observation_space, action_space)
+        self._env = env
         self._step_limit = None if env is None else step_limit(env)
 
         entropy = np.random.SeedSequence(None if seed is None else _as_seed(seed))
@@ -100,8 +103,6 @@ class BaseAgent(ABC):
         self._ingested = 0
         self._next_refit = UNLIMITED
         self._lock = threading.RLock()
-        self._env: Env | None = None
-        self.env = env
 
     @abstractmethod
     def _settings(self) -> dict[str, Any]:
@@ -128,7 +129,7 @@ class BaseAgent(ABC):
     def env(self, env: Env | str | None) -> None:
         with self._lock:
             if env is not None:
-                spaces.require_same(env := as_env(env), self.observation_space, self.action_space)
+                self._require_fit(env := as_env(env))
             if env is not self._env:
                 self._driver.run.abandon()
             self._env = env
@@ -263,6 +264,10 @@ class BaseAgent(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._samples} samples>"
+
+    def _require_fit(self, env: Env) -> None:
+        """Refuse an env in which what has been learned cannot go on."""
+        spaces.require_same(env, self.observation_space, self.action_space)
 
     def _after_ingest(self) -> None:
         self._refit_if_due()

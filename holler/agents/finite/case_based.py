@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from holler.agents.driver import Env
 from holler.agents.finite._capi import CapiCore
 from holler.agents.finite._mdp import OUTCOME, Mdp
 from holler.agents.finite.explanation import Explanation, by_distance, by_projection
@@ -173,6 +174,17 @@ class CaseBasedAgent(TabularAgent):
     def __reduce__(self) -> tuple[Any, ...]:
         return *super().__reduce__(), {"_function": self._function}
 
+    def _require_fit(self, env: Env) -> None:
+        super()._require_fit(env)
+        self._require_same_model(env, self._core.mdp)
+
+    def _require_same_model(self, env: Env, mdp: Mdp) -> bool:
+        """Refuse an env that contradicts a model read from an env, and tell whether it has one."""
+        found = self._source == "env" and self._reader.from_env(env)
+        if found and not _same(found[0], mdp):
+            raise ValueError("the env's model is not the one that the agent has learned with")
+        return bool(found)
+
     def _settings(self) -> dict[str, Any]:
         model = "learn" if self._source == "learned" else f"saved {self._source}"
         return {"model": model, **self._shared}
@@ -190,9 +202,7 @@ class CaseBasedAgent(TabularAgent):
 
     def _restore(self, arrays: Arrays) -> None:
         mdp = self._restore_model(arrays)
-        found = self._source == "env" and self.env is not None and self._reader.from_env(self.env)
-        if found and not _same(found[0], mdp):
-            raise ValueError("the env's model is not the one that the agent has learned with")
+        found = self.env is not None and self._require_same_model(self.env, mdp)
         run = self._driver.run.state()
         if found and run["running"] and not (mdp.states() == run["obs"]).all(axis=1).any():
             raise ValueError("the unfinished episode is in a state that the model lacks")
