@@ -1,5 +1,6 @@
 """The package as a whole: which way its imports run, and what `import holler` does."""
 
+import graphlib
 import re
 import shutil
 import subprocess
@@ -48,6 +49,23 @@ def test_imports_run_one_way():
         for part, target, name in edges
         if part != target and LAYERS[target] >= LAYERS[part]
     ]
+
+
+def test_no_modules_import_each_other():
+    package = ROOT / "holler" if (ROOT / "holler").exists() else PACKAGE
+    imports = {}
+    for path in [*package.rglob("*.py"), *package.rglob("*.pyx")]:
+        name = ".".join(path.relative_to(package).with_suffix("").parts).removesuffix(".__init__")
+        found = re.findall(r"(?m)^\s*from holler\.(\S+) c?import (.+)", path.read_text("utf-8"))
+        imports[name] = [
+            (home, member) for home, members in found for member in members.split(", ")
+        ]
+    graph = {
+        name: {f"{home}.{part}" if f"{home}.{part}" in imports else home for home, part in found}
+        for name, found in imports.items()
+    }
+    assert "agents.spaces" in graph["agents.base"]
+    graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
 
 
 @pytest.mark.skipif(not (ROOT / "csrc").exists(), reason="needs the C sources")
