@@ -14,7 +14,8 @@ from scipy import stats
 
 import holler
 from holler.cli import main
-from holler.experiments import comparison, figures, load, survey, train, write_report
+from holler.experiments import comparison, figures, film, load, survey, train, write_report
+from holler.experiments.page import Picture
 from holler.experiments.store import Entry, Manifest, Store
 from holler.experiments.trial import Outcome
 
@@ -113,6 +114,20 @@ def test_tables_hold_the_statistics_of_the_trials(tmp_path):
     assert [row["agent"] for row in across.blocks[0].rows] == ["c", "b", "a"]
 
 
+def test_tables_own_up_to_unequal_budgets_and_to_tests_not_made(tmp_path):
+    results = store_returns(tmp_path, {("t", "a"): [[1]], ("t", "b"): [[1, 2]]})
+    _, summary, tests = comparison.sections(results, printed=True)[0].blocks
+    assert [row["budget"] for row in summary.rows] == ["1 episode", "2 episodes"]
+    assert tests.rows[0]["significant"] == "–"
+
+
+def test_a_sensors_name_cannot_break_its_figure():
+    figure, _ = figures.canvas("", "flow\x08 $\\rate$", "")
+    with figures.style():
+        svg = ElementTree.fromstring(Picture("", figure).svg)
+    assert "flow  $\\rate$" in svg.itertext()
+
+
 def test_curves_against_steps_follow_the_episode_under_way(tmp_path):
     results = store_returns(tmp_path, {("t", "a"): [[-3, -1], [-5, -1]]}, [3, 1], "steps")
     (line,) = figures.learning_curves(results, "t").axes[0].lines
@@ -141,7 +156,7 @@ def test_a_mistake_is_one_sentence_and_leaves_nothing(tmp_path, monkeypatch, arg
 
 def test_train_saves_the_agent_and_draws_it(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "RESOLUTION", 8)
-    monkeypatch.setattr(survey, "MAX_FRAMES", 4)
+    monkeypatch.setattr(film, "MAX_FRAMES", 4)
     task = "holler/MountainCar-v0"
     result = cli("train", task, "--agent", "sarsa", "--steps", 450, "--seed", 3, "--out", tmp_path)
     assert re.search(r"Greedy return, 100 episodes +-\d", result.output)
@@ -201,7 +216,7 @@ def test_train_repeats_code_that_draws_from_the_global_generator(tmp_path, monke
 
 def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
     monkeypatch.setattr(survey, "RESOLUTION", 8)
-    monkeypatch.setattr(survey, "MAX_FRAMES", 1)
+    monkeypatch.setattr(film, "MAX_FRAMES", 1)
     monkeypatch.setattr(train, "SCORE_EPISODES", 1)
     monkeypatch.setattr(train, "publish", lambda results: "")
     cli(
@@ -220,3 +235,18 @@ def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
     angles = low + (np.arange(8) + 0.5) / 8 * (high - low)
     np.testing.assert_allclose(found["value"], np.tile(np.sin(angles), (8, 1)), atol=1e-6)
     assert list(found["importance"]) == [0, 1, 0]
+
+
+def test_a_grid_is_mapped_cell_by_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr(train, "SCORE_EPISODES", 1)
+    monkeypatch.setattr(train, "publish", lambda results: "")
+    monkeypatch.setattr(survey, "film", lambda trial, length: {})
+    cli("train", "holler/Maze-v0", "--agent", "q-learning", "--steps", 500, "--out", tmp_path)
+    found, agent = load(tmp_path).trials["extras"][0], holler.load(tmp_path / "agent.holler")
+    assert list(found["axes"]) == ["column", "row"]
+    columns, rows = (
+        np.arange(low + 0.5, high, dtype=int) for low, high in found["extent"].reshape(2, 2)
+    )
+    assert found["value"].tolist() == [
+        [agent.q_values([r, c]).max() for c in columns] for r in rows
+    ]

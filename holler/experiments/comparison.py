@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from holler.experiments import figures, statistics
-from holler.experiments.page import Block, Picture, Section, Table, number
+from holler.experiments.formatting import count, interval, mean_and_error, number, p_value
+from holler.experiments.page import Block, Picture, Section, Table
 from holler.experiments.results import FINAL_EPISODES, Results
-from holler.experiments.statistics import Array, Estimate
-from holler.experiments.trial import has_reached
+from holler.experiments.statistics import Array
+from holler.experiments.trial import Outcome, has_reached
 
 MAX_PAIRED = 5  # with more agents than this, only the best is compared with each of the others
 MAX_DRAWN = 24  # tasks whose curves are drawn
@@ -49,34 +50,25 @@ def _samples(results: Results, task: str, score: Score) -> dict[str, Array]:
     return {agent: found[agent] for agent in ranked}
 
 
-def mean_and_error(values: Array) -> str:
-    """The mean ± its standard error, or what of that there is."""
-    if len(values) == 0:
-        return "–"
-    mean, error = values.mean(), statistics.standard_error(values)
-    return number(mean) if np.isnan(error) else f"{number(mean)} ± {number(error, mean or None)}"
-
-
-def _interval(estimate: Estimate, like: float | None = None) -> str:
-    value, low, high = (number(x, like or estimate.value or None) for x in estimate)
-    return value if np.isnan(estimate.low) else f"{value} [{low}, {high}]"
-
-
-def _p(p: float) -> str:
-    return "–" if np.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
-
-
 def _pairs(ranked: Sequence[str]) -> list[tuple[str, str]]:
     if len(ranked) > MAX_PAIRED:
         return [(ranked[0], other) for other in ranked[1:]]
     return list(itertools.combinations(ranked, 2))
 
 
+def _budget(trial: Outcome) -> str:
+    unit = "step" if "steps" in trial.settings else "episode"
+    return count(trial.settings[f"{unit}s"], unit)
+
+
 def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool) -> Table:
     rows = []
-    for agent in results.agents_on(task):
+    budgets = {a: _budget(results.outcomes(task, a)[0]) for a in results.agents_on(task)}
+    for agent, budget in budgets.items():
         trials = results.outcomes(task, agent)
         row = {"agent": agent, "trials": str(len(trials))}
+        if len(set(budgets.values())) > 1:  # or the comparison would pass for a fair one
+            row["budget"] = budget
         if STEPS in scores:
             until = trials[0].settings["evaluation"]["until"]
             row["reached"] = str(sum(has_reached(trial.evaluations[-1], until) for trial in trials))
@@ -84,7 +76,7 @@ def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool
         for score, values in zip(scores, found, strict=True):
             lacking = f" ({len(values)} with a score)" * (0 < len(values) < len(trials))
             row[score.label] = mean_and_error(values) + lacking
-        iqm = _interval(statistics.iqm_interval(found[0])) if len(found[0]) else "–"
+        iqm = interval(statistics.iqm_interval(found[0])) if len(found[0]) else "–"
         seconds = np.mean([trial.seconds for trial in trials])
         rows.append(row | {f"IQM of {scores[0].label}": iqm, "CPU s": f"{seconds:,.3f}"})
     meanings = "; ".join(f"{score.label}: {score.meaning}" for score in scores)
@@ -101,16 +93,16 @@ def _tests(samples: dict[str, Array], score: Score) -> Table:
             "A": a,
             "B": b,
             "difference": number(score.sign * (samples[a].mean() - samples[b].mean())),
-            "P(A beats B)": _interval(
+            "P(A beats B)": interval(
                 statistics.improvement_interval([(samples[a], samples[b])]), 10
             ),
-            "Welch p": _p(p),
-            "Holm p": _p(adjusted),
-            "significant": "yes" if adjusted < 0.05 else "no",
+            "Welch p": p_value(p),
+            "Holm p": p_value(adjusted),
+            "significant": "–" if np.isnan(adjusted) else "yes" if adjusted < 0.05 else "no",
         }
         for (a, b), p, adjusted in zip(pairs, ps, statistics.holm(ps, family), strict=True)
     ]
-    tests = f"{family:,} pair" + "s" * (family > 1)
+    tests = count(family, "pair")
     return Table(rows, f"A against B in {score.label}, corrected for {tests}, at the 5% level.")
 
 
@@ -154,9 +146,9 @@ def _across_tasks(results: Results) -> list[Section]:
             scaled[agent].append((task[agent] - every.min()) / (np.ptp(every) or 1))
     pooled = {agent: statistics.iqm_interval(*scaled[agent]) for agent in agents}
     ranked = sorted(agents, key=lambda agent: -pooled[agent].value)
-    ranking = [{"agent": a, "IQM of scaled score": _interval(pooled[a], 10)} for a in ranked]
+    ranking = [{"agent": a, "IQM of scaled score": interval(pooled[a], 10)} for a in ranked]
     chances = [
-        {"A": a, "B": b, "P(A beats B)": _interval(chance, 10)}
+        {"A": a, "B": b, "P(A beats B)": interval(chance, 10)}
         for a, b in _pairs(ranked)
         for chance in [statistics.improvement_interval([(task[a], task[b]) for task in tasks])]
     ]

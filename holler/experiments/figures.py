@@ -40,6 +40,7 @@ def style() -> Iterator[None]:
 
 def plain(text: str, width: int = 46) -> str:
     """Wrap a user's text, and keep Matplotlib from reading it as mathematics or hiding it."""
+    text = "".join(c if c.isprintable() else " " for c in text)  # SVG has no control characters
     wrapped = textwrap.fill(text, width, max_lines=3, placeholder="…").replace("$", r"\$")
     return f" {wrapped}" if wrapped.startswith("_") else wrapped
 

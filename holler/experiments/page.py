@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _NUMERIC = re.compile(r"[-−+<>≤≥~ ]*(\d|–|$)")
+_SHORT = 20  # a column of text no longer than this is never wrapped
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
@@ -51,7 +52,11 @@ class Table:
     def html(self) -> str:
         """A table that scrolls sideways where the screen is narrow."""
         grid, numeric = self._grid()
-        kinds = [' class="number"' if number else "" for number in numeric]
+        short = [max(map(len, column)) <= _SHORT for column in zip(*grid[1:], strict=True)]
+        kinds = [
+            f' class="{"number" if number else "name" if name else "prose"}"'
+            for number, name in zip(numeric, short, strict=False)
+        ]
         rows = [
             "".join(f"<{tag}{k}>{escape(cell)}</{tag}>" for k, cell in zip(kinds, row, strict=True))
             for tag, row in zip(["th"] + ["td"] * len(self.rows), grid, strict=True)
@@ -174,13 +179,3 @@ def document(title: str, subtitle: str, sections: Sequence[Section]) -> str:
 </body>
 </html>
 """
-
-
-def number(value: float, like: float | None = None) -> str:
-    """Four significant digits of `like`, or of the value itself, with thousands marked."""
-    size = abs(value if like is None else like)
-    if value != value or abs(value) == float("inf"):
-        return "–"
-    if 0 < size < 1e-3 or size >= 1e12:
-        return f"{value:.3g}"
-    return f"{value:z,.{sum(size < limit for limit in (1000, 100, 10, 0.1)) if size else 0}f}"

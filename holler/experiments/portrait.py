@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from holler.experiments import figures
-from holler.experiments.comparison import mean_and_error
 from holler.experiments.figures import INK, PALETTE, plain
+from holler.experiments.formatting import mean_and_error
 from holler.experiments.page import Animation, Block, Picture, Section, Tiles
 from holler.experiments.results import Results
 from holler.experiments.trial import Outcome
@@ -23,7 +23,9 @@ def sections(results: Results) -> list[Section]:
     """How well the agent does, and what it has learned."""
     (trial,) = results.outcomes(results.tasks[0], results.agents[0])
     found = trial.extras
-    blocks: list[Block] = [Tiles(_headline(trial)), _learning(trial)]
+    blocks: list[Block] = [Tiles(_headline(trial))]
+    if trial.steps:
+        blocks.append(_learning(trial))
     if "animation" in found:
         blocks.append(Animation("animation", found["animation"].tobytes(), "One greedy episode."))
     elif "no_animation" in found:
@@ -40,11 +42,16 @@ def summary(trial: Outcome) -> str:
     """The same in a few lines, for the terminal."""
     lines, found = _headline(trial), trial.extras
     if "importance" in found and found["importance"].any():
-        order = np.argsort(-found["importance"].round(6), kind="stable")
-        shares = list(zip(found["importance"][order], found["sensors"][order], strict=True))
-        lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for share, name in shares[:6] if share)
+        shares = zip(*_ranked(found, 6), strict=True)
+        lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for name, share in shares if share)
     width = max(map(len, lines))
     return "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
+
+
+def _ranked(found: dict[str, Any], most: int) -> tuple[list[str], Any]:
+    """The names and shares of the most important sensors."""
+    order = np.argsort(-found["importance"].round(6), kind="stable")[:most]
+    return found["sensors"][order].tolist(), found["importance"][order]
 
 
 def _headline(trial: Outcome) -> dict[str, str]:
@@ -68,7 +75,10 @@ def _learning(trial: Outcome) -> Picture:
     axes.plot(steps[:-1], returns[:-1], "o-", color=PALETTE[0], markersize=4, label="greedy")
     axes.plot(steps[-1], returns[-1], "D", color=INK, markersize=6, label="final score")
     figures.legend(axes)
-    caption = "The greedy episodes are a test: nothing is learned from them."
+    caption = (
+        "Each greedy point is the mean of a few test episodes, so it can differ from the final "
+        "score. Nothing is learned from either."
+    )
     return Picture("learning curve", figure, caption)
 
 
@@ -78,7 +88,13 @@ def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["F
     axes.grid(False)
     opacity = np.interp(found["distance"], [0.08, 0.22], [1, 0.12])
     extent = tuple(found["extent"])
+    whole = (found["extent"].reshape(2, 2) % 1 == 0.5).all(axis=1)  # cells around whole numbers
+    style["interpolation"] = "bilinear" if name == "value" and not whole.any() else "nearest"
     axes.imshow(found[name], origin="lower", extent=extent, aspect="auto", alpha=opacity, **style)
+    axes.locator_params("x", integer=whole[0])
+    axes.locator_params("y", integer=whole[1])
+    if found["axes"][1] == "row":
+        axes.invert_yaxis()
     return figure, axes
 
 
@@ -89,23 +105,27 @@ def _scale(figure: "Figure", axes: "Axes", label: str) -> None:
     bar.ax.tick_params(labelsize=9, labelcolor=INK, length=0)
 
 
-def _trace(axes: "Axes", path: Any, colour: str) -> None:
+def _trace(axes: "Axes", path: Any) -> None:
+    """An episode from its start, edged so that it shows on any colour."""
+    from matplotlib.patheffects import withStroke
+
+    look: dict[str, Any] = {
+        "color": INK,
+        "path_effects": [withStroke(linewidth=2.6, foreground="w")],
+    }
     limits = axes.get_xlim(), axes.get_ylim()
     wraps = (np.abs(np.diff(path, axis=0)) > 0.7 * np.ptp(limits, axis=1)).any(axis=1)
-    axes.plot(
-        *np.insert(path, np.flatnonzero(wraps) + 1, np.nan, axis=0).T, color=colour, linewidth=1.3
-    )
-    axes.plot(*path[0], "o", color=colour, markersize=5)
+    axes.plot(*np.insert(path, np.flatnonzero(wraps) + 1, np.nan, axis=0).T, linewidth=1.1, **look)
+    axes.plot(*path[0], "o", markersize=5, **look)
     axes.set(xlim=limits[0], ylim=limits[1])
 
 
 def _value(found: dict[str, Any]) -> Picture:
     near = found["value"][(found["distance"] < 0.1) & np.isfinite(found["value"])]
     low, high = (near.min(), near.max()) if len(near) else (None, None)
-    style = {"cmap": "viridis", "vmin": low, "vmax": high, "interpolation": "bilinear"}
-    figure, axes = _map(found, "Value", "value", **style)
+    figure, axes = _map(found, "Value", "value", cmap="viridis", vmin=low, vmax=high)
     _scale(figure, axes, "value of the best action")
-    _trace(axes, found["path"], "white")
+    _trace(axes, found["path"])
     rest = " The other sensors are held at their medians." * bool(found["is_slice"])
     return Picture(
         "value", figure, f"Pale regions are far from the states that episodes reached.{rest}"
@@ -119,32 +139,31 @@ def _policy(found: dict[str, Any]) -> Picture:
     if found["discrete"] and len(names) <= len(_ACTION_COLOURS):
         colours = _ACTION_COLOURS[0:3:2] if len(names) == 2 else _ACTION_COLOURS[: len(names)]
         style = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) - 0.5}
-        figure, axes = _map(found, "Policy", "policy", interpolation="nearest", **style)
+        figure, axes = _map(found, "Policy", "policy", **style)
         for name, colour in zip(names, colours, strict=True):
             axes.plot([], [], "s", color=colour, markersize=9, label=plain(name))
         figures.legend(axes)
     else:
-        figure, axes = _map(found, "Policy", "policy", cmap="coolwarm", interpolation="nearest")
+        figure, axes = _map(found, "Policy", "policy", cmap="coolwarm")
         _scale(figure, axes, "number of the action" if found["discrete"] else names[0])
-    _trace(axes, found["path"], INK)
+    _trace(axes, found["path"])
     return Picture("policy", figure, "The greedy action. The line is one episode, from the dot.")
 
 
 def _importance(found: dict[str, Any]) -> Picture:
-    order = np.argsort(-found["importance"].round(6), kind="stable")[:MAX_BARS]
-    names, shares = found["sensors"][order].tolist(), found["importance"][order]
+    names, shares = _ranked(found, MAX_BARS)
     figure, axes = figures.canvas("Sensor importance", "", "")
-    figure.set_figheight(0.8 + 0.3 * len(order))
-    bars = axes.barh(range(len(order)), shares, height=0.62, color=PALETTE[0])
+    figure.set_figheight(0.8 + 0.3 * len(names))
+    bars = axes.barh(range(len(names)), shares, height=0.62, color=PALETTE[0])
     axes.bar_label(bars, [f"{share:.0%}" for share in shares], padding=4, color=INK, fontsize=9)
-    axes.set_yticks(range(len(order)), [plain(name, 26) for name in names])
-    axes.set(xticks=[], xlim=(0, 1.15 * shares[0]), ylim=(len(order) - 0.5, -0.5))
+    axes.set_yticks(range(len(names)), [plain(name, 26) for name in names])
+    axes.set(xticks=[], xlim=(0, 1.15 * shares[0]), ylim=(len(names) - 0.5, -0.5))
     axes.spines["bottom"].set_visible(False)
     axes.grid(False)
     if found["importance_is_learned"]:
         caption = "Each sensor's share of the learned metric, whatever its units."
     else:
         caption = "Each sensor's share of the change in value when its readings are shuffled."
-    if hidden := len(found["sensors"]) - len(order):
+    if hidden := len(found["sensors"]) - len(names):
         caption += f" The other {hidden} together have {max(0, 1 - shares.sum()):.0%}."
     return Picture("sensor importance", figure, caption)

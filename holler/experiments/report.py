@@ -1,18 +1,18 @@
 """Write a folder's report.html, figures and CSV files from its finished trials."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from holler.data.archive import StrPath
-from holler.experiments import comparison, figures
+from holler.experiments import comparison, figures, portrait
+from holler.experiments.formatting import count
 from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
-from holler.experiments.results import KEYS, Results, load
+from holler.experiments.results import Results, load
+from holler.experiments.spreadsheets import write_csv_files
 from holler.experiments.statistics import RESAMPLES
 from holler.experiments.store import FIGURES, Store
 
@@ -57,7 +57,7 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
         if kind not in FORMATS:
             raise ValueError(f"figures can be saved as {', '.join(FORMATS)}, not as {kind!r}")
     store = Store(results.folder)
-    _write_tables(results, store)
+    write_csv_files(results, store)
     sections = list(_sections(results))
     page = document(results.manifest.title, _subtitle(results), sections)
     store.write("report.html", page.encode())
@@ -72,33 +72,6 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
     return "\n\n".join(b.text() for b in blocks if isinstance(b, Table) and b.printed and b.rows)
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts so. In many locales a semicolon starts one too."""
-    return re.sub(r'(^|;)(?=[\s"]*[-=+@])', r"\1'", text)
-
-
-def _write_tables(results: Results, store: Store) -> None:
-    trials = [
-        ((_inert(task), _inert(agent), n), trial) for (task, agent, n), trial in results.rows()
-    ]
-    lines = [_csv([[*KEYS, "episode", "steps", "return"]])]
-    for key, trial in trials:  # only the key can need quoting, and there may be millions of rows
-        start = _csv([key]).rstrip("\n")
-        episodes = enumerate(zip(trial.lengths.tolist(), trial.returns.tolist(), strict=True))
-        lines.append("".join([f"{start},{i},{steps},{total}\n" for i, (steps, total) in episodes]))
-    store.write("episodes.csv", "".join(lines).encode())
-    measured = [(key, row) for key, trial in trials for row in trial.evaluations]
-    if columns := list(dict.fromkeys(name for _, row in measured for name in row)):
-        rows = ((*key, *map(row.get, columns)) for key, row in measured)
-        store.write("evaluations.csv", _csv([[*KEYS, *map(_inert, columns)], *rows]).encode())
-
-
-def _csv(rows: Iterable[Sequence[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue()
-
-
 def _file_names(blocks: Sequence[Block]) -> dict[str, Picture]:
     named: dict[str, Picture] = {}
     for picture in (block for block in blocks if isinstance(block, Picture)):
@@ -110,9 +83,6 @@ def _file_names(blocks: Sequence[Block]) -> dict[str, Picture]:
 
 
 def _subtitle(results: Results) -> str:
-    def count(n: int, noun: str) -> str:
-        return f"{n:,} {noun}" + "s" * (n != 1)
-
     if "train" in results.manifest.parts and len(results):
         return f"One run, with seed {results.rows()[0][1].seed}."
     described = sum(cell.trials for cell in results.manifest.cells)
@@ -126,7 +96,7 @@ def _sections(results: Results) -> Iterator[Section]:
         yield Section("Failures", [*causes[:20], "The comparisons below lack these trials."])
     parts = results.manifest.parts
     if "train" in parts and len(results):
-        yield from import_module("holler.experiments.portrait").sections(results)
+        yield from portrait.sections(results)
         yield Section("Settings", _settings(results), folded=True)
         return
     # A stored name only ever selects among holler's own modules: loading results runs no code.

@@ -1,10 +1,6 @@
-"""Look into a trained agent: which sensors it uses, what it values, and how it moves."""
+"""Look into a trained agent: which sensors it uses, what it values, and what it does."""
 
-import io
-import itertools
-import os
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,16 +9,13 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 import holler
-from holler.agents.base import BaseAgent
 from holler.agents.spaces import Observations
 from holler.data.transitions import Transitions
+from holler.experiments.film import film, greedy_episode
 from holler.experiments.trial import Trial
 
-LONGEST_EPISODE = 1000  # where the environment sets no limit
 MAX_SENSORS = 256
 RESOLUTION = 56  # cells along each side of the maps
-MAX_FRAMES = 120
-FRAME_SIZE = 520, 370
 
 Array = NDArray[Any]
 
@@ -53,8 +46,8 @@ def survey(trial: Trial, log: Transitions | None) -> dict[str, Any]:
     """The arrays that a report of training draws from."""
     agent, env, seed = trial.agent, trial.test_env, trial.seeds.evaluation
     space = Observations(env.observation_space)
-    path = np.array([space.flatten(obs) for obs in _episode(agent, env, seed)])
-    found = _film(trial, len(path))
+    path = np.array([space.flatten(obs) for obs in greedy_episode(agent, env, seed)])
+    found = film(trial, len(path))
     if hasattr(agent, "q_values") and 2 <= space.size <= MAX_SENSORS:
         with suppress(ValueError):  # an agent with a model may refuse states that do not exist
             found |= _inspect(trial, space, path, log)
@@ -81,6 +74,8 @@ def _inspect(
     points = chart.fold(visited)
     ranked = np.lexsort([-chart.merge(sensitivity), -chart.merge(importance).round(2)])
     chief = np.sort(ranked[np.ptp(points, axis=0)[ranked] > 0][:2])
+    if list(found["sensors"]) == ["row", "column"]:  # as a grid is drawn
+        chief = chief[::-1]
     if len(chief) == 2:
         found |= _maps(agent, space, chart, points, chief)
         found["policy"] -= getattr(env.action_space, "start", 0)
@@ -128,19 +123,6 @@ def _is_whole(rows: Array) -> Array:
     return (rows == rows.round()).all(axis=0)
 
 
-def _episode(agent: Any, env: Any, seed: int) -> Iterator[Any]:
-    """The observations of one greedy episode."""
-    obs, info = env.reset(seed=seed)
-    for _ in range(LONGEST_EPISODE):
-        yield obs
-        mask = {"action_mask": info.get("action_mask")} if isinstance(agent, BaseAgent) else {}
-        action, _ = agent.predict(obs, deterministic=True, **mask)
-        obs, _, terminated, truncated, info = env.step(action)
-        if terminated or truncated:
-            break
-    yield obs
-
-
 def _labels(env: Any, size: int) -> tuple[list[str], list[str]]:
     sensors, actions = _LABELS.get(type(env.unwrapped).__name__.removesuffix("Env"), ([], []))
     sensors = list(env.metadata.get("observation_names", sensors))
@@ -171,43 +153,19 @@ def _maps(
 ) -> dict[str, Array]:
     """Value and greedy action over two coordinates, with the others at their medians."""
     low, high = points[:, chief].min(axis=0), points[:, chief].max(axis=0)
-    centres = (np.arange(RESOLUTION) + 0.5) / RESOLUTION
-    cells = np.stack(np.meshgrid(centres, centres), axis=-1).reshape(-1, 2)
+    whole = _is_whole(points)[chief]  # such a coordinate gets a cell for each of its values
+    low, span = low - whole / 2, high - low + whole
+    sizes = np.where(whole, np.minimum(span, RESOLUTION), RESOLUTION).astype(int)
+    centres = np.meshgrid(*((np.arange(size) + 0.5) / size for size in sizes))
+    cells = np.stack(centres, axis=-1).reshape(-1, 2)
     grid = np.tile(np.quantile(points, 0.5, axis=0, method="lower"), (len(cells), 1))
-    grid[:, chief] = low + cells * (high - low)
+    grid[:, chief] = low + cells * span
     rows = chart.unfold(np.where(_is_whole(points), grid.round(), grid))
     actions = [agent.predict(space.unflatten(row), deterministic=True)[0] for row in rows]
     maps = {
         "value": _values(agent, space, rows),
         "policy": np.reshape(actions, (len(rows), -1))[:, 0],
-        "distance": holler.KDTree((points[:, chief] - low) / (high - low)).query(cells)[0],
+        "distance": holler.KDTree((points[:, chief] - low) / span).query(cells)[0],
     }
-    shaped = {name: values.reshape(RESOLUTION, RESOLUTION) for name, values in maps.items()}
-    return shaped | {"extent": np.column_stack([low, high]).ravel()}
-
-
-def _film(trial: Trial, length: int) -> dict[str, Any]:
-    """A GIF of a greedy episode, or the reason that there is none."""
-    from PIL import Image
-
-    if "rgb_array" not in trial.test_env.metadata.get("render_modes", ()):
-        return {}
-    for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # pygame needs no screen or speaker
-        os.environ.setdefault(name, "dummy")
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    stride, frames = -(-length // MAX_FRAMES), []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            env = trial.make_env(render_mode="rgb_array")
-            steps = _episode(trial.agent, env, trial.seeds.evaluation)
-            for _ in itertools.islice(steps, 0, stride * MAX_FRAMES, stride):
-                frames.append(Image.fromarray(np.asarray(env.render())).convert("RGB"))
-                frames[-1].thumbnail(FRAME_SIZE)
-    except Exception as error:  # a picture is never worth the run
-        return {"no_animation": f"{type(error).__name__}: {error}"}
-    pause = int(np.clip(1000 * stride / (env.metadata.get("render_fps") or 30), 20, 250))
-    pauses = [pause] * (len(frames) - 1) + [1000]
-    first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    with io.BytesIO() as buffer:
-        first.save(buffer, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
-        return {"animation": np.frombuffer(buffer.getvalue(), np.uint8)}
+    shaped = {name: values.reshape(sizes[::-1]) for name, values in maps.items()}
+    return shaped | {"extent": np.column_stack([low, low + span]).ravel()}

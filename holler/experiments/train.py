@@ -19,13 +19,14 @@ from holler.agents.base import BaseAgent
 from holler.agents.driver import step_limit
 from holler.data.transitions import Transitions
 from holler.experiments.description import Cell
+from holler.experiments.film import LONGEST_EPISODE
 from holler.experiments.fingerprint import is_own
 from holler.experiments.portrait import summary
 from holler.experiments.report import publish
 from holler.experiments.results import load
 from holler.experiments.runner import Plan, pace
 from holler.experiments.store import AGENT, Store
-from holler.experiments.survey import LONGEST_EPISODE, survey
+from holler.experiments.survey import survey
 from holler.experiments.trial import Seeds, Trial, seed_globals
 
 CHECKS = 10  # points on the learning curve

@@ -11,7 +11,8 @@ from holler.agents.base import BaseAgent
 from holler.agents.driver import Env, step_limit
 from holler.agents.spaces import Floats
 from holler.experiments import figures
-from holler.experiments.page import Picture, Table, number
+from holler.experiments.formatting import number
+from holler.experiments.page import Picture, Table
 from holler.experiments.results import Results
 
 if TYPE_CHECKING:

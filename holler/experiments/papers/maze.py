@@ -77,7 +77,7 @@ def _claims(results: Results) -> list[dict[str, str]]:
 def _scaling(results: Results, tasks: list[str]) -> Section:
     pictures = []
     for column in "steps", "seconds":
-        figure, axes = figures.canvas("Scaling", "cells", f"median {column} to converge")
+        figure, axes = figures.canvas("Scaling", "size of the maze", f"median {column} to converge")
         for agent in SCALED_AGENTS:
             if run := [task for task in tasks if results.outcomes(task, agent)]:
                 x = [SIZES[task] ** 2 for task in run]
@@ -85,6 +85,7 @@ def _scaling(results: Results, tasks: list[str]) -> Section:
                 axes.plot(x, y, "o-", color=figures.colour(results, agent), label=agent)
         figures.logarithmic(axes.xaxis)
         figures.logarithmic(axes.yaxis)
+        axes.set_xticks([SIZES[task] ** 2 for task in tasks], tasks)
         figures.legend(axes)
         pictures.append(Picture(f"scaling-{column}", figure))
     table = cost_table(results, tasks, "The scaling run", SCALED_AGENTS)
@@ -96,9 +97,10 @@ def _retrieval() -> Section:
     from matplotlib.figure import Figure
 
     blocks: list[Block] = [
-        "Both agents hold the same cases, and are asked about the blue cell. The goal in the "
-        "sealed room is worth 10, and the one outside 100. Projection finds cases that the agent "
-        "can reach, and the paths to them. Manhattan distance looks through the wall."
+        "Both agents hold the same cases, and are asked about the blue cell. Red cells are mines. "
+        "The green goal in the sealed room is worth 10, and the one outside 100. Projection finds "
+        "cases that the agent can reach, and the paths to them. Manhattan distance looks through "
+        "the wall."
     ]
     for kind in holler.CAPI, holler.ManCAPI:
         figure = Figure(figsize=(5.2, 3.9), layout="constrained")

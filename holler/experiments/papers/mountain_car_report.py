@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from holler.experiments import figures
-from holler.experiments.comparison import mean_and_error
-from holler.experiments.page import Block, Picture, Section, Table, number
+from holler.experiments.formatting import mean_and_error, p_value
+from holler.experiments.page import Block, Picture, Section, Table
 from holler.experiments.results import Results
 from holler.experiments.statistics import welch
 
@@ -67,14 +67,13 @@ def _table(results: Results, tasks: Sequence[str]) -> Table:
             ):
                 ours = results.scores(task, agent, score)
                 p = welch(ours, results.scores(task, "euclidean", score))
-                tested = agent != "euclidean" and not np.isnan(p)
                 row[score] = mean_and_error(ours)
                 row[f"paper's {short}"] = figure
-                row[f"p, {short}"] = "–" if not tested else "<0.001" if p < 0.001 else f"{p:.3f}"
+                row[f"p, {short}"] = "–" if agent == "euclidean" else p_value(p)
             rows.append(row)
     caption = (
         "Table 1. Reward in the last 5 episodes and in all of them, collection included: mean ± "
-        "standard error, the paper's figure, and Welch's t-test against euclidean."
+        "standard error, the paper's figure, and Welch's t-test against euclidean, uncorrected."
     )
     return Table(rows, caption, printed=True)
 
@@ -86,7 +85,7 @@ def _learned_matrix(results: Results) -> list[Block]:
     matrices = np.array([trial.extras["metric"] for trial in trials])
     published = {"W₁₁": (0, 0, 0.119), "W₁₂": (0, 1, -0.006), "W₂₂": (1, 1, 0.096)}
     rows = [
-        {"entry": name, "ours": mean_and_error(matrices[:, i, j]), "paper's": number(figure)}
+        {"entry": name, "ours": mean_and_error(matrices[:, i, j]), "paper's": str(figure)}
         for name, (i, j, figure) in published.items()
     ]
     return [Table(rows, "The metric after 10 episodes of the standard task.", printed=True)]
@@ -102,7 +101,7 @@ def _ellipses(results: Results, task: str) -> Picture:
             steepness = np.einsum("it,ij,jt->t", directions, kernel, directions)
             outline = directions / np.sqrt(np.maximum(steepness, 1))  # no wider than the space
             colour, label = figures.colour(results, agent), None if i else agent
-            axes.plot(*outline, color=colour, linewidth=1, alpha=0.7, label=label)
+            axes.plot(*outline, color=colour, linewidth=1.1, label=label)
     axes.set_aspect("equal", adjustable="datalim")
     figures.legend(axes)
     caption = (
