@@ -8,7 +8,10 @@
 #include "kdtree_layout.h"
 #include "kdtree_order.h"
 
-enum { LARGEST_FEW = 1024 }; /* beyond it, a heap is faster than a sorted list */
+enum {
+    LARGEST_FEW = 1024, /* beyond this k, a heap is faster than a sorted list */
+    ABREAST = 16,       /* nodes that a search within a radius opens at once */
+};
 
 /* A depth-first walk over the leaves, near side first. */
 typedef struct {
@@ -27,9 +30,7 @@ HL_KERNEL int lowest_bit(uint64_t bits) {
 #endif
 }
 
-/* Whether a node could hold a point closer than `limit`. */
-HL_KERNEL bool may_beat(const hl_kdtree *tree, int32_t at, const double *query,
-                        hl_neighbour limit) {
+HL_KERNEL double box_distance2(const hl_kdtree *tree, int32_t at, const double *query) {
     const double *low = kd_box(tree, at), *high = low + tree->dim;
     double sum = 0;
     for (size_t axis = 0; axis < tree->dim; axis++) {
@@ -38,7 +39,13 @@ HL_KERNEL bool may_beat(const hl_kdtree *tree, int32_t at, const double *query,
         const double gap = (above - x) + (x - below); /* at least one term is 0 */
         sum += gap * gap;
     }
-    return closer((hl_neighbour){sum, tree->nodes.at[at].first}, limit);
+    return sum;
+}
+
+/* Whether a node could hold a point closer than `limit`. */
+HL_KERNEL bool may_beat(const hl_kdtree *tree, int32_t at, const double *query,
+                        hl_neighbour limit) {
+    return closer((hl_neighbour){box_distance2(tree, at, query), tree->nodes.at[at].first}, limit);
 }
 
 HL_KERNEL void start(kd_walk *walk) {
@@ -140,14 +147,34 @@ HL_KERNEL int32_t nearest(const hl_kdtree *tree, const double *query, int32_t k,
                                       : nearest_many(tree, query, (size_t)k, radius2, out));
 }
 
+/* The limit is fixed, so order does not matter. Nodes are opened several at a time and without
+ * branches, which lets the processor overlap them. */
 HL_KERNEL hl_status within(const hl_kdtree *tree, const double *query, double radius2,
                            hl_neighbours *out) {
-    const hl_neighbour limit = {radius2, INT32_MAX};
-    kd_walk walk;
-    start(&walk);
-    for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
-        HL_TRY(hl_reserve(out, out->size + BUCKET));
-        out->size += scan(tree, leaf, query, radius2, out->at + out->size);
+    int32_t pending[2 * ABREAST * MAX_DEPTH]; /* those of one depth all come from one round */
+    int32_t opened[ABREAST], leaves[ABREAST];
+    memset(pending, 0, sizeof opened);
+    for (size_t n_pending = 1; n_pending;) {
+        const size_t count = n_pending < ABREAST ? n_pending : ABREAST;
+        size_t n_leaves = 0;
+        n_pending -= count;
+        memcpy(opened, pending + n_pending, sizeof opened);
+        for (size_t i = 0; i < count; i++) {
+            const kd_node *node = &tree->nodes.at[opened[i]];
+            const bool near = box_distance2(tree, opened[i], query) <= radius2;
+            const bool leaf = node->axis == LEAF;
+            const double gap = query[leaf ? 0 : node->axis] - node->split;
+            const int side = gap > 0;
+            leaves[n_leaves] = opened[i];
+            n_leaves += near & leaf;
+            pending[n_pending] = node->child[side];
+            pending[n_pending + 1] = node->child[!side];
+            n_pending += (size_t)(near & !leaf) * (2 - (gap * gap > radius2));
+        }
+        HL_TRY(hl_reserve(out, out->size + n_leaves * BUCKET));
+        for (size_t i = 0; i < n_leaves; i++)
+            out->size +=
+                scan(tree, &tree->nodes.at[leaves[i]], query, radius2, out->at + out->size);
     }
     return HL_OK;
 }
