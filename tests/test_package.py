@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
 
 # A part may import only itself and lower layers. Modules beside these folders are the commands.
-ORDER = ["_c", "_status", "data index", "envs metric", "agents", "experiments", "commands"]
+ORDER = ["_c _cores", "_status", "data index", "envs metric", "agents", "experiments", "commands"]
 LAYERS = {part: layer for layer, parts in enumerate(ORDER) for part in parts.split()}
 
 

@@ -94,10 +94,10 @@ hl_status hl_rmax_model_choice(hl_rmax *agent, int32_t node, int32_t action) {
     while (agent->successors.size)
         agent->places.at[agent->successors.at[--agent->successors.size].state] = -1;
     for (int32_t i = 0; i < near->count; i++) {
-        const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
+        const hl_payoff payoff = instances->payoffs.at[near->members[i].index];
         const double probability = near->weights[i] / near->total;
-        reward += probability * outcome.reward;
-        if (outcome.terminal) continue;
+        reward += probability * payoff.reward;
+        if (payoff.terminal) continue;
         displace(agent, instances, near->members[i].index, from, to);
         HL_TRY(spread(agent, to, probability, node));
     }
@@ -192,7 +192,7 @@ hl_status hl_rmax_remember(hl_rmax *agent, const hl_transition *t) {
     HL_TRY(hl_instances_reserve(&agent->instances[action], dim));
     HL_TRY(hl_experience_add(&agent->experience, t));
     hl_instances_add(&agent->instances[action], dim, start, end,
-                     (hl_outcome){t->reward, t->terminated});
+                     (hl_payoff){t->reward, t->terminated});
     note_reward(agent, t->reward, t->terminated);
     return agent->modelled ? remodel(agent, start, action) : HL_OK;
 }
@@ -258,10 +258,10 @@ static double q_value(hl_rmax *agent, const double *point, int32_t action) {
     double pooled, sum = 0, next[HL_MAX_DIM];
     if (pooled_q_value(agent, instances, point, &pooled)) return pooled;
     for (int32_t i = 0; i < near->count; i++) {
-        const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
+        const hl_payoff payoff = instances->payoffs.at[near->members[i].index];
         displace(agent, instances, near->members[i].index, point, next);
-        const double future = outcome.terminal ? 0 : agent->settings.gamma * value_at(agent, next);
-        sum += near->weights[i] * (outcome.reward + future);
+        const double future = payoff.terminal ? 0 : agent->settings.gamma * value_at(agent, next);
+        sum += near->weights[i] * (payoff.reward + future);
     }
     return sum / near->total;
 }

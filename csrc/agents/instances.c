@@ -19,14 +19,14 @@ hl_kernel hl_kernel_make(double breadth, double min_fraction) {
 hl_status hl_instances_reserve(hl_instances *instances, int32_t dim) {
     HL_TRY(hl_kdtree_reserve(instances->starts, 1));
     HL_TRY(hl_reserve(&instances->moves, instances->moves.size + dim));
-    return hl_reserve(&instances->outcomes, instances->outcomes.size + 1);
+    return hl_reserve(&instances->payoffs, instances->payoffs.size + 1);
 }
 
 void hl_instances_add(hl_instances *instances, int32_t dim, const double *start, const double *end,
-                      hl_outcome outcome) {
+                      hl_payoff payoff) {
     hl_kdtree_add(instances->starts, start, 1);
     for (int32_t axis = 0; axis < dim; axis++) hl_push(&instances->moves, end[axis] - start[axis]);
-    hl_push(&instances->outcomes, outcome);
+    hl_push(&instances->payoffs, payoff);
 }
 
 void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
@@ -50,9 +50,9 @@ bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_n
                           hl_average *average) {
     double reward = 0;
     for (int32_t i = 0; i < near->count; i++) {
-        const hl_outcome outcome = instances->outcomes.at[near->members[i].index];
-        if (outcome.terminal) return false;
-        reward += near->weights[i] * outcome.reward;
+        const hl_payoff payoff = instances->payoffs.at[near->members[i].index];
+        if (payoff.terminal) return false;
+        reward += near->weights[i] * payoff.reward;
     }
     average->reward = reward / near->total;
     for (int32_t axis = 0; axis < dim; axis++) {
@@ -72,5 +72,5 @@ bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_n
 void hl_instances_free(hl_instances *instances) {
     hl_kdtree_free(instances->starts);
     free(instances->moves.at);
-    free(instances->outcomes.at);
+    free(instances->payoffs.at);
 }

@@ -19,12 +19,12 @@ typedef struct {
 typedef struct {
     double reward;
     bool terminal;
-} hl_outcome;
+} hl_payoff;
 
 typedef struct {
     hl_kdtree *starts;
     HL_ARRAY(double) moves; /* [instance][dim], the displacements */
-    HL_ARRAY(hl_outcome) outcomes;
+    HL_ARRAY(hl_payoff) payoffs;
 } hl_instances;
 
 /* The instances that model an action at a point, nearest first. */
@@ -48,7 +48,7 @@ hl_status hl_instances_reserve(hl_instances *instances, int32_t dim);
 
 /* Stores an instance, for which there is room. */
 void hl_instances_add(hl_instances *instances, int32_t dim, const double *start, const double *end,
-                      hl_outcome outcome);
+                      hl_payoff payoff);
 
 void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
                        hl_neighbourhood *near);

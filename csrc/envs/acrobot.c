@@ -51,7 +51,7 @@ HL_KERNEL void prepare(const hl_acrobot *m, const double *state, hl_rng *rng, do
     slope(m, state, m->dt / 2, terms, action - 1, terms + DIM);
 }
 
-HL_KERNEL hl_outcome move(const hl_acrobot *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move(const hl_acrobot *m, double *state, double action, const double *terms) {
     const double *k1 = terms, *k2 = terms + DIM;
     double k3[DIM], k4[DIM];
     slope(m, state, m->dt / 2, k2, action - 1, k3);

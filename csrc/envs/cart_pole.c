@@ -19,8 +19,7 @@ HL_KERNEL void prepare(const hl_cart_pole *m, const double *state, hl_rng *rng, 
     terms[1] = pole.cos;
 }
 
-HL_KERNEL hl_outcome move(const hl_cart_pole *m, double *state, double action,
-                          const double *terms) {
+HL_KERNEL hl_effect move(const hl_cart_pole *m, double *state, double action, const double *terms) {
     const double mass = m->cart_mass + m->pole_mass, lever = m->pole_mass * m->half_length / mass;
     const hl_angle pole = {terms[0], terms[1]};
     const double push =

@@ -4,7 +4,7 @@
  *
  *     void start(m, double *state, hl_rng *rng);
  *     void prepare(m, const double *state, hl_rng *rng, double action, double *terms);
- *     hl_outcome move(m, double *state, double action, const double *terms);
+ *     hl_effect move(m, double *state, double action, const double *terms);
  *     void observe(m, const double *state, hl_rng *rng, double *obs);
  *     bool contains(m, const double *state);
  *
@@ -20,10 +20,10 @@ enum { HL_CONTROL_DIM = 8 }; /* the most numbers in a state, an observation or t
 
 typedef struct {
     double reward, terminated;
-} hl_outcome;
+} hl_effect;
 
-HL_KERNEL hl_outcome hl_pay(double reward, bool terminated) {
-    return (hl_outcome){reward, terminated ? 1.0 : 0.0};
+HL_KERNEL hl_effect hl_pay(double reward, bool terminated) {
+    return (hl_effect){reward, terminated ? 1.0 : 0.0};
 }
 
 /* Whether every number is in the range over which hl_sincos is accurate. NaN is not. */
@@ -74,7 +74,7 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
                                  hl_step *out) {                                                   \
         double terms[HL_CONTROL_DIM];                                                              \
         prepare(m, state, rng, *action, terms);                                                    \
-        const hl_outcome outcome = move(m, state, *action, terms);                                 \
+        const hl_effect outcome = move(m, state, *action, terms);                                  \
         out->reward = outcome.reward;                                                              \
         out->terminated = outcome.terminated != 0;                                                 \
         return name##_show(m, state, rng, out);                                                    \
@@ -105,7 +105,7 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
             hl_copy copy;                                                                          \
             hl_load_copy(&t, i, dim, &copy);                                                       \
             hl_load_rows(terms + i, HL_TILE, n_terms, copy.terms);                                 \
-            const hl_outcome outcome = move(&m, copy.state, t.action[i], copy.terms);              \
+            const hl_effect outcome = move(&m, copy.state, t.action[i], copy.terms);               \
             observe(&m, copy.state, &copy.rng, copy.obs);                                          \
             hl_store_copy(&t, i, dim, obs_dim, &copy);                                             \
             t.reward[i] = outcome.reward;                                                          \
@@ -126,6 +126,9 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
  * action space (0 if continuous) and the terms. */
 #define HL_CONTROL_TASK(name, type, dim, n_obs, n_choices, n_terms, start, prepare, move, observe, \
                         valid)                                                                     \
+    _Static_assert(n_terms >= 1 && n_terms <= HL_CONTROL_DIM && dim <= HL_CONTROL_DIM &&           \
+                       n_obs <= HL_CONTROL_DIM,                                                    \
+                   "declare from 1 to 8 numbers of each kind");                                    \
     HL_CONTROL_SINGLE(name, n_obs, start, prepare, move, observe, valid)                           \
     HL_CONTROL_TILE(name, type, dim, n_obs, n_terms, start, prepare, move, observe)                \
     HL_CONTROL_TARGET(name, type, baseline, )                                                      \

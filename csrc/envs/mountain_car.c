@@ -35,7 +35,7 @@ HL_KERNEL void prepare(const hl_car *m, const double *state, hl_rng *rng, double
     terms[0] = hl_sincos(3 * state[0]).cos; /* the slope */
 }
 
-HL_KERNEL hl_outcome move(const hl_car *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move(const hl_car *m, double *state, double action, const double *terms) {
     accelerate(m, state, action - 1, terms[0]);
     roll(m, state);
     return hl_pay(-1, state[0] >= m->goal_position);
@@ -58,8 +58,7 @@ HL_KERNEL void prepare_noisy(const hl_car *m, const double *state, hl_rng *rng, 
     hl_draw_normals(rng, terms + 1);
 }
 
-HL_KERNEL hl_outcome move_noisy(const hl_car *m, double *state, double action,
-                                const double *terms) {
+HL_KERNEL hl_effect move_noisy(const hl_car *m, double *state, double action, const double *terms) {
     accelerate(m, state, action - 1, terms[0]);
     state[1] *= 1 + m->velocity_noise * terms[1];
     roll(m, state);
@@ -79,8 +78,8 @@ HL_CONTROL_TASK(hl_car_noisy, hl_car, 2, 2, 3, 2, start, prepare_noisy, move_noi
 
 /* Convoluted: the meaning of the actions rotates from one band of velocity to the next. */
 
-HL_KERNEL hl_outcome move_convoluted(const hl_car *m, double *state, double action,
-                                     const double *terms) {
+HL_KERNEL hl_effect move_convoluted(const hl_car *m, double *state, double action,
+                                    const double *terms) {
     const double band = m->bands * (state[1] + m->max_speed) / (2 * m->max_speed);
     const int32_t whole = (int32_t)hl_clip(band, 0, m->bands + 1);
     return move(m, state, ((int32_t)action + whole) % 3, terms);
@@ -119,7 +118,7 @@ HL_KERNEL void move_axis(const hl_car *m, double *axis, bool back, bool forth, d
     axis[1] = hl_min(axis[1], axis[0] >= m->max_position ? 0 : m->max_speed);
 }
 
-HL_KERNEL hl_outcome move_4d(const hl_car *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move_4d(const hl_car *m, double *state, double action, const double *terms) {
     move_axis(m, state, action == 1, action == 2, terms[0]);
     move_axis(m, state + 2, action == 3, action == 4, terms[1]);
     return hl_pay(-1, hl_min(state[0], state[2]) >= m->goal_position);
@@ -145,7 +144,7 @@ HL_KERNEL void start_twin(const hl_car *m, double *state, hl_rng *rng) {
     state[1] = 0;
 }
 
-HL_KERNEL hl_outcome move_twin(const hl_car *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move_twin(const hl_car *m, double *state, double action, const double *terms) {
     move(m, state, action, terms);
     return hl_pay(-1, hl_min(state[0] - m->goal_position, state[1] - m->goal_velocity) >= 0);
 }

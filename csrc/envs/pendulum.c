@@ -17,7 +17,7 @@ HL_KERNEL void prepare(const hl_pendulum *m, const double *state, hl_rng *rng, d
     terms[0] = 3 * m->gravity / (2 * m->length) * hl_sincos(state[ANGLE]).sin; /* gravity's pull */
 }
 
-HL_KERNEL hl_outcome move(const hl_pendulum *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move(const hl_pendulum *m, double *state, double action, const double *terms) {
     const double torque = hl_clip(action, -m->max_torque, m->max_torque);
     const double tilt = hl_wrap(state[ANGLE]), spin = state[SPIN];
     const double spin_rate = terms[0] + 3 / (m->mass * m->length * m->length) * torque;

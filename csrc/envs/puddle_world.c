@@ -31,7 +31,7 @@ HL_KERNEL void prepare(const hl_puddles *m, const double *state, hl_rng *rng, do
     hl_draw_normals(rng, terms);
 }
 
-HL_KERNEL hl_outcome move(const hl_puddles *m, double *state, double action, const double *terms) {
+HL_KERNEL hl_effect move(const hl_puddles *m, double *state, double action, const double *terms) {
     const double dx = (action == RIGHT ? m->step_size : 0) - (action == LEFT ? m->step_size : 0);
     const double dy = (action == UP ? m->step_size : 0) - (action == DOWN ? m->step_size : 0);
     state[0] = hl_clip(state[0] + dx + m->noise * terms[0], 0, 1);

@@ -22,8 +22,9 @@ from holler.agents.planning.steps import (
     without_glitches,
 )
 from holler.agents.rows import from_rows
-from holler.agents.spaces import LARGEST, Floats
+from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, part, prefixed, take
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
 

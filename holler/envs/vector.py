@@ -1,7 +1,6 @@
 """Many copies of an environment, stepped together in C."""
 
 import math
-import os
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
@@ -12,6 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
+from holler._cores import usable_cores
 from holler.envs._batch import Batch
 from holler.envs._native import seed_generators
 from holler.envs.base import NativeEnv, integer, read_only
@@ -79,7 +79,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         limit = env.step_limit or MAX_STEPS
         if max_episode_steps not in (None, -1):
             limit = min(limit, integer(max_episode_steps, "max_episode_steps", 1, MAX_STEPS))
-        threads = _processors() if threads is None else integer(threads, "threads", 1, MAX_STEPS)
+        threads = usable_cores() if threads is None else integer(threads, "threads", 1, MAX_STEPS)
 
         modes = [mode.value for mode in AutoresetMode]
         if autoreset_mode not in (*AutoresetMode, *modes):
@@ -302,7 +302,3 @@ def _checked_seed(seed: Any) -> int:
     if not isinstance(seed, Integral) or seed < 0:
         raise ValueError(f"a seed must be an integer of at least 0, not {seed!r}")
     return int(seed)
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -16,8 +16,8 @@ from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
-from holler._c cimport hl_status
-from holler._status cimport check
+from holler._c cimport address, hl_status
+from holler._status cimport check, poll
 
 
 cdef enum:
@@ -28,19 +28,6 @@ cdef enum:
 cdef double LARGEST = 1e150  # beyond it, the square of a distance could overflow
 cdef double PAUSE = 1e-4  # seconds between looks at whether another thread has finished
 cdef object ARRAY = np.ndarray, FLOAT = np.dtype(np.float64)
-
-
-cdef hl_status poll() except -1 with gil:
-    return PyErr_CheckSignals()
-
-
-cdef void *address(array) except? NULL:
-    """Where a C-contiguous array keeps its numbers, for as long as the caller keeps the array."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
-    cdef void *data = view.buf
-    PyBuffer_Release(&view)
-    return data
 
 
 cdef list listed(hl_neighbour *found, Py_ssize_t count, bint sort):

@@ -2,13 +2,13 @@
 
 import math
 import operator
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from holler._cores import usable_cores
 from holler.index._kdtree import Tree, floats
 from holler.index.mahalanobis import Metric, mahalanobis_factor
 
@@ -185,7 +185,7 @@ def _rank(k: Any) -> int:
 
 def _threads(workers: int) -> int:
     if workers == -1:
-        return os.cpu_count() or 1
+        return usable_cores()
     if operator.index(workers) < 1:
         raise ValueError(f"workers must be 1 or more, or -1 for every core, not {workers}")
     return workers

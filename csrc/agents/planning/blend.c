@@ -49,12 +49,12 @@ static void normalise(double *weights, int32_t count) {
     for (int32_t n = 0; n < count; n++) weights[n] = total > 0 ? weights[n] / total : 1.0 / count;
 }
 
-void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_kernel *kernel,
+void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_blending *blending,
               hl_share *out) {
     hl_neighbour near[HL_MAX_BLEND + 1];
-    const double radius2 = kernel->radius * kernel->radius;
-    const int32_t found = hl_kdtree_nearest(tree, place, kernel->count + 1, radius2, near);
-    memset(out, 0, (size_t)kernel->count * sizeof *out);
+    const double radius2 = blending->radius * blending->radius;
+    const int32_t found = hl_kdtree_nearest(tree, place, blending->count + 1, radius2, near);
+    memset(out, 0, (size_t)blending->count * sizeof *out);
     if (!found) {
         if (hl_kdtree_nearest(tree, place, 1, INFINITY, near)) out[0].index = near[0].index;
         out[0].weight = 1;
@@ -62,12 +62,12 @@ void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_
     }
 
     /* Weights vanish at the first point left out, so that the blend is continuous. */
-    const int32_t used = found > kernel->count ? kernel->count : found;
+    const int32_t used = found > blending->count ? blending->count : found;
     const double edge = (found > used ? near[used].distance2 : radius2) + 1e-18;
     const double *points = hl_kdtree_points(tree);
     double weights[HL_MAX_BLEND], offsets[HL_MAX_BLEND][HL_MAX_STATE];
     for (int32_t n = 0; n < used; n++) {
-        weights[n] = (edge - near[n].distance2) / (near[n].distance2 + kernel->softness * edge);
+        weights[n] = (edge - near[n].distance2) / (near[n].distance2 + blending->softness * edge);
         for (int32_t i = 0; i < dim; i++)
             offsets[n][i] = points[(size_t)near[n].index * dim + i] - place[i];
     }

@@ -10,19 +10,19 @@ typedef struct {
     int32_t count;   /* the most points to use */
     double radius;   /* use only points this near, unless there is none */
     double softness; /* near 0, a place at a point takes that point alone; at 1 it is smoothed */
-} hl_kernel;
+} hl_blending;
 
 typedef struct {
     int32_t index;
     float weight;
 } hl_share;
 
-/* Writes kernel->count shares of the points of a non-empty tree, whose blend stands for `place`.
+/* Writes blending->count shares of the points of a non-empty tree, whose blend stands for `place`.
  *
  * The weights are never negative and sum to 1, so value iteration on them converges. Where the
  * neighbours surround the place, their weighted mean is nearly the place itself, so that a move
  * far smaller than the spacing of the points still changes the blend as it should. */
-void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_kernel *kernel,
+void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_blending *blending,
               hl_share *out);
 
 /* The blend of `values`. */

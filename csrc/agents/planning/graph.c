@@ -79,14 +79,14 @@ hl_status hl_graph_link(hl_graph *graph, int32_t count) {
     HL_TRY(hl_reserve(&graph->edges, (size_t)n_nodes * graph->n_actions));
     HL_TRY(hl_reserve(&graph->shares, (size_t)n_nodes * graph->n_actions * graph->blend));
     /* Exact at the nodes: smoothing would blur the values a little more at every backup. */
-    const hl_kernel kernel = {graph->blend, 4 * graph->spacing, .softness = 1e-6};
+    const hl_blending blending = {graph->blend, 4 * graph->spacing, .softness = 1e-6};
     for (; count > 0 && graph->linked < n_nodes; count--, graph->linked++)
         for (int32_t a = 0; a < graph->n_actions; a++) {
             const size_t edge = (size_t)graph->linked * graph->n_actions + a;
             hl_spot spot;
             go_to_node(graph, graph->linked, &spot);
             graph->edges.at[edge] = hl_graph_project(graph, &spot, a, graph->hold);
-            hl_blend(graph->places, graph->model->dim, spot.place, &kernel,
+            hl_blend(graph->places, graph->model->dim, spot.place, &blending,
                      graph->shares.at + edge * graph->blend);
         }
     return HL_OK;

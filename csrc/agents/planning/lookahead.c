@@ -3,9 +3,9 @@
 static double value_at(const hl_lookahead *policy, const hl_spot *spot) {
     /* The actions differ by less than the nodes' errors, so those have to be smoothed away. */
     const hl_graph *graph = policy->graph;
-    const hl_kernel kernel = {policy->blend, 4 * graph->spacing, .softness = 1};
+    const hl_blending blending = {policy->blend, 4 * graph->spacing, .softness = 1};
     hl_share shares[HL_MAX_BLEND];
-    hl_blend(graph->places, graph->model->dim, spot->place, &kernel, shares);
+    hl_blend(graph->places, graph->model->dim, spot->place, &blending, shares);
     return hl_blended(shares, policy->blend, policy->values);
 }
 

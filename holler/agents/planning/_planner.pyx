@@ -6,6 +6,7 @@ Their callers pass arrays of the right types and sizes. Those from a file are ch
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, uint32_t
 
+from holler._c cimport address
 from holler._status cimport check
 from holler.agents._core cimport (
     Core,
@@ -30,13 +31,6 @@ MAX_SIMILAR, MAX_BLEND = HL_MAX_SIMILAR, HL_MAX_BLEND
 MAX_CHOICES, MAX_HOLD = HL_MAX_CHOICES, HL_MAX_HOLD
 
 cdef int NODES_PER_POLL = 128
-
-
-cdef const void *address(array) except? NULL:
-    """The memory of an array that the caller keeps alive."""
-    if not array.flags.c_contiguous:
-        raise ValueError("the array is not contiguous")
-    return <const void *><size_t>array.ctypes.data
 
 
 cdef class Points:

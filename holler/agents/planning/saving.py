@@ -9,8 +9,9 @@ from holler.agents.planning import _planner
 from holler.agents.planning._planner import Dynamics, Graph, Lookahead
 from holler.agents.planning.plan import Plan
 from holler.agents.planning.records import CONTACT, OUTPUT, TERM, VARIABLE, Model, Records
-from holler.agents.spaces import LARGEST, Floats
+from holler.agents.spaces import LARGEST
 from holler.agents.stored import Arrays, fields, part, prefixed, take, take_records
+from holler.data.arrays import Floats
 
 COORDINATE = (-1e6, 1e6)
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from holler.agents.planning._planner import MAX_CHOICES, MAX_STATE, encode
 from holler.agents.planning.records import VARIABLE, Records
-from holler.agents.spaces import Actions, Floats
+from holler.agents.spaces import Actions
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions, find_period
 
 
