@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from holler import read_log
+from holler import collect, read_log
 from holler.metric import relevance
 
 ROWS = 2000
@@ -40,6 +40,28 @@ def test_step_tests_that_reset_as_the_action_changes_are_still_cut():
     rise = 1 - 0.97 ** (TICKS % 100)
     log = read_log(pd.DataFrame({"a": power * rise, "b": power * rise**2, "action": power}))
     assert log.episode_lengths.tolist() == [99] * 20
+
+
+@pytest.mark.parametrize("task", ["MountainCar-v0", "MountainCar4D-v0", "Pendulum-v1"])
+@pytest.mark.parametrize("policy", ["random", "persistent"])
+def test_resets_that_land_near_the_last_state_are_found(task, policy):
+    log = collect(f"holler/{task}", steps=4000, seed=0, policy=policy)
+    rig = pd.DataFrame(log.observations).add_prefix("sensor").assign(action=log.actions)
+    assert read_log(rig).episode_lengths.tolist() == (log.episode_lengths - 1).tolist()
+
+
+def test_sensors_that_update_less_often_than_the_log_are_no_resets():
+    rig = heater(thermostat=True)
+    rig[["water", "element"]] = rig[["water", "element"]].to_numpy()[TICKS // 4 * 4]
+    assert len(read_log(rig)) == ROWS - 1
+
+
+def test_a_kick_that_changes_two_speeds_is_no_reset():
+    rng = np.random.default_rng(0)
+    kicks = rng.normal(size=(ROWS, 2)) * np.where(TICKS % 170 == 99, 1, 0.01)[:, None]
+    speeds = pd.DataFrame(kicks, columns=["u", "w"]).ewm(alpha=0.02, adjust=False).mean()
+    rig = speeds.join(speeds.cumsum().add_suffix("_travel")).assign(action=TICKS % 2)
+    assert len(read_log(rig)) == ROWS - 1
 
 
 @pytest.mark.parametrize(

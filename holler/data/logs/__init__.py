@@ -2,7 +2,7 @@
 
     formats    any file -> a Table of named columns (text: delimited, layout, cells)
     roles      which column is what (names, timeline)
-    steps      rows -> steps and endings (values, motion)
+    steps      rows -> steps and endings (values, resets, lateness)
     account    what was decided, in words
 
 docs/logs.md states every rule.

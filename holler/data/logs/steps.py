@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.logs import motion, values
+from holler.data.logs import values
+from holler.data.logs.lateness import action_comes_late
+from holler.data.logs.resets import find_resets
 from holler.data.logs.roles import Roles
 from holler.data.logs.table import Mask, Rows, Table
 from holler.data.transitions import Transitions, find_period, short_way
@@ -189,7 +191,7 @@ class Steps:
         known = values.amounts(self._actions(rows[acted]))
         amounts = np.full((len(rows), known.shape[1]), np.nan)
         amounts[acted] = known
-        resets = np.flatnonzero(motion.find_resets(self.states, self.periods, linked, amounts)) + 1
+        resets = find_resets(self.states, self.periods, linked, amounts) + 1
         if len(resets):
             linked[resets - 1] = False
             self.starts[resets] = True
@@ -207,7 +209,7 @@ class Steps:
         before = self.states[rows]
         changes = short_way(self.states[rows + 1] - before, self.periods)
         earlier = short_way(before - self.states[rows - 1], self.periods)
-        return motion.action_comes_late(before, changes, own, following, earlier, hinted)
+        return action_comes_late(before, changes, own, following, earlier, hinted)
 
     def _endings(self, rewards: Floats | None) -> tuple[Mask, Mask]:
         """Return terminated and truncated, and move an ending's own reward to its last step."""
