@@ -17,6 +17,7 @@
 #include "tile.h"
 
 enum { HL_CONTROL_DIM = 8 }; /* the most numbers in a state, an observation or the terms */
+#define HL_CONTROL_FITS(count) ((count) >= 1 && (int)(count) <= HL_CONTROL_DIM)
 
 typedef struct {
     double reward, terminated;
@@ -126,8 +127,7 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
  * action space (0 if continuous) and the terms. */
 #define HL_CONTROL_TASK(name, type, dim, n_obs, n_choices, n_terms, start, prepare, move, observe, \
                         valid)                                                                     \
-    _Static_assert(n_terms >= 1 && n_terms <= HL_CONTROL_DIM && dim <= HL_CONTROL_DIM &&           \
-                       n_obs <= HL_CONTROL_DIM,                                                    \
+    _Static_assert(HL_CONTROL_FITS(dim) && HL_CONTROL_FITS(n_obs) && HL_CONTROL_FITS(n_terms),     \
                    "declare from 1 to 8 numbers of each kind");                                    \
     HL_CONTROL_SINGLE(name, n_obs, start, prepare, move, observe, valid)                           \
     HL_CONTROL_TILE(name, type, dim, n_obs, n_terms, start, prepare, move, observe)                \
