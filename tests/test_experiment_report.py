@@ -114,6 +114,18 @@ def test_tables_hold_the_statistics_of_the_trials(tmp_path):
     assert [row["agent"] for row in across.blocks[0].rows] == ["c", "b", "a"]
 
 
+def test_the_same_trials_give_the_same_intervals_whatever_the_global_generator(tmp_path):
+    def page(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        write_report(tmp_path)
+        assert np.random.random() == np.random.RandomState(seed).random()  # noqa: NPY002
+        return (tmp_path / "report.html").read_text("utf-8")
+
+    rng = np.random.default_rng(0)
+    store_returns(tmp_path, {("t", agent): rng.random((9, 2)) for agent in "ab"})
+    assert page(1) == page(2)
+
+
 def test_tables_own_up_to_unequal_budgets_and_to_tests_not_made(tmp_path):
     results = store_returns(tmp_path, {("t", "a"): [[1]], ("t", "b"): [[1, 2]]})
     _, summary, tests = comparison.sections(results, printed=True)[0].blocks
@@ -204,6 +216,12 @@ def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
 
     cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 0, "--out", "out")
     assert holler.load(tmp_path / "out" / "earlier" / "2" / "agent.holler").steps == 1499
+
+
+def test_train_refuses_a_log_for_an_agent_that_takes_none(tmp_path):
+    log = holler.Transitions([[0, 0]], [1], [[1, 1]])
+    with pytest.raises(ValueError, match=r"Walker cannot learn from a log"):
+        train.train("toy_experiment:Corridor", "toy_experiment:Walker", 9, 0, tmp_path, log)
 
 
 def test_train_repeats_code_that_draws_from_the_global_generator(tmp_path, monkeypatch):

@@ -61,6 +61,8 @@ def train(
     seed_globals(seed)
     with _explained(), Trial(cell.setup | {"evaluation": curve}, seeds) as trial, store.locked():
         if log is not None:
+            if not hasattr(trial.agent, "ingest"):
+                raise ValueError(f"{name} cannot learn from a log, because it has no ingest()")
             trial.ingest(log)
         if shelf := store.begin(plan.manifest()):
             print(f"The earlier results in {out} are now in {shelf}", file=sys.stderr)
