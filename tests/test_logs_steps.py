@@ -242,6 +242,13 @@ CLOCKS = {
     "time of day": {"when": MOMENTS.strftime("%H:%M:%S,%f")},
     "hours and minutes": {"when": HOURS.strftime("%H:%M")},
     "minutes and seconds": {"when": MOMENTS.strftime("%M:%S.0")},
+    "twelve hours": {"when": (MOMENTS + pd.Timedelta(hours=1)).strftime("%I:%M:%S")},
+    "as in a file name": {"when": MOMENTS.strftime("%Y-%m-%d_%H-%M-%S")},
+    "named zone": {"when": MOMENTS.strftime("%Y-%m-%d %H:%M:%S CET")},
+    "milliseconds after a colon": {"when": MOMENTS.strftime("%d/%m/%Y %H:%M:%S:250")},
+    "packed time": {"timestamp": MOMENTS.strftime("%Y%m%d%H%M%S")},
+    "packed date": {"date": (MOMENTS[0] + pd.to_timedelta(SECONDS - 4, "D")).strftime("%Y%m%d")},
+    "another language": {"Laufzeit [s]": SECONDS},
     "duration": {"when": pd.to_timedelta(SECONDS, "s")},
     "two columns": {"date": MOMENTS.strftime("%d.%m.%Y"), "time": MOMENTS.strftime("%H:%M:%S")},
     "restart": {"time": [0, 1, 2, 3, 4, 5, 0.01, 1.01, 2.01, 3.01, 4.01, 5.01]},
@@ -290,6 +297,11 @@ def test_interleaved_and_unsorted_rows(read, columns, rows):
     log = read(rig(**{name: known[name] for name in columns}).iloc[rows])
     assert log.episode_lengths.tolist() == [5, 5]
     assert log.changes.tolist() == [[0.5]] * 10
+
+
+def test_a_clock_that_shows_only_minutes_makes_no_sensor_an_id(read):
+    log = read(rig(1800, time=np.repeat(["10:01", "10:02", "10:03"], 600)))
+    assert (log.names, len(log)) == (("x",), 1799)
 
 
 def test_ids_that_come_round_again(read):

@@ -58,6 +58,16 @@ SPELLINGS = {
     "typographic minus": text().replace("-", "−"),
     "accountant's minus": text().replace("-0.25", "(0.25)").replace("-1.25", "1.25-"),
     "units in cells": text(cell=lambda value: value + " K" * value.startswith("123")),
+    "units with digits": text(cell=lambda value: value + " m3/h" * value.startswith("123")),
+    "exponents": text().replace("1234.5", "1.2345e3").replace("1239", "1.239D+03"),
+    "currency": text(cell=lambda value: "$" * value.startswith("123") + value),
+    "currency after": text(";", lambda value: comma(value) + " €" * value.startswith("123")),
+    "numbers kept as text": text(cell=lambda value: f"'{value}" if "." in value else value),
+    "numbers as formulas": text(cell=lambda value: f'="{value}"' if "." in value else value),
+    "wrapped names": text(header=["run", '"Temp\n°C"', '"level\n"', "valve"]),
+    "aligned names with spaces": text("   "),
+    "statistics": text() + ",,,\nMin,1234.5,-1.25,\nMax,1239,2,\nStd dev,1.6,1.1,\n",
+    "a new title for each run": "At 9:00\n" + inserted(4, "At 9:30\n" + ",".join(HEADER)),
     "utf-8 with a mark": text().encode("utf-8-sig"),
     "utf-16": text("\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + text()).encode("utf-16-be"),
@@ -111,6 +121,26 @@ def test_names_match_whatever_their_case_spacing_and_unit(read):
     log = read(content, "main valve", state="level, oiltemp", episode="test_no")
     assert log.names == ("LEVEL [m]", "Oil Temp (°C)")
     assert len(log) == 4
+
+
+@pytest.mark.parametrize("divider", ["# episode 2", "--- Run 2 ---", "RESET,", "New trial"])
+def test_a_line_that_announces_a_run_ends_the_last(read, divider):
+    log = read(f"x,valve\n1,0\n2,1\n{divider}\n8,0\n9,1\n")
+    assert log.changes.tolist() == [[1], [1]]
+
+
+def test_totals_without_a_label(read):
+    rows = "".join(f"{i},{i + 0.5},1\n" for i in range(12))
+    assert read(f"time,x,valve\n{rows},72,\n").changes.tolist() == [[1]] * 11
+
+
+def test_labels_that_might_head_a_footer(read):
+    assert len(read("valve,x\nmin,1\nmax,2\nmin,3\nmax,4\nmax,5\n")) == 4
+
+
+def test_units_in_an_aligned_header(read):
+    log = read("x (m) valve flow [l/s]\n1 0 5\n2 1 6\n")
+    assert (log.names, log.actions.tolist()) == (("x (m)", "flow [l/s]"), [0])
 
 
 def test_no_header(read):
@@ -175,6 +205,10 @@ def test_symbols_in_windows_1252(read, name):
     assert read(f"{name},valve\n1.5,a\n2.5,b\n".encode("cp1252")).names == (name,)
 
 
+def test_a_code_for_no_reading_is_a_reading_among_its_like(read):
+    assert len(read("x,valve\n-9000,0\n-9999,1\n-11000,1\n")) == 2
+
+
 def test_ambiguous_decimal_mark(read):
     content = "x\tvalve\n1,234\t0\n2,500\t1\n"
     with pytest.raises(ValueError, match="'1,234' in column 'x' may have a decimal or a thousands"):
@@ -228,6 +262,11 @@ def test_bad_cells_are_named_by_line_and_column(read):
         ("x,valve\n" + "1,up\n2,\n3,\n" * 3, {}, "line 3, column 'valve' has no value"),
         ("x,valve,next_x\n1,0,a\n2,1,b\n", {}, "only one of 'x' and 'next_x' holds numbers"),
         ("note,valve\na,0\nb,1\n", {}, r"no column is left to be the state: not note \(text\)"),
+        ("oil temp valve x\n1 0 5\n2 1 6\n", {}, "line 1 has more names than the rows have cells"),
+        ("x;valve\n1,5;0\n2,5;1\n3.5;0\n4.5;1\n", {}, "2 bad cells: line 2, column 'x'"),
+        ("x,valve\n1.5,0\n-9999,1\n2.5,1\n", {}, "line 3, column 'x' holds '-9999"),
+        ("x,valve\n1.5,0\n+9.9E+37,1\n2.5,1\n", {}, "line 3, column 'x' holds '9.9"),
+        ('[\n  {\n    "x": 1.5,\n    "valve": 0\n  }\n]', {}, "JSON"),
         (b"\x1f\x8b\x08", {}, "compressed"),
         (bytes(range(256)) * 9, {}, "not text in UTF-8"),
     ],

@@ -23,16 +23,21 @@ _MAX_LINE = 1_000_000
 _BATCH_CELLS = 200_000
 _JOINT = "\x1f"  # separates the cells of a cleaned row, so that none needs quotes
 _NUMERIC = frozenset("-0123456789")
-_SUMMARY = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)
+_SUMMARY = re.compile(
+    r"(grand )?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|count"
+    r"|min(imum)?|max(imum)?|sd|st(d|andard)?\.? ?(dev(iation)?)?",
+    re.IGNORECASE,
+)
+_DIVIDER = re.compile(r"\W*(new )?(episode|run|trial|reset)[ #:=_]*+\d*\W*", re.IGNORECASE)
 
 
 def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> Table:
     """Read a text file whose header is likely to hold one of the `expected` names."""
     with _open_text(path) as file:
-        capacity = 1 + sum(block.count("\n") for block in iter(lambda: file.read(1 << 16), ""))
+        capacity = _count_lines(file)
         file.seek(0)
-        lines = _lines(file, capacity)
-        head = list(islice(lines, _HEAD_LINES))
+        lines = islice(file, capacity)  # and no more: the logger may still be writing
+        head = list(map(_tidied, islice(lines, _HEAD_LINES)))
         try:
             layout = find_layout(head, expected)
         except csv.Error as error:
@@ -40,6 +45,9 @@ def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> 
         layout.decimal = decimal or layout.decimal
         rows = _Rows(chain(head, lines), layout)
         series = _parse(iter(rows), layout, capacity)
+    if _ends_in_sums(series):
+        series = [column.iloc[:-1] for column in series]
+        rows.notes.append(f"line {rows.lines.pop()} is left out: it holds the columns' sums")
     how = f"text separated by {SEPARATORS[layout.separator]}"
     if layout.decimal == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
@@ -61,12 +69,27 @@ def _open_text(path: Path) -> TextIO:
     return path.open(encoding=match.encoding)
 
 
-def _lines(file: TextIO, count: int) -> Iterator[str]:
-    """Yield no more lines than were counted: the logger may still be writing."""
-    for line in islice(iter(lambda: file.readline(_MAX_LINE), ""), count):
-        if len(line) == _MAX_LINE:
+def _count_lines(file: TextIO) -> int:
+    count, unbroken = 1, 0
+    while block := file.read(1 << 16):
+        count += (breaks := block.count("\n"))
+        unbroken = 0 if breaks else unbroken + len(block)
+        if unbroken > _MAX_LINE:
             raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
-        yield line.replace("\0", "").replace(_JOINT, " ").lstrip("\ufeff")
+    return count
+
+
+def _tidied(line: str) -> str:
+    return line.replace("\0", "").replace(_JOINT, " ").lstrip("\ufeff")
+
+
+def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
+    """Whether the last row is a spreadsheet's totals, with no label to say so."""
+    filled = [column for column in columns if len(column) > 10 and pd.notna(column.iloc[-1])]
+    return any(column.iloc[-1] != 0 for column in filled) and all(
+        column.dtype.kind == "f" and np.isclose(column.iloc[:-1].sum(), column.iloc[-1], rtol=1e-3)
+        for column in filled
+    )
 
 
 def _has_cells(line: str) -> bool:
@@ -83,6 +106,7 @@ class _Rows:
         self.notes: list[str] = []
         self._source = enumerate(lines, start=1)
         self._preamble: set[str] = set()
+        self._summaries: set[str] = set()
 
     def __iter__(self) -> Iterator[str]:
         separator, joints = self.layout.separator, len(self.layout.header) - 1
@@ -91,13 +115,19 @@ class _Rows:
             if at < self.layout.first_line:
                 self._preamble.add(line)
                 continue
-            is_plain = separator != " " and '"' not in line and "[" not in line
-            is_plain = is_plain and not held and line not in self._preamble
-            if is_plain and line[:1] in _NUMERIC and line.count(separator) == joints:
+            if (
+                line[:1] in _NUMERIC
+                and line.count(separator) == joints
+                and not (held or separator == " " or line in self._preamble)
+                and not ('"' in line or "[" in line or "\0" in line or _JOINT in line)
+            ):
                 self.lines.append(at)  # nearly every row goes this short way
                 yield line.rstrip("\n").replace(separator, _JOINT)
-            elif line in self._preamble and _has_cells(line):
-                self.restarts.append(len(self.lines))  # the logger started again, and appended
+                continue
+            line = _tidied(line)
+            if (line in self._preamble and _has_cells(line)) or self._is_divider(line):
+                self._leave_out(held)  # the last run's footer, or the next one's title
+                self.restarts.append(len(self.lines))
             elif _has_cells(line) and not COMMENT.match(line):
                 row, is_footer = self._cleaned(at, line)
                 held.append((at, row))
@@ -105,7 +135,19 @@ class _Rows:
                     self.lines.extend(at for at, _ in held)
                     yield from (row for _, row in held)
                     held = []
-        self.notes += [f"line {at} is left out: it is a footer, or unfinished" for at, _ in held]
+        self._leave_out(held)
+
+    def _leave_out(self, held: list[tuple[int, str]]) -> None:
+        self.notes += [f"line {at} is left out: it is no whole row of data" for at, _ in held]
+        held.clear()
+        self._summaries.clear()
+
+    def _is_divider(self, line: str) -> bool:
+        """Whether a line such as ``--- Episode 2 ---`` stands between two runs."""
+        if not _DIVIDER.fullmatch(line):
+            return False
+        is_row = self.layout.separator == " " and len(line.split()) == len(self.layout.header)
+        return not is_row or not line.lstrip()[0].isalpha()
 
     def _cleaned(self, at: int, line: str) -> tuple[str, bool]:
         """Return a row of the header's width, and whether it looks like a footer."""
@@ -115,7 +157,9 @@ class _Rows:
         first = next(filter(None, row), "").strip(" :")
         unfinished = len(row) < width and (len(row) == 1 or not line.endswith("\n"))
         text = _JOINT.join(row[:width]).replace("\n", " ") + _JOINT * (width - len(row))
-        return text, unfinished or bool(_SUMMARY.fullmatch(first))
+        if is_summary := bool(_SUMMARY.fullmatch(first)) and first not in self._summaries:
+            self._summaries.add(first)  # if it comes again it is a label, like a fan's "max"
+        return text, unfinished or is_summary
 
     def _split(self, at: int, line: str) -> list[str]:
         separator, width = self.layout.separator, len(self.layout.header)
@@ -127,7 +171,7 @@ class _Rows:
                     width - 1, 2
                 ):
                     raise unclosed  # or whole rows would vanish into one cell
-                yield following
+                yield _tidied(following)
 
         try:
             return split(line, separator, more())

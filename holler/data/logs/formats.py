@@ -25,7 +25,6 @@ _UNREADABLE = {
     b"\x93NUMPY": "one array without names; save named arrays with numpy.savez",
     b"\x89HOLLER": "a saved agent or metric, not a log; open it with holler.load",
     b"MATLAB": "a MATLAB file; export it as CSV",
-    b'{"': "JSON; save it as CSV, or pass a DataFrame",
 }
 _NAME_LISTS = {"names", "columns", "featurenames", "statenames", "observationnames", "obsnames"}
 _ESSENTIAL = names.OBSERVATION | {"action", "actions", "reward", "rewards", "dones", "terminals"}
@@ -46,10 +45,12 @@ def open_table(source: Any, expected: Sequence[str], decimal: str | None) -> Tab
     if not path.is_file():
         raise ValueError("a log must be a regular file, not a pipe or a device")
     with path.open("rb") as file:
-        magic = file.read(8)
+        magic = file.read(64)
     for start, what in _UNREADABLE.items():
         if magic.startswith(start):
             raise ValueError(f"the file is {what}")
+    if re.match(rb'[\s[]*{\s*"', magic):
+        raise ValueError("the file is JSON; save it as CSV, or pass a DataFrame")
     if magic.startswith((b"PK\3\4", b"PK\5\6")):
         return _read_npz(path)
     if magic.startswith(b"PAR1\x15"):

@@ -25,7 +25,8 @@ def action_comes_late(
 
     def unexplained(targets: Floats, *inputs: Floats) -> Floats:
         design = np.column_stack([states, *inputs])
-        rest = targets - design @ np.linalg.lstsq(design, targets, rcond=1e-9)[0]
+        weights = np.linalg.lstsq(design.T @ design, design.T @ targets, rcond=1e-13)[0]
+        rest = targets - design @ weights
         return np.mean(rest**2, axis=0) + 1e-9
 
     with_both = unexplained(changes, own, following)

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from statistics import median_high
@@ -13,6 +13,8 @@ from holler.data.logs import cells, names
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
 
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
+_PLAIN_NUMBER = re.compile(r"[-+\d.,]*")
 _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
@@ -40,7 +42,7 @@ def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
 
 def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
     """Work out the layout. The header is likely to hold one of the `expected` names."""
-    lines = {i: line for i, line in enumerate(head, start=1) if line.strip(' \t\n,;|"')}
+    lines = {i: line for i, line in _unwrapped(head) if line.strip(' \t\n,;|"')}
     if not lines:
         raise ValueError("the file is empty")
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
@@ -64,9 +66,33 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
     else:
         below, last = [i for i in body if i > at], [rows[i] for i in data[-30:]]
         first = next((i for i in below[:4] if not _is_units(rows[i], last)), at + 1)
-        header = _header(rows[at], [rows[i] for i in data if i >= first])
+        table = [rows[i] for i in data if i >= first]
+        if separator == " " and table and _filled(rows[at]) > (most := max(map(len, table))):
+            rows[at] = _spaced_names(lines[at], at, most)
+        header = _header(rows[at], table)
     found = _decimal_mark([cell for i in data if i >= first for cell in rows[i]])
     return Layout(separator, header, at, first, found or ("," if separator == ";" else None))
+
+
+def _unwrapped(head: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Number the lines, and join those that a quoted cell runs over, as a wrapped name does."""
+    start = 0
+    while start < len(head):
+        end = start
+        if head[start].count('"') % 2 and _OPEN_QUOTE.search(head[start]):
+            end = next((i for i in range(start + 1, len(head)) if head[i].count('"') % 2), start)
+        yield start + 1, "".join(head[start : end + 1]).replace("\n", " ", end - start)
+        start = end + 1
+
+
+def _spaced_names(line: str, at: int, width: int) -> list[str]:
+    """Split a header whose names hold spaces, like those between its columns."""
+    for gap in (r"\s\s+", r"(?<=\S)\s++(?![([])"):
+        if len(found := re.split(gap, line.strip())) == width:
+            return found
+    raise ValueError(
+        f"line {at} has more names than the rows have cells; put quotes round a name with spaces"
+    )
 
 
 def _filled(row: list[str]) -> int:
@@ -104,7 +130,7 @@ def _header_line(
     numeric = set(data)
     ranks = []
     for i, row in rows.items():
-        named = any(map(is_expected, row))
+        named = any(is_expected(cell) for cell in row if not _PLAIN_NUMBER.fullmatch(cell))
         if _filled(row) > width / 2 and (i < start or (named and (i == start or i not in numeric))):
             ranks.append(
                 (

@@ -14,6 +14,7 @@ _UNIT = re.compile(
     r"(?<=\S)(\s*(\((?![tk](\+1)?\))[^()]*\)|\[(?!\d+\])[^][]*\])|\s+/\s*\S+"
     r"|/([mµ]?[smVA]|min|h|K|°C?|deg|rad|%))$"
 )
+_WIDE_BRACKETS = str.maketrans("（）［］", "()[]")
 _COMPONENT = re.compile(r"\[\d+\]$")
 _NEXT = re.compile(r"['′’]$|(?<![a-z])([tk] ?\+ ?1|tp1|t_?plus_?1)(?!\d)|(?<=_)t1$", re.IGNORECASE)
 _LATER = {"next", "nxt", "new", "prime", "after"}
@@ -48,7 +49,7 @@ def whole(name: str) -> str:
 
 def bare(name: str) -> str:
     """Return a name without its unit, as in ``speed (m/s)``."""
-    return _UNIT.sub("", name)
+    return _UNIT.sub("", name.translate(_WIDE_BRACKETS))
 
 
 def words(name: str) -> list[str]:

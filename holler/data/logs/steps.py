@@ -105,7 +105,7 @@ class Steps:
     def _check_cells(self) -> None:
         """Note the cells that are bad wherever episodes turn out to end."""
         for column in self.roles.state:
-            self.bad.add(column, values.unusable(column)[self.order])
+            self.bad.add(column, values.unread(column)[self.order])
         for column in self.roles.action + self.roles.timeline.columns[:1]:
             self.bad.add(column, values.unusable(column)[self.order] & ~self.idle)
         if reward := self.roles.reward:
@@ -126,7 +126,7 @@ class Steps:
         blank = np.all([column.blank for column in roles.next_state], axis=0)[self.order]
         usable = ~(blank & (last | self.idle))
         for column in roles.next_state:
-            self.bad.add(column, values.unusable(column)[self.order] & usable)
+            self.bad.add(column, values.unread(column)[self.order] & usable)
         self._require(usable, usable)
         self.starts[1:] |= self.ended[:-1] & usable[1:]
         columns = zip(self.states.T, self.afters.T, strict=True)

@@ -64,7 +64,7 @@ class Column:
         if is_truth or (labels and all(label in cells.SWITCH for label in labels)):
             return "switch"
         for some in (texts, set(texts)):  # a sensor may say ERROR more often than not
-            if sum(math.isfinite(self._number(text)) for text in some) > len(some) / 2:
+            if sum(map(self._is_number, some)) > len(some) / 2:
                 return "numbers"
         return "moments" if sum(map(cells.is_moment, texts)) > len(texts) / 2 else "words"
 
@@ -110,6 +110,11 @@ class Column:
     def _map(self, read: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
         codes, found = pd.factorize(self.cells)
         return np.array([*map(read, found), missing])[codes]
+
+    def _is_number(self, text: str) -> bool:
+        """Under either decimal mark, so that a column which mixes them is not taken for text."""
+        bare = text.removesuffix(self._spelling[1])
+        return any(math.isfinite(cells.number(bare, mark)) for mark in ".,")
 
     def _number(self, cell: object) -> float:
         if isinstance(cell, int | float) and abs(cell) < 1e308:

@@ -17,12 +17,13 @@ _TIMER = re.compile(r"\b(time|timestamp|stamp)\b")  # a sensor, unless it never 
 _PERHAPS_TIME = re.compile(
     r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
     r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days"
+    r"|x value|(lauf|uhr|mess)zeit|zeitstempel|datum|tempo|tijd|tid|czas|время|时间|時間|時刻|시간"
 )
 _COUNTER = re.compile(
     r"(.* )?(steps?|timesteps?|index|idx|counter|count|number|num|no|nr|id|frame|sample|tick|seq"
     rf"|sequence|row|iter|iteration|cycle|scan|record)|[iknt]|{names.UNNAMED}|level 0"
 )
-_ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?seconds|ms|minutes|hours")
+_ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?sec(ond)?s?|ms|minutes?|hours?")
 _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
 
 
@@ -124,7 +125,7 @@ class Timeline:
         """Read the best clock, adding the date to a time of day if it stands in its own column."""
         if not clocks:
             return None
-        times = clocks[0].numbers
+        times = cells.unpacked(clocks[0].numbers)
         for date in clocks[1:]:
             is_date = date.kind == "moments" and not np.nanmax(date.numbers % cells.DAY)
             if is_date and clocks[0].kind == "moments" and re.match(r"\d+:", clocks[0].sample[0]):
@@ -156,13 +157,16 @@ def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None
     if timeline.times is None or _share(timeline.steps(timeline.times) == 0) < 0.4:
         return None
     ticks = timeline.times[timeline.order]
-    same_tick = np.diff(ticks) == 0
-    rows_per_tick = len(ticks) / (1 + np.count_nonzero(~same_tick))
+    tick = np.r_[0, np.cumsum(np.diff(ticks) != 0)]
+    rows_per_tick = len(ticks) / (1 + tick[-1])
     for column in others:
-        if column not in timeline.columns and 1 < len(set(column.sample)) <= 2 * rows_per_tick:
+        if column in timeline.columns or _may_roll_over(column):
+            continue
+        if 1 < len(set(column.sample)) <= 2 * rows_per_tick:
             codes = column.labels()[0][timeline.order]
-            tick = np.r_[0, np.cumsum(~same_tick)]
-            if not pd.Series(tick * (codes.max() + 2) + codes).duplicated().any():
+            # Under a coarse clock, a fine sensor does not repeat within a tick either.
+            recurs = codes.max() < min(2 * rows_per_tick, len(ticks) / 2)
+            if recurs and not pd.Series(tick * (codes.max() + 2) + codes).duplicated().any():
                 return column
     return None
 

@@ -13,6 +13,7 @@ from holler.data.transitions import MAX_LEVELS, are_levels
 
 _MAX_WORDS = 256
 _SHOWN = 10
+_NO_READING = (-9999.0, -9.9e37, 9.9e37, 9.91e37)  # as data loggers and SCPI instruments write it
 
 
 @dataclass
@@ -55,6 +56,15 @@ class BadCells:
 def unusable(column: Column) -> Mask:
     """Mark the cells that hold neither a number nor, in a column of words, a word."""
     return column.blank if column.kind == "words" else np.isnan(column.numbers)
+
+
+def unread(column: Column) -> Mask:
+    """Mark a sensor's unusable cells, and its codes for no reading that lie far from the rest."""
+    bad = unusable(column)
+    if column.kind == "numbers" and (coded := np.isin(column.numbers, _NO_READING)).any():
+        largest = np.abs(column.numbers[~(bad | coded)]).max(initial=0)
+        bad = bad | (coded & (np.abs(column.numbers) > 2 * (largest or np.inf)))
+    return bad
 
 
 def state_matrix(
