@@ -14,9 +14,10 @@ import sys
 import threading
 import traceback
 import uuid
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager, suppress
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from holler.experiments.trial import Outcome, run_trial
@@ -29,6 +30,7 @@ _BOOT = (
 )
 # One thread each: the cores are already shared out, and sums keep their order.
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_BRIEF = 0.2  # seconds
 
 Job = tuple[bytes, int]  # a pickled setup and the number of the trial
 
@@ -69,61 +71,96 @@ def serve(requests: int, replies: int) -> None:
             stream.flush()
 
 
+class Worker:
+    """A process that runs the jobs that it is sent, in order."""
+
+    def __init__(self) -> None:
+        path = os.pathsep.join(str(entry) or "." for entry in sys.path)
+        self.process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": path},
+        )
+        self.crashed = False
+
+    def send(self, job: Job) -> None:
+        with suppress(BrokenPipeError):  # `receive` will say why
+            pickle.dump(job, self.process.stdin)
+            self.process.stdin.flush()
+
+    def receive(self) -> Outcome | Failure:
+        """Wait for the earliest job that has not been answered."""
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            self.crashed = True
+            return Failure(f"its process crashed ({_explain_exit(self.process.wait())})")
+
+    def end(self) -> None:
+        with suppress(BrokenPipeError), self.process:  # leaving closes its pipes and reaps it
+            self.process.kill()
+
+
+def _explain_exit(code: int) -> str:
+    return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
+
+
 class Pool:
-    """Worker processes, one for each thread that calls `attempt` at the same time."""
+    """Workers, one for each thread that borrows at the same time."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._idle: list[subprocess.Popen[bytes]] = []
-        self._busy: set[subprocess.Popen[bytes]] = set()
+        self._idle: list[Worker] = []
+        self._busy: set[Worker] = set()
         self._closed = False
 
-    def attempt(self, job: Job) -> Outcome | Failure:
-        """Run one trial and wait for it."""
+    @contextmanager
+    def borrow(self) -> Iterator[Worker]:
         with self._lock:
             if self._closed:
-                return Failure("the run was stopped")
-            worker = self._idle.pop() if self._idle else _start_worker()
+                raise CancelledError
+            worker = self._idle.pop() if self._idle else Worker()
             self._busy.add(worker)
-        assert worker.stdin and worker.stdout
         try:
-            pickle.dump(job, worker.stdin)
-            worker.stdin.flush()
-            reply = pickle.load(worker.stdout)
-        except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            reply = Failure(f"its process crashed ({_explain_exit(worker.wait())})")
-        with self._lock:
-            self._busy.remove(worker)
-            if worker.returncode is None and not self._closed:
-                self._idle.append(worker)
-            else:
-                _end_worker(worker)
-        return reply
+            yield worker
+        finally:
+            with self._lock:
+                self._busy.remove(worker)
+                if worker.crashed or self._closed:
+                    worker.end()
+                else:
+                    self._idle.append(worker)
 
     def close(self) -> None:
         """End every worker now, busy or not."""
         with self._lock:
             self._closed = True
             for worker in self._busy:
-                worker.kill()
+                worker.process.kill()
             while self._idle:
-                _end_worker(self._idle.pop())
+                self._idle.pop().end()
 
 
-def _start_worker() -> subprocess.Popen[bytes]:
-    path = os.pathsep.join(str(entry) or "." for entry in sys.path)
-    env = os.environ | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": path}
-    command = [sys.executable, "-P", "-c", _BOOT]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+def _keep_busy(worker: Worker, waiting: deque[tuple[int, Job]], processes: int) -> Replies:
+    """Feed a worker until it crashes or no job waits.
 
-
-def _end_worker(worker: subprocess.Popen[bytes]) -> None:
-    with suppress(BrokenPipeError), worker:  # leaving closes its pipes and reaps it
-        worker.kill()
-
-
-def _explain_exit(code: int) -> str:
-    return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
+    Among brief trials it holds one job in reserve, so that it never waits for this process.
+    """
+    sent: deque[tuple[int, Job]] = deque()
+    brief = False
+    while not worker.crashed:
+        wanted = 2 if brief and len(waiting) > processes else 1
+        with suppress(IndexError):  # the last job may go to another thread at any moment
+            while len(sent) < wanted:
+                sent.append(waiting.popleft())
+                worker.send(sent[-1][1])
+        if not sent:
+            return
+        reply = worker.receive()
+        brief = isinstance(reply, Outcome) and reply.seconds < _BRIEF
+        yield sent.popleft()[0], reply
+    waiting.extendleft(sent)
 
 
 @contextmanager
@@ -132,20 +169,38 @@ def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Replies]:
 
     Leaving the block ends the workers.
     """
-    pool, threads = Pool(), ThreadPoolExecutor(processes)
-    try:
-        futures = {threads.submit(pool.attempt, job): i for i, job in enumerate(jobs)}
-        yield ((futures.pop(future), future.result()) for future in as_completed(futures))
-    finally:
-        pool.close()
-        threads.shutdown(cancel_futures=True)
+    pool, waiting = Pool(), deque(enumerate(jobs))
+    finished: queue.SimpleQueue[tuple[int, Outcome | Failure] | Exception] = queue.SimpleQueue()
+
+    def supervise() -> None:
+        try:
+            while waiting:
+                with pool.borrow() as worker:
+                    for reply in _keep_busy(worker, waiting, processes):
+                        finished.put(reply)
+        except Exception as error:  # such as a process that cannot be started
+            finished.put(error)
+
+    def replies() -> Replies:
+        for _ in jobs:
+            if isinstance(reply := finished.get(), Exception):
+                raise reply
+            yield reply
+
+    with ThreadPoolExecutor(processes) as threads, closing(pool):
+        for _ in range(min(processes, len(jobs))):
+            threads.submit(supervise)
+        yield replies()
 
 
 _POOLS: dict[str, Pool] = {}  # on a Dask worker, one for each run that has used it
 
 
 def _attempt_remotely(job: Job, run: str) -> Outcome | Failure:
-    return _POOLS.setdefault(run, Pool()).attempt(job)
+    with suppress(CancelledError), _POOLS.setdefault(run, Pool()).borrow() as worker:
+        worker.send(job)
+        return worker.receive()
+    return Failure("the run was stopped")
 
 
 def _close_remotely(run: str) -> None:
