@@ -167,6 +167,14 @@ def walk(path, actions=None):
     return Transitions(path[:-1], actions, path[1:])
 
 
+def test_one_column_that_stands_still_half_the_time():
+    rng = np.random.default_rng(0)
+    pushes = rng.choice([-1, 1], 400)
+    path = np.cumsum([0, *(pushes * rng.uniform(1, 2, 400) * (np.arange(400) % 2))])
+    weights = [Holler().fit(walk(unit * path, pushes)).components_.item() for unit in (1, 10)]
+    assert 0 < weights[0] == pytest.approx(10 * weights[1])  # which the identity would not be
+
+
 NOISE = np.random.default_rng(0).normal(size=(201, 2))
 
 

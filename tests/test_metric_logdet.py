@@ -8,7 +8,7 @@ from scipy.optimize import brentq, minimize
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from holler import LogDetMetric
+from holler import KDTree, LogDetMetric
 from holler.data import archive
 from holler.metric.update import update
 
@@ -123,6 +123,7 @@ def test_distances_are_not_squared():
     assert metric.pair_distance([points]) == pytest.approx([8**0.5])
     assert metric.pair_score([points]) == pytest.approx([-(8**0.5)])
     assert np.linalg.norm(np.diff(metric.transform(points), axis=0)) == pytest.approx(8**0.5)
+    assert KDTree(points[:1], metric).query(points[1])[0] == pytest.approx(8**0.5)
     assert (distance(*points), distance(*points, squared=True)) == pytest.approx((8**0.5, 8))
 
 

@@ -84,15 +84,15 @@ def test_no_triplets_is_an_error_and_not_the_identity(path):
         Holler("paper").fit(Transitions(path[:-1], np.zeros(len(path) - 1, int), path[1:]))
 
 
-@pytest.mark.parametrize("recipe", ["paper", "default"])
-def test_a_hundred_thousand_steps_take_little_memory(recipe):
+@pytest.mark.parametrize("metric", [Holler("paper", action=0), Holler()], ids=["paper", "default"])
+def test_a_hundred_thousand_steps_take_little_memory(metric):
     rng = np.random.default_rng(0)
     actions = rng.integers(10, size=100_000)
     path = np.cumsum(0.01 * (np.eye(10)[[0, *actions]] + rng.normal(size=(100_001, 10))), axis=0)
     log = Transitions(path[:-1], actions, path[1:])
     tracemalloc.start()
     try:
-        Holler(recipe, action=0).fit(log)
+        metric.fit(log)
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
