@@ -230,3 +230,10 @@ def test_sampling_a_space_leaves_the_digest_as_it_was():
     space.sample()
     assert digest(space) == before
     assert digest(gym.spaces.Dict(push=gym.spaces.Discrete(3))) != before
+
+
+def test_a_dict_is_read_as_a_file_is():
+    description = {"Title": "Mine", "steps": 5, "agents": ["CAPI"]}
+    assert Plan.of(description | {"tasks": ["holler/Maze-v0"]}, 1, 0).title == "Mine"
+    with pytest.raises(ValueError, match="unknown argument 'sise'; did you mean 'size'"):
+        Plan.of(description | {"tasks": {"holler/Maze-v0": {"args": {"sise": 5}}}}, 1, 0)

@@ -1,5 +1,6 @@
 """The maze of the CAPI paper, with walls and several goals if it comes from a text map."""
 
+import inspect
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
@@ -124,4 +125,5 @@ def make_maze(**parameters: Any) -> gym.Env[Any, Any]:
     return maze if maze.step_limit is None else TimeLimit(maze, maze.step_limit)
 
 
-make_maze.metadata = Maze.metadata  # type: ignore[attr-defined]  # gym.make reads its render modes
+# gym.make reads the render modes, and an experiment's arguments are checked against the signature.
+vars(make_maze).update(metadata=Maze.metadata, __signature__=inspect.signature(Maze))

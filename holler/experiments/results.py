@@ -89,10 +89,12 @@ class Results:
 
     def scores(self, task: str, agent: str, column: str = "final") -> NDArray[np.float64]:
         """A numeric column of `trials` for one task and agent, without its missing values."""
-        values = np.array(
-            [_summarise(trial)[column] for trial in self.outcomes(task, agent)], float
-        )
+        values = np.array([row[column] for row in self._summaries.get((task, agent), [])], float)
         return values[np.isfinite(values)]
+
+    @cached_property
+    def _summaries(self) -> dict[tuple[str, str], list[dict[str, float]]]:
+        return {cell: [*map(_summarise, trials.values())] for cell, trials in self._cells.items()}
 
     def rows(self) -> list[tuple[tuple[str, str, int], Outcome]]:
         """Every trial, after its task, agent and number."""

@@ -15,7 +15,7 @@ from holler.experiments.description import Cell, expand, select
 from holler.experiments.papers import PAPERS
 from holler.experiments.report import publish
 from holler.experiments.results import Results
-from holler.experiments.schema import read_toml
+from holler.experiments.schema import checked, read_toml
 from holler.experiments.store import FAILURES, Entry, Manifest, Store
 from holler.experiments.workers import Failure
 
@@ -38,7 +38,7 @@ class Plan:
     ) -> "Plan":
         """The plan of a dict or a TOML file."""
         if isinstance(source, Mapping):
-            return cls(source.get("title", "Experiment"), expand(source, trials, seed))
+            return cls(checked(source).get("title", "Experiment"), expand(source, trials, seed))
         path = Path(source)
         names.search_folder(path.parent)
         try:

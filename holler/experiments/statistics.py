@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
-_BLOCK = 1_000_000  # counts held at once
+_BLOCK = 100_000  # counts held at once: few enough to stay in the cache
 
 Array = NDArray[Any]
 

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import uuid
 from collections import deque
@@ -30,7 +31,7 @@ _BOOT = (
 )
 # One thread each: the cores are already shared out, and sums keep their order.
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
-_BRIEF = 0.2  # seconds
+_BRIEF = 0.5  # seconds, beside which a pause between trials is worth avoiding
 
 Job = tuple[bytes, int]  # a pickled setup and the number of the trial
 
@@ -157,8 +158,9 @@ def _keep_busy(worker: Worker, waiting: deque[tuple[int, Job]], processes: int) 
                 worker.send(sent[-1][1])
         if not sent:
             return
+        asked = time.monotonic()
         reply = worker.receive()
-        brief = isinstance(reply, Outcome) and reply.seconds < _BRIEF
+        brief = time.monotonic() - asked < _BRIEF
         yield sent.popleft()[0], reply
     waiting.extendleft(sent)
 
