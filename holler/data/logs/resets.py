@@ -104,7 +104,7 @@ def _is_switched(values: Floats, jumps: _Jumps, amounts: Floats) -> bool:
         if jumped[rows].any():
             moves = changes[rows] / np.abs(changes[rows]).max()
             misses = moves - switches[rows] @ np.linalg.lstsq(switches[rows], moves, rcond=1e-9)[0]
-            if misses @ misses < 0.2 * (moves @ moves):
+            if np.sum(misses**2) < 0.2 * np.sum(moves**2):
                 return True
     return False
 
