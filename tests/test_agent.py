@@ -28,6 +28,24 @@ def test_the_defaults_learn_mountain_car(driver):
     assert holler.evaluate(driver, car(), 30).mean() > -110
 
 
+def test_labelled_states_are_learned_one_by_one_without_the_envs_table():
+    env = gym.make("CliffWalking-v1", max_episode_steps=100)
+    assert holler.evaluate(holler.Agent(env, seed=0), env, 1)[0] < -13
+    assert holler.evaluate(holler.Agent(env, seed=0).learn(1000), env, 1)[0] == -13
+
+
+@pytest.mark.parametrize(
+    ("space", "kind"),
+    [
+        (Dict({"a": Discrete(100), "b": Discrete(100)}), holler.CAPI),
+        (Dict({"a": Discrete(100), "b": Discrete(101)}), holler.Agent),
+        (Dict({"a": Discrete(2), "b": Box(0, 1)}), holler.Agent),
+    ],
+)
+def test_few_discrete_observations_count_as_labels(space, kind):
+    assert type(holler.Agent(observation_space=space, action_space=Discrete(2))) is kind
+
+
 @pytest.mark.parametrize(
     ("make", "steps", "threshold"),
     [

@@ -1,6 +1,5 @@
 """The agent with nothing to tune."""
 
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from numpy.typing import NDArray
 
 from holler.agents.base import BaseAgent, as_count
-from holler.agents.driver import Env
+from holler.agents.driver import Env, as_env
+from holler.agents.finite.capi import CAPI
 from holler.agents.planning._planner import Dynamics, Planner, encode
 from holler.agents.planning.model import fit_model
 from holler.agents.planning.plan import Plan, make_plan, with_new_goals
@@ -22,13 +22,15 @@ from holler.agents.planning.steps import (
     without_glitches,
 )
 from holler.agents.rows import from_rows
-from holler.agents.spaces import LARGEST
+from holler.agents.settings import discount
+from holler.agents.spaces import LARGEST, count_values
 from holler.agents.stored import Arrays, part, prefixed, take
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
 
 FIRST_PLAN = 20  # samples; actions are random until then
+MOST_LABELS = 10_000  # discrete observations that are learned one by one
 
 
 class Forecast(NamedTuple):
@@ -81,6 +83,9 @@ class Agent(BaseAgent):
     It learns which sensors matter and which transitions are alike, fits a model to its stored
     transitions, and plans over the states that the model says it can reach.
 
+    A task with Discrete actions and at most 10,000 discrete observations has labels, and no
+    measurements to compare. For one of those this gives ``CAPI(env, model="learn")``.
+
     Parameters
     ----------
     env : gymnasium.Env or str, optional
@@ -103,6 +108,19 @@ class Agent(BaseAgent):
     _action_kinds = (Discrete, Box)
     _core: Planner
 
+    def __new__(cls, env: Any = None, *more: Any, **settings: Any) -> Any:
+        agent = super().__new__(cls)
+        if cls is not Agent:
+            return agent
+        if isinstance(env, str):
+            env = vars(agent)["_made"] = as_env(env)  # for __init__: making one may be costly
+        observations, actions = (
+            getattr(env, name, None) if settings.get(name) is None else settings[name]
+            for name in ("observation_space", "action_space")
+        )
+        labelled = isinstance(actions, Discrete) and count_values(observations) <= MOST_LABELS
+        return CAPI(env, *more, model="learn", **settings) if labelled else agent
+
     def __init__(
         self,
         env: Env | str | None = None,
@@ -112,14 +130,13 @@ class Agent(BaseAgent):
         gamma: float | None = None,
         seed: int | None = None,
     ) -> None:
+        env = vars(self).pop("_made", env)
         super().__init__(
             env, observation_space=observation_space, action_space=action_space, seed=seed
         )
-        if gamma is None:
-            gamma = 1 - 1 / min(max(self._step_limit or 200, 20), 1000)
-        if not (isinstance(gamma, Real) and 0 <= float(gamma) < 1):
-            raise ValueError(f"gamma must be at least 0 and less than 1, not {gamma!r}")
-        self.gamma: float = float(gamma)
+        self.gamma: float = discount(gamma, max(self._step_limit or 200, 20))
+        if self.gamma == 1:
+            raise ValueError("gamma must be less than 1")
         choices = Choices(self._actions)
         self._choices: Choices = choices
         self._core = Planner(

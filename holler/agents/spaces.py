@@ -225,6 +225,16 @@ def rebuild(description: dict[str, Any]) -> Space[Any]:
     return Box(low, high, dtype=dtype)
 
 
+def count_values(space: Any) -> float:
+    """How many different observations a space has. A Box, which holds measurements, has no end."""
+    if isinstance(space, Dict | Tuple):
+        return math.prod(count_values(leaf) for _, leaf in _leaves(space, ()))
+    if not isinstance(space, Discrete | MultiDiscrete | MultiBinary) or size_of(space) > 64:
+        return math.inf
+    low, high = _bounds(space)
+    return math.prod((high.astype(float) - low + 1).ravel().tolist())
+
+
 def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> None:
     """Refuse an environment whose spaces are not an agent's."""
     for what, ours, theirs in [
