@@ -138,6 +138,7 @@ def threaded():
             Entry("1 thread", nearest, "holler", d, 2 * count, count=2 * count),
             target=1.7,
             unit="query",
+            rounds=15,
             clock=time.perf_counter,
         )
 

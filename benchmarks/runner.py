@@ -10,6 +10,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 import holler
 from benchmarks.harness import report
 from holler.experiments import load, run
@@ -48,11 +50,19 @@ def timed(call):
     return time.perf_counter() - start, sum(after[2:4]) - sum(before[2:4])
 
 
-def measure(episodes, folder):
-    one, two, dask = (str(Path(folder, name)) for name in ("one", "two", "dask"))
-    plain, plain_cpu = timed(f"plain_loop({episodes})")
-    single, single_cpu = timed(f"run(describe({episodes}), {one!r}, jobs=1)")
-    double, _ = timed(f"run(describe({episodes}), {two!r}, jobs=2)")
+def measure(episodes, rounds, folder):
+    turns = []
+    for turn in range(rounds):
+        one, two = (str(Path(folder, f"{turn}-{jobs}")) for jobs in (1, 2))
+        turns.append(
+            [
+                timed(f"plain_loop({episodes})"),
+                timed(f"run(describe({episodes}), {one!r}, jobs=1)"),
+                timed(f"run(describe({episodes}), {two!r}, jobs=2)"),
+            ]
+        )
+    (plain, plain_cpu), (single, single_cpu), (double, _) = np.median(turns, axis=0)
+    dask = str(Path(folder, "dask"))
     cluster, _ = timed(f"on_dask({episodes}, {dask!r})")
     same = all(load(one).episodes.equals(load(other).episodes) for other in (two, dask))
     report(f"a trial of {episodes} episodes in a plain loop", 1000 * plain / TRIALS, "ms")
@@ -64,6 +74,6 @@ def measure(episodes, folder):
 
 
 def main():
-    for episodes in (100, 500):
+    for episodes, rounds in (100, 5), (500, 1):
         with tempfile.TemporaryDirectory() as folder:
-            measure(episodes, folder)
+            measure(episodes, rounds, folder)

@@ -208,7 +208,7 @@ def two_threads():
         ("mountain car, 4,096 copies, advance", random_steps, f"holler/{CAR}", 5000),
     ]:
         entries = Entry("two", *job, 2), Entry("one", *job, 1)
-        compare(f"{work}, 2 threads", *entries, target=1.7, rounds=9, clock=time.perf_counter)
+        compare(f"{work}, 2 threads", *entries, target=1.7, rounds=31, clock=time.perf_counter)
 
 
 def main():

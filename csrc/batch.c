@@ -304,7 +304,8 @@ hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
     static hl_work *const run[HL_ISA_COUNT] = {run_baseline, run_avx2, run_avx512};
     const size_t cost = (size_t)b->count * rollout->steps * hl_batch_cost(b);
     const int32_t threads = threads_for(b, cost / COST_PER_THREAD);
-    const int32_t share = (b->count - 1) / (HL_TILE * threads) + 1;
+    /* With two spans each, threads do not work side by side and prefetch one another's copies. */
+    const int32_t share = (b->count - 1) / (HL_TILE * (threads > 1 ? 2 * threads : 1)) + 1;
     job j = {b, rollout, HL_TILE * (share < SPAN_TILES ? share : SPAN_TILES),
              malloc(threads * workspace_bytes(b))};
     if (!j.workspaces) return HL_NO_MEMORY;
