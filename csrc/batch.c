@@ -115,10 +115,11 @@ static void one_by_one(const hl_batch *b, const hl_tile *t, workspace *w, verb a
 static void pack(const hl_tile *t, const uint8_t *chosen, workspace *w) {
     const uint8_t *const end = chosen + t->count;
     int32_t count = 0;
-    for (const uint8_t *at = chosen; (at = memchr(at, 1, (size_t)(end - at))); at++) {
-        const hl_rng rng = hl_load_rng(t->rng, t->stride, (size_t)(at - chosen));
-        hl_store_rng(w->rng[0], HL_TILE, (size_t)count, &rng);
+    for (const uint8_t *at = chosen; (at = memchr(at, 1, (size_t)(end - at))); at++)
         w->origin[count++] = (int32_t)(at - chosen);
+    for (int32_t k = 0; k < count; k++) { /* in a loop of their own, the cache misses overlap */
+        const hl_rng rng = hl_load_rng(t->rng, t->stride, (size_t)w->origin[k]);
+        hl_store_rng(w->rng[0], HL_TILE, (size_t)k, &rng);
     }
     w->fresh.count = count;
 }

@@ -8,7 +8,10 @@
 #include "env.h"
 #include "isa.h"
 
-enum { HL_TILE = 256 }; /* the most copies in a tile */
+enum {
+    HL_TILE = 256,             /* the most copies in a tile */
+    HL_TILE_ROW = HL_TILE + 8, /* rows a power of two apart would compete for cache lines */
+};
 
 /* No two of the arrays overlap. */
 typedef struct {

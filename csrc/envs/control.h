@@ -94,18 +94,18 @@ HL_KERNEL void hl_store_copy(const hl_tile *t, size_t i, size_t dim, size_t obs_
         }                                                                                          \
     }                                                                                              \
     HL_KERNEL void name##_step_tile(const type m, const hl_tile t) {                               \
-        double terms[n_terms * HL_TILE];                                                           \
+        _Alignas(64) double terms[n_terms * HL_TILE_ROW];                                          \
         HL_INDEPENDENT for (size_t i = 0; i < (size_t)t.count; i++) {                              \
             hl_copy copy;                                                                          \
             hl_load_copy(&t, i, dim, &copy);                                                       \
             prepare(&m, copy.state, &copy.rng, t.action[i], copy.terms);                           \
             hl_store_rng(t.rng, t.stride, i, &copy.rng);                                           \
-            hl_store_rows(terms + i, HL_TILE, n_terms, copy.terms);                                \
+            hl_store_rows(terms + i, HL_TILE_ROW, n_terms, copy.terms);                            \
         }                                                                                          \
         HL_INDEPENDENT for (size_t i = 0; i < (size_t)t.count; i++) {                              \
             hl_copy copy;                                                                          \
             hl_load_copy(&t, i, dim, &copy);                                                       \
-            hl_load_rows(terms + i, HL_TILE, n_terms, copy.terms);                                 \
+            hl_load_rows(terms + i, HL_TILE_ROW, n_terms, copy.terms);                             \
             const hl_effect outcome = move(&m, copy.state, t.action[i], copy.terms);               \
             observe(&m, copy.state, &copy.rng, copy.obs);                                          \
             hl_store_copy(&t, i, dim, obs_dim, &copy);                                             \

@@ -15,6 +15,9 @@ typedef struct {
     hl_u128 state, increment;
 } hl_pcg;
 
+/* Out of the compiler's sight, which would turn each product with it into dozens of shifts. */
+extern const hl_u128 hl_pcg_multiplier;
+
 HL_KERNEL hl_u128 hl_add128(hl_u128 a, hl_u128 b) {
     const uint64_t low = a.low + b.low;
     return (hl_u128){a.high + b.high + (low < b.low), low};
@@ -28,7 +31,7 @@ HL_KERNEL uint64_t hl_high_product(uint64_t a, uint64_t b) {
 }
 
 HL_KERNEL void hl_pcg_advance(hl_pcg *pcg) {
-    const hl_u128 a = pcg->state, b = {0x2360ED051FC65DA4, 0x4385DF649FCCF645};
+    const hl_u128 a = pcg->state, b = hl_pcg_multiplier;
     const hl_u128 product = {a.high * b.low + a.low * b.high + hl_high_product(a.low, b.low),
                              a.low * b.low};
     pcg->state = hl_add128(product, pcg->increment);
