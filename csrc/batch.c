@@ -23,6 +23,7 @@ typedef struct {
     uint64_t rng[4][HL_TILE];
     hl_tile fresh;
     double *state, *obs; /* of one copy, for environments without kernels */
+    bool keeps_obs;
 } workspace;
 
 typedef struct {
@@ -110,6 +111,17 @@ static void one_by_one(const hl_batch *b, const hl_tile *t, workspace *w, verb a
     }
 }
 
+/* Only a reset of some copies needs the latest observations of the others. Where that is rare, and
+ * they follow from the states, working them out again costs less than a copy at every step. */
+static bool keeps_obs(const hl_batch *b, workspace *w) {
+    if (!b->env->kernels || b->autoreset == HL_NO_AUTORESET) return true;
+    hl_rng rng = {{1, 2, 4, 8}}; /* any draw for an observation changes its first word */
+    hl_step out = {.obs = w->obs};
+    memset(w->state, 0, b->env->state_dim * sizeof *w->state);
+    b->env->show(b->env->model, w->state, &rng, &out);
+    return rng.s[0] != 1;
+}
+
 /* Resets: pack the chosen copies, draw their starts, and put them back. */
 
 static void pack(const hl_tile *t, const uint8_t *chosen, workspace *w) {
@@ -155,6 +167,7 @@ hl_status hl_batch_reset(const hl_batch *b, const uint8_t *chosen, const double 
     for (size_t first = 0; first < (size_t)b->count; first += HL_TILE) {
         const hl_tile tile = tile_at(b, first, w);
         pack(&tile, chosen + first, w);
+        if (w->fresh.count < tile.count && !keeps_obs(b, w)) one_by_one(b, &tile, w, SHOW);
         if (states) {
             for (int32_t k = 0; k < w->fresh.count; k++)
                 for (size_t d = 0; d < dim; d++)
@@ -246,6 +259,7 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
     const size_t count = (size_t)tile.count, row = obs_bytes(b), mask = (size_t)env->n_actions;
     uint8_t *terminated = r->terminated ? r->terminated + at : w->flags[0];
     uint8_t *truncated = r->truncated ? r->truncated + at : w->flags[1];
+    if (r->obs && !w->keeps_obs) tile.obs = (char *)r->obs + at * row;
     if (r->rewards) tile.reward = r->rewards + at;
     choose_actions(b, r, first, at, &tile);
     if (r->actions && at + 2 * HL_TILE <= (size_t)r->steps * b->count)
@@ -272,7 +286,7 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
         terminated[w->origin[k]] = truncated[w->origin[k]] = 0;
     }
 
-    if (r->obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
+    if (r->obs && w->keeps_obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
     if (r->total_reward) add_totals(r, first, &tile);
 }
 
@@ -280,6 +294,7 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
 HL_KERNEL void run_span(const job *j, int32_t item, int32_t worker) {
     const hl_batch *b = j->batch;
     workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
+    w->keeps_obs = keeps_obs(b, w);
     const size_t count = (size_t)b->count, begin = (size_t)item * j->span;
     const size_t end = smaller(begin + j->span, count);
     for (size_t step = 0; step < (size_t)j->rollout->steps; step++)

@@ -25,7 +25,7 @@ typedef struct {
     uint64_t *action_rng; /* [4][stride], apart so that replaying random actions repeats a run */
     uint32_t *steps;      /* [count], since each copy's reset */
     uint8_t *ended;       /* [count], 1 where a copy awaits its reset */
-    void *obs;            /* [count][obs_dim], the latest */
+    void *obs;            /* [count][obs_dim], the latest after a reset or an unrecorded step */
     uint8_t *mask;        /* [count][n_actions], the latest */
 } hl_batch;
 
