@@ -14,15 +14,14 @@ import holler
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
 
-# A part may import only itself and lower layers. Modules beside these folders are the commands.
-ORDER = ["_c _cores", "_status", "data index", "envs metric", "agents", "experiments", "commands"]
+# A part may import only itself and lower layers.
+ORDER = ["_c _cores", "_status", "data index", "envs metric", "agents", "experiments", "cli"]
 LAYERS = {part: layer for layer, parts in enumerate(ORDER) for part in parts.split()}
 
 
 def part_of(name):
     """The part of holler that holds a module or a public name."""
-    part = holler._HOMES.get(name, name).split(".")[0]
-    return part if part in LAYERS else "commands"
+    return holler._HOMES.get(name, name).split(".")[0]
 
 
 def imported_parts(source):

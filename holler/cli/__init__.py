@@ -1,6 +1,7 @@
 """The `holler` command. Each subcommand imports what it needs, so that --help is quick."""
 
 import io
+import json
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import holler
-from holler.metric.command import metric, read, reading_options
+from holler.cli.reading import read, reading_options
 
 if TYPE_CHECKING:
     from holler.experiments.runner import Plan
@@ -50,9 +51,6 @@ def main() -> None:
     """Reinforcement learning from very few samples, by learning what is similar."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that a legacy code page lacks is no error
         sys.stdout.reconfigure(errors="replace")
-
-
-main.add_command(metric)
 
 
 def _trial_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -181,6 +179,41 @@ def train(
     out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
     logged = read(log, **reading) if log else None
     _show(train(env_id, agent, steps, seed, out, logged), out)
+
+
+@main.command()
+@click.argument("path", metavar="LOG")
+@reading_options
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The folder for the metric and its plot.  [default: results/metric-LOG]",
+)
+def metric(path: str, as_json: bool, out: Path | None, **reading: Any) -> None:
+    """Find which sensors in a log matter, and by how much.
+
+    LOG is a CSV, TSV, NPZ or Parquet file with one row for each step, or a Minari data set.
+    """
+    log = read(path, err=as_json, **reading)
+
+    from holler.cli.findings import Findings
+    from holler.metric.learner import Holler
+
+    learned = Holler(seed=0).fit(log)
+    findings = Findings.of(log, learned)
+    if not as_json:
+        click.echo(findings.text())
+    out = out or RESULTS / f"metric-{Path(path).resolve().stem}"
+    out.mkdir(parents=True, exist_ok=True)
+    files = {"metric": out / "metric.holler", "plot": out / "metric.png"}
+    learned.save(files["metric"])
+    findings.plot(files["plot"], title=click.format_filename(path, shorten=True))
+    if as_json:
+        click.echo(json.dumps(vars(findings) | files, indent=2, default=str))
+    else:
+        click.echo(f"\nMetric: {files['metric']}\nPlot:   {files['plot']}")
 
 
 @main.command()

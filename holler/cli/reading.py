@@ -1,6 +1,5 @@
-"""`holler metric`, and the options for reading a log that other commands share."""
+"""The options for reading a log, which `holler metric` and `holler train` share."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -50,38 +49,3 @@ def read(
         raise click.ClickException(message) from error
     click.echo(f"Read {click.format_filename(path)}\n{account}\n", err=err)
     return log
-
-
-@click.command()
-@click.argument("path", metavar="LOG")
-@reading_options
-@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="The folder for the metric and its plot.  [default: results/metric-LOG]",
-)
-def metric(path: str, as_json: bool, out: Path | None, **reading: Any) -> None:
-    """Find which sensors in a log matter, and by how much.
-
-    LOG is a CSV, TSV, NPZ or Parquet file with one row for each step, or a Minari data set.
-    """
-    log = read(path, err=as_json, **reading)
-
-    from holler.metric.findings import Findings
-    from holler.metric.learner import Holler
-
-    learned = Holler(seed=0).fit(log)
-    findings = Findings.of(log, learned)
-    if not as_json:
-        click.echo(findings.text())
-    out = out or Path("results") / f"metric-{Path(path).resolve().stem}"
-    out.mkdir(parents=True, exist_ok=True)
-    files = {"metric": out / "metric.holler", "plot": out / "metric.png"}
-    learned.save(files["metric"])
-    findings.plot(files["plot"], title=click.format_filename(path, shorten=True))
-    if as_json:
-        click.echo(json.dumps(vars(findings) | files, indent=2, default=str))
-    else:
-        click.echo(f"\nMetric: {files['metric']}\nPlot:   {files['plot']}")
