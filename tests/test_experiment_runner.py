@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from toy_experiment import TOML, describe
+from toy_experiment import TOML, describe, launcher
 
 from holler.cli import main
 from holler.experiments import TrialsFailed, load, run, runner, write_report
@@ -110,6 +110,18 @@ def test_failed_trials_are_named_and_only_they_are_redone(tmp_path, reference):
     assert run(describe(diary=str(diary)), out, jobs=1).episodes.equals(reference)
     assert [seed for seed, _ in started(diary)] == [SEEDS[0], SEEDS[2]]
     assert not (out / "failures.txt").exists()
+
+
+@posix
+def test_a_trials_own_processes_heed_ctrl_c_and_hide_no_crash(tmp_path):
+    diary = tmp_path / "diary"
+    agents = {"launcher": {"class": launcher, "args": {"diary": str(diary)}}}
+    with pytest.raises(TrialsFailed, match="its process crashed"):
+        run(describe(trials=1) | {"agents": agents}, tmp_path / "out")
+    ((forked, program, simulator),) = started(diary)
+    assert not is_gone(simulator), "the run waited for it"
+    os.kill(simulator, signal.SIGKILL)
+    assert (forked, program) == (1, -signal.SIGINT)
 
 
 def test_a_filtered_run_keeps_the_failures_that_it_did_not_try_again(tmp_path):

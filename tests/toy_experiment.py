@@ -1,7 +1,10 @@
 """A task and agents as a user would write them, light enough for a worker to import quickly."""
 
 import ctypes
+import multiprocessing
 import os
+import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -67,6 +70,17 @@ class Admirer(Walker):
 
     def predict(self, obs, deterministic=True):
         return [0.0], None
+
+
+def launcher(env, seed, diary):
+    """Notes how two processes of its own take Ctrl-C, and crashes while a third runs."""
+    fork = multiprocessing.get_context("fork").Process
+    (interrupted := fork(target=signal.raise_signal, args=[signal.SIGINT])).start()
+    interrupted.join()
+    (simulator := fork(target=time.sleep, args=[30])).start()
+    program = subprocess.run(["sh", "-c", "kill -INT $$"])
+    Path(diary).write_text(f"{interrupted.exitcode} {program.returncode} {simulator.pid}")
+    ctypes.string_at(0)
 
 
 def describe(trials=4, **args):

@@ -23,9 +23,10 @@ from typing import Any, NamedTuple
 
 from holler.experiments.trial import Outcome, run_trial
 
-# Ctrl-C is the parent's to handle. Replies get a private stream, so that trials may print.
+# Ctrl-C is the parent's to handle, but SIG_IGN would pass to the programs that a trial starts.
+# Replies get a private stream, so that trials may print.
 _BOOT = (
-    "import os, signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
+    "import os, signal; signal.signal(signal.SIGINT, lambda *_: None); "
     "streams = os.dup(0), os.dup(1); os.dup2(os.open(os.devnull, os.O_RDONLY), 0); os.dup2(2, 1); "
     "from holler.experiments.workers import serve; serve(*streams)"
 )
@@ -58,6 +59,15 @@ def serve(requests: int, replies: int) -> None:
         finally:
             os._exit(0)
 
+    def detach() -> None:
+        """A process that a trial forks must heed Ctrl-C, and not hold a dead worker's pipes."""
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
+            for pipe in requests, replies:
+                os.dup2(nowhere.fileno(), pipe, inheritable=False)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=detach)
     threading.Thread(target=listen, daemon=True).start()
     with suppress(BrokenPipeError), os.fdopen(replies, "wb") as stream:
         while True:
