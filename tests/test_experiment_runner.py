@@ -6,15 +6,17 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from toy_experiment import TOML, describe, launcher
 
 from holler.cli import main
-from holler.experiments import TrialsFailed, load, run, runner, write_report
+from holler.experiments import TrialsFailed, load, run, runner, workers, write_report
 from holler.experiments.store import Store
 from holler.experiments.trial import Seeds
 
@@ -122,6 +124,15 @@ def test_a_trials_own_processes_heed_ctrl_c_and_hide_no_crash(tmp_path):
     assert not is_gone(simulator), "the run waited for it"
     os.kill(simulator, signal.SIGKILL)
     assert (forked, program) == (1, -signal.SIGINT)
+
+
+def test_a_job_waits_in_reserve_only_behind_a_setup_known_to_be_brief():
+    held = []
+    worker = SimpleNamespace(crashed=False, send=held.append, receive=lambda: held.pop(0))
+    setups = [b"brief", b"long", b"new", b"last", b"last", b"last"]
+    waiting = deque(enumerate((setup, 0) for setup in setups))
+    replies = workers._keep_busy(worker, waiting, {b"brief": True, b"long": False}, 1)
+    assert [len(held) for _ in replies] == [1, 0, 0, 0, 0, 0]
 
 
 def test_a_filtered_run_keeps_the_failures_that_it_did_not_try_again(tmp_path):
@@ -242,7 +253,7 @@ def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, refer
         address = json.loads(card.read_text())["address"]
         command = [*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", "1"]
         command += ["--local-directory", elsewhere]
-        workers = [stack.enter_context(process(command, **remote)) for _ in range(2)]
+        team = [stack.enter_context(process(command, **remote)) for _ in range(2)]
         with distributed.Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
 
@@ -253,7 +264,7 @@ def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, refer
         running.start()
         wait_for(lambda: SEEDS[1] in dict(started(diary)))
         stuck = pytest.importorskip("psutil").Process(dict(started(diary))[SEEDS[1]])
-        (victim,) = (worker for worker in workers if worker.pid == stuck.ppid())
+        (victim,) = (worker for worker in team if worker.pid == stuck.ppid())
         victim.kill()
         wait_for(lambda: is_gone(stuck.pid))
         hang.unlink()

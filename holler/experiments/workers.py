@@ -153,25 +153,34 @@ class Pool:
                 self._idle.pop().end()
 
 
-def _keep_busy(worker: Worker, waiting: deque[tuple[int, Job]], processes: int) -> Replies:
+def _keep_busy(
+    worker: Worker, waiting: deque[tuple[int, Job]], brief: dict[bytes, bool], processes: int
+) -> Replies:
     """Feed a worker until it crashes or no job waits.
 
-    Among brief trials it holds one job in reserve, so that it never waits for this process.
+    It holds one job in reserve, so that it never waits for this process, but only behind a setup
+    whose last trial was brief: behind a long one, that job would wait while other workers idled.
     """
     sent: deque[tuple[int, Job]] = deque()
-    brief = False
-    while not worker.crashed:
-        wanted = 2 if brief and len(waiting) > processes else 1
+
+    def feed() -> None:
         with suppress(IndexError):  # the last job may go to another thread at any moment
-            while len(sent) < wanted:
-                sent.append(waiting.popleft())
-                worker.send(sent[-1][1])
+            sent.append(waiting.popleft())
+            worker.send(sent[-1][1])
+
+    while not worker.crashed:
+        if not sent:
+            feed()
         if not sent:
             return
+        position, (setup, _) = sent[0]
+        if brief.get(setup) and len(waiting) > processes:
+            feed()
         asked = time.monotonic()
         reply = worker.receive()
-        brief = time.monotonic() - asked < _BRIEF
-        yield sent.popleft()[0], reply
+        brief[setup] = time.monotonic() - asked < _BRIEF
+        sent.popleft()
+        yield position, reply
     waiting.extendleft(sent)
 
 
@@ -182,13 +191,14 @@ def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Replies]:
     Leaving the block ends the workers.
     """
     pool, waiting = Pool(), deque(enumerate(jobs))
+    brief: dict[bytes, bool] = {}
     finished: queue.SimpleQueue[tuple[int, Outcome | Failure] | Exception] = queue.SimpleQueue()
 
     def supervise() -> None:
         try:
             while waiting:
                 with pool.borrow() as worker:
-                    for reply in _keep_busy(worker, waiting, processes):
+                    for reply in _keep_busy(worker, waiting, brief, processes):
                         finished.put(reply)
         except Exception as error:  # such as a process that cannot be started
             finished.put(error)
