@@ -50,6 +50,7 @@ def spaces(observations=None, actions=None):
     [
         (lambda: Agent(**spaces(MultiBinary(HUGE))), "64 numbers"),
         (lambda: FittedRMax(**spaces(Box(0, 1, (65,)))), "64 numbers"),
+        (lambda: Agent("holler/BabyToy-v0"), "use CAPI"),
         (lambda: CAPI(**spaces(MultiBinary(HUGE))), "4096 numbers"),
         (lambda: Agent(**spaces(actions=Discrete(33))), "32 actions"),
         (lambda: Agent(**spaces(actions=Box(0, 1, (40,)))), "one or two"),

@@ -87,6 +87,7 @@ class BaseAgent(ABC):
                 f"{type(self).__name__} takes observations of up to {self._max_observation_size} "
                 f"numbers, and these have {size}: it compares whole "
                 "observations, so reduce images and the like to a few features first"
+                + ("" if self._exact_observations else ", or use CAPI if they repeat exactly")
             )
         self.observation_space, self.action_space = observation_space, action_space
         self._observations = Observations(observation_space, self._exact_observations)
