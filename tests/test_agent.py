@@ -29,7 +29,8 @@ def test_the_defaults_learn_mountain_car(driver):
 
 
 def test_labelled_states_are_learned_one_by_one_without_the_envs_table():
-    env = gym.make("CliffWalking-v1", max_episode_steps=100)
+    name = max(key for key in gym.registry if key.startswith("CliffWalking-v"))
+    env = gym.make(name, max_episode_steps=100)
     assert holler.evaluate(holler.Agent(env, seed=0), env, 1)[0] < -13
     assert holler.evaluate(holler.Agent(env, seed=0).learn(1000), env, 1)[0] == -13
 

@@ -61,7 +61,11 @@ def unusable(column: Column) -> Mask:
 def unread(column: Column) -> Mask:
     """Mark a sensor's unusable cells, and its codes for no reading that lie far from the rest."""
     bad = unusable(column)
-    if column.kind == "numbers" and (coded := np.isin(column.numbers, _NO_READING)).any():
+    if column.kind != "numbers":
+        return bad
+    # pandas may round the last digit of a large number either way.
+    coded = np.any([np.abs(column.numbers - code) < 1e-12 * abs(code) for code in _NO_READING], 0)
+    if coded.any():
         largest = np.abs(column.numbers[~(bad | coded)]).max(initial=0)
         bad = bad | (coded & (np.abs(column.numbers) > 2 * (largest or np.inf)))
     return bad
