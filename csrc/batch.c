@@ -23,7 +23,6 @@ typedef struct {
     uint64_t rng[4][HL_TILE];
     hl_tile fresh;
     double *state, *obs; /* of one copy, for environments without kernels */
-    bool keeps_obs;
 } workspace;
 
 typedef struct {
@@ -31,6 +30,7 @@ typedef struct {
     const hl_rollout *rollout;
     int32_t span; /* the copies in one item of work */
     char *workspaces;
+    bool keeps_obs;
 } job;
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
@@ -164,10 +164,11 @@ hl_status hl_batch_reset(const hl_batch *b, const uint8_t *chosen, const double 
     if (!memory) return HL_NO_MEMORY;
     workspace *w = lay_out(b, memory);
     const size_t dim = (size_t)b->env->state_dim;
+    const bool stale = !keeps_obs(b, w);
     for (size_t first = 0; first < (size_t)b->count; first += HL_TILE) {
         const hl_tile tile = tile_at(b, first, w);
         pack(&tile, chosen + first, w);
-        if (w->fresh.count < tile.count && !keeps_obs(b, w)) one_by_one(b, &tile, w, SHOW);
+        if (stale && w->fresh.count < tile.count) one_by_one(b, &tile, w, SHOW);
         if (states) {
             for (int32_t k = 0; k < w->fresh.count; k++)
                 for (size_t d = 0; d < dim; d++)
@@ -252,14 +253,15 @@ HL_KERNEL void add_totals(const hl_rollout *r, size_t first, const hl_tile *t) {
 }
 
 /* Steps the tile that begins at copy `first`, whose entries in the rollout begin at `at`. */
-HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, size_t at,
-                         workspace *w) {
+HL_KERNEL void step_tile(const job *j, size_t first, size_t at, workspace *w) {
+    const hl_batch *b = j->batch;
+    const hl_rollout *r = j->rollout;
     const hl_env *env = b->env;
     hl_tile tile = tile_at(b, first, w);
     const size_t count = (size_t)tile.count, row = obs_bytes(b), mask = (size_t)env->n_actions;
     uint8_t *terminated = r->terminated ? r->terminated + at : w->flags[0];
     uint8_t *truncated = r->truncated ? r->truncated + at : w->flags[1];
-    if (r->obs && !w->keeps_obs) tile.obs = (char *)r->obs + at * row;
+    if (r->obs && !j->keeps_obs) tile.obs = (char *)r->obs + at * row;
     if (r->rewards) tile.reward = r->rewards + at;
     choose_actions(b, r, first, at, &tile);
     if (r->actions && at + 2 * HL_TILE <= (size_t)r->steps * b->count)
@@ -286,7 +288,7 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
         terminated[w->origin[k]] = truncated[w->origin[k]] = 0;
     }
 
-    if (r->obs && w->keeps_obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
+    if (r->obs && j->keeps_obs) memcpy((char *)r->obs + at * row, tile.obs, count * row);
     if (r->total_reward) add_totals(r, first, &tile);
 }
 
@@ -294,12 +296,11 @@ HL_KERNEL void step_tile(const hl_batch *b, const hl_rollout *r, size_t first, s
 HL_KERNEL void run_span(const job *j, int32_t item, int32_t worker) {
     const hl_batch *b = j->batch;
     workspace *w = lay_out(b, j->workspaces + worker * workspace_bytes(b));
-    w->keeps_obs = keeps_obs(b, w);
     const size_t count = (size_t)b->count, begin = (size_t)item * j->span;
     const size_t end = smaller(begin + j->span, count);
     for (size_t step = 0; step < (size_t)j->rollout->steps; step++)
         for (size_t first = begin; first < end; first += HL_TILE)
-            step_tile(b, j->rollout, first, step * count + first, w);
+            step_tile(j, first, step * count + first, w);
 }
 
 static void run_baseline(void *j, int32_t item, int32_t worker) { run_span(j, item, worker); }
@@ -322,11 +323,12 @@ hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {
     const int32_t threads = threads_for(b, cost / COST_PER_THREAD);
     /* With two spans each, threads do not work side by side and prefetch one another's copies. */
     const int32_t share = (b->count - 1) / (HL_TILE * (threads > 1 ? 2 * threads : 1)) + 1;
-    job j = {b, rollout, HL_TILE * (share < SPAN_TILES ? share : SPAN_TILES),
-             malloc(threads * workspace_bytes(b))};
-    if (!j.workspaces) return HL_NO_MEMORY;
+    char *workspaces = malloc(threads * workspace_bytes(b));
+    if (!workspaces) return HL_NO_MEMORY;
+    job j = {b, rollout, HL_TILE * (share < SPAN_TILES ? share : SPAN_TILES), workspaces,
+             keeps_obs(b, lay_out(b, workspaces))};
     hl_parallel_for((b->count - 1) / j.span + 1, threads, run[b->isa], &j);
-    free(j.workspaces);
+    free(workspaces);
     return HL_OK;
 }
 

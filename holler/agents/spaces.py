@@ -229,7 +229,9 @@ def count_values(space: Any) -> float:
     """How many different observations a space has. A Box, which holds measurements, has no end."""
     if isinstance(space, Dict | Tuple):
         return math.prod(count_values(leaf) for _, leaf in _leaves(space, ()))
-    if not isinstance(space, Discrete | MultiDiscrete | MultiBinary) or size_of(space) > 64:
+    if not isinstance(space, Discrete | MultiDiscrete | MultiBinary):
+        return math.inf
+    if size_of(space) > 64:  # past counting, and its bounds might not fit in memory
         return math.inf
     low, high = _bounds(space)
     return math.prod((high.astype(float) - low + 1).ravel().tolist())

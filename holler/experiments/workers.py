@@ -93,7 +93,11 @@ class Worker:
             stdout=subprocess.PIPE,
             env=os.environ | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": path},
         )
-        self.crashed = False
+
+    @property
+    def crashed(self) -> bool:
+        """Whether the process is known to have ended."""
+        return self.process.returncode is not None
 
     def send(self, job: Job) -> None:
         with suppress(BrokenPipeError):  # `receive` will say why
@@ -105,7 +109,6 @@ class Worker:
         try:
             return pickle.load(self.process.stdout)
         except (EOFError, pickle.UnpicklingError):
-            self.crashed = True
             return Failure(f"its process crashed ({_explain_exit(self.process.wait())})")
 
     def end(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import holler
 from holler.agents.base import BaseAgent
 from holler.agents.driver import Env, step_limit
-from holler.agents.spaces import Floats
+from holler.data.arrays import Floats
 from holler.experiments import figures
 from holler.experiments.formatting import number
 from holler.experiments.page import Picture, Table
