@@ -396,6 +396,11 @@ def test_damaged_headers_are_refused_or_harmless(kind, tmp_path):
     assert refused
 
 
+def test_the_cap_on_an_episode_is_the_stated_one():
+    with pytest.warns(UserWarning, match="cap of 10000"):
+        assert holler.evaluate(holler.Sarsa(Treadmill()), Treadmill(), 1).tolist() == [-10_000]
+
+
 def test_an_episode_that_never_ends_is_cut_off(kind, monkeypatch):
     monkeypatch.setattr("holler.agents.episodes.CAP", 100)
     agent = kind(Treadmill())

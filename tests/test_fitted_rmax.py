@@ -64,7 +64,14 @@ def scattered(rng, count=1200, noise=0.1):
 
 @pytest.mark.parametrize(
     ("scales", "min_fraction", "noise"),
-    [((1, 1), 0.01, 0.01), ((1, 1), 0.3, 0.1), ((0.5, 2), 0.1, 0.02), ((1, 1), 0, 0.1)],
+    [
+        ((1, 1), 0.01, 0.1),
+        ((1, 1), 0.3, 0.1),
+        ((0.5, 2), 0.1, 0.1),
+        ((1, 1), 0, 0.1),
+        ((1, 1), 0.01, 0.01),
+        ((0.5, 2), 0.1, 0.02),
+    ],
 )
 def test_equals_value_iteration_on_a_plain_model(scales, min_fraction, noise):
     """With little noise, successors often share a simplex, and are valued at their mean."""
