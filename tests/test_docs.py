@@ -26,7 +26,8 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 NEEDS_MORE_PACKAGES = {"train_stable_baselines3.py"}
 
 MANUAL = {
-    page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    page: page.read_text("utf-8")
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 }
 PAGES = [page for page, text in MANUAL.items() if BLOCK.search(text)]
 SCRIPTS = [
@@ -112,7 +113,7 @@ def test_links_lead_somewhere():
 
 
 def test_the_reference_has_every_public_name_and_its_true_signature():
-    text = MANUAL[ROOT / "docs" / "api.md"]
+    text = MANUAL[ROOT / "docs" / "reference" / "api.md"]
     assert {*holler.__all__} <= {*re.findall(r"`holler\.(\w+)", text)}
     for name, shown in re.findall(r"`(holler\.[\w.]+)\((.*?)\)`", text):
         true = inspect.signature(pkgutil.resolve_name(name))

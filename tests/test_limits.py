@@ -1,4 +1,4 @@
-"""Past a size that docs/limits.md states, holler refuses before it allocates."""
+"""Past a size that docs/reference/limits.md states, holler refuses before it allocates."""
 
 import sys
 from pathlib import Path

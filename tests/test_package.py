@@ -14,14 +14,27 @@ import holler
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
 
-# A part may import only itself and lower layers.
-ORDER = ["_c _cores", "_status", "data index", "envs metric", "agents", "experiments", "cli"]
+# A part may import only itself, lower layers, and the one neighbour that BESIDE gives it.
+ORDER = [
+    "_c _checks _cores",
+    "_status",
+    "data index",
+    "envs metric logs",
+    "runtime model",
+    "agent baselines",
+    "loading",
+    "experiments report",
+    "cli",
+]
+BESIDE = {"agent": "baselines", "experiments": "report"}
 LAYERS = {part: layer for layer, parts in enumerate(ORDER) for part in parts.split()}
 
 
 def part_of(name):
     """The part of holler that holds a module or a public name."""
-    return holler._HOMES.get(name, name).split(".")[0]
+    if name[0].isupper() or name.split(".")[0] not in LAYERS:
+        return getattr(holler, name).__module__.split(".")[1]
+    return name.split(".")[0]
 
 
 def imported_parts(source):
@@ -42,11 +55,11 @@ def test_imports_run_one_way():
         if path != package / "__init__.py"
         for target in imported_parts(path.read_text("utf-8"))
     }
-    assert ("agents", "data") in {edge[:2] for edge in edges}
+    assert ("agent", "data") in {edge[:2] for edge in edges}
     assert not [
         f"{part}/{name} imports {target}"
         for part, target, name in edges
-        if part != target and LAYERS[target] >= LAYERS[part]
+        if target not in (part, BESIDE.get(part)) and LAYERS[target] >= LAYERS[part]
     ]
 
 
@@ -63,20 +76,28 @@ def test_no_modules_import_each_other():
         name: {f"{home}.{part}" if f"{home}.{part}" in imports else home for home, part in found}
         for name, found in imports.items()
     }
-    assert "agents.spaces" in graph["agents.base"]
+    assert "runtime.spaces" in graph["runtime.base"]
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
 
 
 @pytest.mark.skipif(not (ROOT / "csrc").exists(), reason="needs the C sources")
-@pytest.mark.parametrize(
-    ("folder", "forbidden"),
-    [("agents", "envs"), ("envs", "agents|index"), ("index", "agents|envs")],
-)
-def test_c_agents_and_environments_meet_only_through_their_tables(folder, forbidden):
-    sources = list((ROOT / "csrc" / folder).rglob("*.[ch]"))
-    include = re.compile(rf'#include ["<](\.\./)*(({forbidden})/|Python\.h)')
+def test_c_includes_run_the_same_way():
+    edges = {
+        (path.relative_to(ROOT / "csrc").parts[0], folder)
+        for path in (ROOT / "csrc").rglob("*.[ch]")
+        for folder in re.findall(r'#include "([\w.]+)/', path.read_text("utf-8"))
+    }
+    assert ("agent", "model") in edges
+    assert not [edge for edge in edges if edge[0] != edge[1] and LAYERS[edge[1]] >= LAYERS[edge[0]]]
+    # Agents and environments meet only through the table in env.h.
+    assert {edge for edge in edges if "envs" in edge} <= {("envs", "envs")}
+
+
+@pytest.mark.skipif(not (ROOT / "csrc").exists(), reason="needs the C sources")
+def test_c_knows_nothing_of_python():
+    sources = list((ROOT / "csrc").rglob("*.[ch]"))
     assert sources
-    assert not [path.name for path in sources if include.search(path.read_text("utf-8"))]
+    assert not [path.name for path in sources if "Python.h" in path.read_text("utf-8")]
 
 
 def test_simulators_and_the_kd_tree_import_no_heavy_library(tmp_path):
@@ -93,8 +114,8 @@ print(*sorted({"scipy", "sklearn", "pandas", "matplotlib"} & set(sys.modules)))
 
 
 def test_every_public_name_can_be_imported():
-    assert sorted(holler.__all__) == sorted(holler._HOMES)
-    assert [getattr(holler, name).__name__ for name in holler.__all__] == holler.__all__
+    names = [getattr(holler, name).__name__.removeprefix("holler.") for name in holler.__all__]
+    assert names == holler.__all__
 
 
 def test_an_unbuilt_checkout_says_how_to_build_it(tmp_path):

@@ -1,4 +1,4 @@
-#include "envs/baby_toy.h"
+#include "baby_toy.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "envs/maze.h"
+#include "maze.h"
 
 enum { UP, DOWN, LEFT, RIGHT, N_ACTIONS };
 

@@ -1,4 +1,4 @@
-#include "index/casebase.h"
+#include "casebase.h"
 
 #include <math.h>
 

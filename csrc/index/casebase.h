@@ -7,8 +7,8 @@
 
 #include <stdbool.h>
 
-#include "index/kdtree.h"
-#include "index/keys.h"
+#include "kdtree.h"
+#include "keys.h"
 
 typedef struct {
     hl_keys states;

@@ -1,4 +1,4 @@
-#include "index/keys.h"
+#include "keys.h"
 
 #include <stdbool.h>
 

@@ -39,8 +39,8 @@ def read(
     **columns: tuple[str, ...],
 ) -> "Transitions":
     """Read a log, and print how it was understood, on standard error if `err`."""
-    from holler.data.logs import understand
-    from holler.data.logs.roles import Request
+    from holler.logs import understand
+    from holler.logs.infer.roles import Request
 
     try:
         log, account = understand(path, Request(**columns), decimal, skip_bad_rows)

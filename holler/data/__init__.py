@@ -1,1 +1,1 @@
-"""Transitions, the logs that they come from, and the saved-file format."""
+"""Transitions, and the saved-file format."""

@@ -5,7 +5,7 @@
     arrays     their bytes, little-endian and in C order, back to back
     checksum   SHA-256 of all that comes before
 
-docs/files.md is the specification.
+docs/reference/files.md is the specification.
 """
 
 import hashlib

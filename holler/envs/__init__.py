@@ -1,13 +1,9 @@
 """Simulators in C, registered with Gymnasium. A task's module is imported when it is first made."""
 
-from typing import TYPE_CHECKING, Any
-
 import gymnasium as gym
+import lazy_loader
 
-if TYPE_CHECKING:
-    from holler.envs.messy import Messy
-
-__all__ = ["Messy"]
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"messy": ["Messy"]})
 
 
 def _register(
@@ -42,11 +38,3 @@ _register("Pendulum-v1", "pendulum:Pendulum", 200)
 _register("PuddleWorld-v0", "puddle_world:PuddleWorld", 500)
 _register("Maze-v0", "maze:Maze", None, maker="maze:make_maze")  # its limit depends on its size
 _register("BabyToy-v0", "baby_toy:BabyToy", 240)
-
-
-def __getattr__(name: str) -> Any:
-    if name != "Messy":
-        raise AttributeError(f"module 'holler.envs' has no attribute {name!r}")
-    from holler.envs.messy import Messy
-
-    return Messy

@@ -1,4 +1,4 @@
-"""Many copies of a task: the arrays that csrc/batch.c works on."""
+"""Many copies of a task: the arrays that csrc/envs/batch.c works on."""
 
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 
-cdef extern from "batch.h" nogil:
+cdef extern from "envs/batch.h" nogil:
     ctypedef int hl_isa
     ctypedef int hl_autoreset
     ctypedef int hl_obs_type

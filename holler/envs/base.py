@@ -1,6 +1,5 @@
 """The Gymnasium face of an environment written in C."""
 
-from numbers import Integral
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -105,13 +104,6 @@ class NativeEnv(gym.Env[NDArray[Any], Any]):
         if options:
             raise ValueError(f"{type(self).__name__} has no reset option {next(iter(options))!r}")
         return self._task
-
-
-def integer(value: Any, name: str, low: int, high: int) -> int:
-    """Read an integer from ``low`` to ``high``."""
-    if isinstance(value, bool) or not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise ValueError(f"{name} must be an integer from {low} to {high:,}, not {value!r}")
-    return int(value)
 
 
 def read_only(state: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -11,8 +11,9 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
+from holler._checks import whole
 from holler.envs._puzzles import GOAL, WALL, MazeTask
-from holler.envs.base import NativeEnv, integer
+from holler.envs.base import NativeEnv
 from holler.envs.canvas import BLUE, GRASS, GREEN, GREY, INK, PAPER, Frame
 from holler.envs.maze_maps import MAX_SIDE, MINE_REWARD, STEP_REWARD, Layout, read_map, scatter
 from holler.envs.vector import MAX_STEPS, NativeVectorEnv
@@ -72,8 +73,8 @@ class Maze(NativeEnv):
         if layout is None:
             if goals is not None:
                 raise ValueError("goals= names the letters of a map, so it needs layout=")
-            size = 20 if size is None else integer(size, "size", 2, MAX_SIDE)
-            seed = 0 if layout_seed is None else integer(layout_seed, "layout_seed", 0, 2**128)
+            size = 20 if size is None else whole(size, "size", 2, MAX_SIDE)
+            seed = 0 if layout_seed is None else whole(layout_seed, "layout_seed", 0, 2**128)
             kinds, rewards = scatter(size, seed)
             limit = 10 * size
         elif size is not None or layout_seed is not None:
@@ -86,7 +87,7 @@ class Maze(NativeEnv):
         if step_limit is None:
             self.step_limit = int(limit)
         elif step_limit != -1:
-            self.step_limit = integer(step_limit, "step_limit", 1, MAX_STEPS)
+            self.step_limit = whole(step_limit, "step_limit", 1, MAX_STEPS)
         self._kinds: NDArray[np.uint8] = kinds
         self._rewards: NDArray[np.float64] = rewards
         task = MazeTask(kinds, rewards, STEP_REWARD, slip)

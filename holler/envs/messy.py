@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from holler.envs.base import integer
+from holler._checks import whole
 
 JUNK = ("noise", "drift", "clock", "sinusoid", "constant")
 MAX_JUNK = 10_000
@@ -129,7 +129,7 @@ def _check(env: Any, junk: Any, scale: Any, offset: Any) -> None:
         raise TypeError(f"Messy wraps one gymnasium.Env, not {type(env).__name__}")
     if not env.observation_space.is_np_flattenable:
         raise TypeError(f"Messy cannot flatten observations of {env.observation_space}")
-    integer(junk, "junk", 0, MAX_JUNK)
+    whole(junk, "junk", 0, MAX_JUNK)
     if not (isinstance(scale, Real) and 1 <= float(scale) <= 1e100):
         raise ValueError(f"scale must be a number from 1 to 1e100, not {scale!r}")
     if not (isinstance(offset, Real) and 0 <= float(offset) <= 1e100):

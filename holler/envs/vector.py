@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,10 +10,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike, NDArray
 
+from holler._checks import whole
 from holler._cores import usable_cores
 from holler.envs._batch import Batch
 from holler.envs._native import seed_generators
-from holler.envs.base import NativeEnv, integer, read_only
+from holler.envs.base import NativeEnv, read_only
 
 MAX_COPIES = 2**22
 MAX_OBSERVED = 2**25  # numbers in one batch of observations
@@ -75,11 +75,11 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     ) -> None:
         env = self._env = self.single(**parameters)
         most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
-        self.num_envs = integer(num_envs, "num_envs", 1, most)
+        self.num_envs = whole(num_envs, "num_envs", 1, most)
         limit = env.step_limit or MAX_STEPS
         if max_episode_steps not in (None, -1):
-            limit = min(limit, integer(max_episode_steps, "max_episode_steps", 1, MAX_STEPS))
-        threads = usable_cores() if threads is None else integer(threads, "threads", 1, MAX_STEPS)
+            limit = min(limit, whole(max_episode_steps, "max_episode_steps", 1, MAX_STEPS))
+        threads = usable_cores() if threads is None else whole(threads, "threads", 1, MAX_STEPS)
 
         modes = [mode.value for mode in AutoresetMode]
         if autoreset_mode not in (*AutoresetMode, *modes):
@@ -249,7 +249,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         if (actions is None) == (steps is None):
             raise TypeError("give either actions or steps")
         if actions is None:
-            return integer(steps, "steps", 1, MAX_STEPS), {}
+            return whole(steps, "steps", 1, MAX_STEPS), {}
         actions = np.asarray(actions)
         if actions.shape in ((), self.action_space.shape) or not len(actions):
             raise ValueError(
@@ -281,12 +281,12 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     def _seed(self, seed: Any, chosen: Flags) -> None:
         copies = np.flatnonzero(chosen).tolist()
         if np.ndim(seed) == 0:
-            first = _checked_seed(seed)
+            first = whole(seed, "seed")
             super().reset(seed=first)
             seeds = [first + i for i in copies]
         elif len(seed) == self.num_envs:
             copies = [i for i in copies if seed[i] is not None]
-            seeds = [_checked_seed(seed[i]) for i in copies]
+            seeds = [whole(seed[i], "seed") for i in copies]
         else:
             raise ValueError(f"there are {len(seed)} seeds for {self.num_envs} copies")
         self._set_generators(np.array(copies, int), seed_generators(seeds))
@@ -296,9 +296,3 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         # The words are random already, so a nonlinear shuffle of their bits gives another stream.
         scrambled = (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
         self._batch.arrays["action_generator"][:, copies] = scrambled.T
-
-
-def _checked_seed(seed: Any) -> int:
-    if not isinstance(seed, Integral) or seed < 0:
-        raise ValueError(f"a seed must be an integer of at least 0, not {seed!r}")
-    return int(seed)

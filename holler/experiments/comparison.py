@@ -8,10 +8,10 @@ import numpy as np
 
 from holler.experiments import figures, statistics
 from holler.experiments.formatting import count, interval, mean_and_error, number, p_value
-from holler.experiments.page import Block, Picture, Section, Table
 from holler.experiments.results import FINAL_EPISODES, Results
 from holler.experiments.statistics import Array
 from holler.experiments.trial import Outcome, has_reached
+from holler.report.page import Block, Picture, Section, Table
 
 MAX_PAIRED = 5  # with more agents than this, only the best is compared with each of the others
 MAX_DRAWN = 24  # tasks whose curves are drawn

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from holler.agents.base import BaseAgent
 from holler.experiments.trial import Trial
+from holler.runtime.base import BaseAgent
 
 LONGEST_EPISODE = 1000  # where the environment sets no limit
 MAX_FRAMES = 120

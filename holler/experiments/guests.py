@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from holler.agents.spaces import as_reward
+from holler.runtime.spaces import as_reward
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):

@@ -14,7 +14,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import holler
-from holler.agents.loading import AGENTS
+from holler.loading import AGENTS
 
 
 def _fold(name: object) -> str:

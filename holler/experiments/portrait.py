@@ -7,9 +7,9 @@ import numpy as np
 from holler.experiments import figures
 from holler.experiments.figures import INK, PALETTE, plain
 from holler.experiments.formatting import mean_and_error
-from holler.experiments.page import Animation, Block, Picture, Section, Tiles
 from holler.experiments.results import Results
 from holler.experiments.trial import Outcome
+from holler.report.page import Animation, Block, Picture, Section, Tiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

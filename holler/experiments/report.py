@@ -9,12 +9,12 @@ from pathlib import Path
 from holler.data.archive import StrPath
 from holler.experiments import comparison, figures, portrait
 from holler.experiments.formatting import count
-from holler.experiments.page import Block, Picture, Section, Table, document
 from holler.experiments.papers import PAPERS
 from holler.experiments.results import Results, load
 from holler.experiments.spreadsheets import write_csv_files
 from holler.experiments.statistics import RESAMPLES
 from holler.experiments.store import FIGURES, Store
+from holler.report.page import Block, Picture, Section, Table, document
 
 FORMATS = ("svg", "pdf", "png")
 _METHODS = (

@@ -9,10 +9,10 @@ from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 import holler
-from holler.agents.spaces import Observations
 from holler.data.transitions import Transitions
 from holler.experiments.film import film, greedy_episode
 from holler.experiments.trial import Trial
+from holler.runtime.spaces import Observations
 
 MAX_SENSORS = 256
 RESOLUTION = 56  # cells along each side of the maps

@@ -15,8 +15,6 @@ import numpy as np
 from tqdm import tqdm
 
 import holler
-from holler.agents.base import BaseAgent
-from holler.agents.driver import step_limit
 from holler.data.transitions import Transitions
 from holler.experiments.description import Cell
 from holler.experiments.film import LONGEST_EPISODE
@@ -28,6 +26,8 @@ from holler.experiments.runner import Plan, pace
 from holler.experiments.store import AGENT, Store
 from holler.experiments.survey import survey
 from holler.experiments.trial import Seeds, Trial, seed_globals
+from holler.runtime.base import BaseAgent
+from holler.runtime.driver import step_limit
 
 CHECKS = 10  # points on the learning curve
 CHECK_EPISODES = 5

@@ -168,7 +168,7 @@ class Trial:
         return metric, log
 
     def _make_agent(self, env: gym.Env[Any, Any], args: dict[str, Any]) -> None:
-        from holler.agents.base import BaseAgent
+        from holler.runtime.base import BaseAgent
 
         cls = self.setup["class"]
         make = functools.partial(cls, seed=self.seeds.agent, **args)

@@ -1,13 +1,13 @@
 """Exact nearest neighbours among points that keep arriving."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from holler._checks import whole
 from holler._cores import usable_cores
 from holler.index._kdtree import Tree, floats
 from holler.index.mahalanobis import Metric, mahalanobis_factor
@@ -178,14 +178,8 @@ class KDTree:
 
 
 def _rank(k: Any) -> int:
-    if not (hasattr(k, "__index__") and 1 <= k <= MOST_NEIGHBOURS):
-        raise ValueError(f"k must be a whole number from 1 to {MOST_NEIGHBOURS:,}, not {k!r}")
-    return k
+    return whole(k, "k", 1, MOST_NEIGHBOURS)
 
 
 def _threads(workers: int) -> int:
-    if workers == -1:
-        return usable_cores()
-    if operator.index(workers) < 1:
-        raise ValueError(f"workers must be 1 or more, or -1 for every core, not {workers}")
-    return workers
+    return usable_cores() if workers == -1 else whole(workers, "workers", 1)

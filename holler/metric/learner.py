@@ -1,12 +1,12 @@
 """Holler: a distance between states, learned from transitions."""
 
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
+from holler._checks import whole
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric import default, paper
@@ -126,9 +126,8 @@ class Holler(Mahalanobis):
         if self.recipe not in RECIPES:
             raise ValueError(f"recipe must be 'default' or 'paper', not {self.recipe!r}")
         check_rates(self.eta, self.decay)
-        for name, most in (("num_pts", 100), ("passes", 1000)):
-            if not (isinstance(value := getattr(self, name), Integral) and 1 <= int(value) <= most):
-                raise ValueError(f"{name} must be a whole number from 1 to {most}, not {value!r}")
+        whole(self.num_pts, "num_pts", 1, 100)
+        whole(self.passes, "passes", 1, 1000)
         if self.recipe == "default":
             for name in paper.Settings._fields:
                 if getattr(self, name) != getattr(Holler(), name):

@@ -31,7 +31,7 @@ def triplets(moves: Floats, actions: NDArray[np.intp], num_pts: int) -> Iterator
     """Algorithm 1, lines 13 to 30: yield one episode's steps as rows (anchor, closer, farther).
 
     `moves` are displacements mapped by G. Steps whose action is −1 take no part. The less related
-    step is called closer: docs/metric.md says why.
+    step is called closer: docs/guide/metric.md says why.
     """
     offsets = np.delete(np.arange(-num_pts, num_pts + 1), num_pts)
     left, right = np.triu_indices(len(offsets), 1)

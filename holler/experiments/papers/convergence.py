@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import holler
-from holler.agents.base import BaseAgent
-from holler.agents.driver import Env, step_limit
 from holler.data.arrays import Floats
 from holler.experiments import figures
 from holler.experiments.formatting import number
-from holler.experiments.page import Picture, Table
 from holler.experiments.results import Results
+from holler.report.page import Picture, Table
+from holler.runtime.base import BaseAgent
+from holler.runtime.driver import Env, step_limit
 
 if TYPE_CHECKING:
-    from holler.agents.finite.value_iteration import Solution
+    from holler.baselines.finite.value_iteration import Solution
 
 TOLERANCE = 0.05
 

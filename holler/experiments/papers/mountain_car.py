@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from holler.experiments.page import Section
     from holler.experiments.results import Results
+    from holler.report.page import Section
 
 TASKS = {
     "standard": "2D",

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import gymnasium as gym
 
 import holler
-from holler.agents.driver import Env
-from holler.agents.finite.case_based import CaseBasedAgent
+from holler.baselines.finite.case_based import CaseBasedAgent
+from holler.runtime.driver import Env
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

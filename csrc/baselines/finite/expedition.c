@@ -1,0 +1,46 @@
+/* Expeditions: episodes spent walking to states that CAPI has not tried.
+ *
+ * The paper's rule strays only a few steps from the greedy path, so the first goal that it finds
+ * would hide any better one beyond the reach of a projection. */
+#include "capi.h"
+
+void hl_capi_schedule(hl_capi *capi, int64_t steps) {
+    hl_schedule *schedule = &capi->schedule;
+    const hl_capi_settings *settings = &capi->settings;
+    if (settings->retrieval != HL_BY_PROJECTION || settings->epsilon == 0) return;
+    if (capi->ventured) schedule->backoff = 1;
+    if (schedule->seeking > 0) {
+        schedule->seeking -= steps < schedule->seeking ? steps : schedule->seeking;
+        return;
+    }
+    schedule->idle = capi->ventured ? 0 : schedule->idle + steps;
+    if (schedule->idle / settings->step_limit >= schedule->backoff)
+        *schedule =
+            (hl_schedule){.seeking = settings->step_limit, .backoff = 2 * schedule->backoff};
+}
+
+/* The first action on the way to the first untried state that a search found, or -1. */
+static int32_t toward_untried(const hl_capi *capi) {
+    const hl_node *nodes = capi->search.nodes.at;
+    for (size_t i = 1; i < capi->search.nodes.size; i++) {
+        const hl_node *node = &nodes[i];
+        if (node->terminal || capi->records.at[node->state].tried) continue;
+        while (node->parent > 0) node = &nodes[node->parent];
+        return node->action;
+    }
+    return -1;
+}
+
+hl_status hl_capi_seek(hl_capi *capi, int32_t state, int32_t *action) {
+    const hl_search *search = &capi->search;
+    for (int32_t expansions = 1;; expansions *= 2) {
+        HL_TRY(hl_search_from(&capi->search, capi->mdp, state, expansions, capi->settings.gamma));
+        HL_TRY(hl_capi_cover(capi));
+        capi->work += (int64_t)search->nodes.size;
+        *action = toward_untried(capi);
+        if (*action >= 0 || search->heap.size == 0 || expansions > INT32_MAX / 2) break;
+    }
+    for (size_t i = 0; i < search->order.size; i++)
+        capi->records.at[search->nodes.at[search->order.at[i]].state].consulted = true;
+    return HL_OK;
+}

@@ -1,0 +1,1 @@
+"""holler.Agent: when it plans, what it wants, and what it trusts."""

@@ -1,0 +1,1 @@
+"""Ways to turn a model into a policy."""

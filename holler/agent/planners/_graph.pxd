@@ -1,0 +1,53 @@
+# The declarations of csrc/agent/planners. Arrays that Python owns are passed as void pointers.
+
+from libc.stdint cimport int32_t, uint32_t
+
+from holler._c cimport hl_rng, hl_status
+from holler.runtime._core cimport hl_agent, hl_doubles, hl_experience
+from holler.index._kdtree cimport hl_kdtree
+from holler.model._dynamics cimport hl_dynamics
+
+
+cdef extern from "agent/planners/planner.h" nogil:
+    enum:
+        HL_MAX_BLEND
+        HL_MAX_CHOICES
+        HL_MAX_HOLD
+
+    ctypedef struct hl_spot:
+        pass
+
+    ctypedef struct hl_graph:
+        const hl_dynamics *model
+        int32_t n_actions, hold, blend, linked
+        const void *actions
+        const void *to_place
+        double gamma, spacing
+        hl_kdtree *places
+        hl_doubles states
+
+    void hl_graph_release(hl_graph *)
+    void hl_graph_locate(const hl_graph *, const double *state, hl_spot *)
+    hl_status hl_graph_add(hl_graph *, const hl_spot *, double spacing)
+    hl_status hl_graph_expand(
+        hl_graph *, int32_t first, int32_t count, const hl_kdtree *data, double stray)
+    hl_status hl_graph_link(hl_graph *, int32_t count)
+    double hl_graph_sweep(
+        const hl_graph *, double *values, const double *doubts, double unknown, int32_t *policy)
+
+    ctypedef struct hl_lookahead:
+        const hl_graph *graph
+        const void *values
+        int32_t steps, blend
+
+    double hl_lookahead_rehearse(const hl_lookahead *, const double *start, int32_t *steps)
+
+    ctypedef struct hl_planner:
+        hl_agent table
+        hl_rng rng
+        hl_experience experience
+        const hl_lookahead *greedy
+        const hl_lookahead *explorer
+        double epsilon
+
+    void hl_planner_start(hl_planner *, uint32_t seed)

@@ -1,0 +1,171 @@
+"""The owners of holler.Agent's C objects: its graph, its policies and the agent.
+
+Their callers pass arrays of the right types and sizes. Those from a file are checked in saving.py.
+"""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int32_t, uint32_t
+
+from holler._c cimport address
+from holler._status cimport check
+from holler.runtime._core cimport (
+    Core,
+    experience_rows,
+    hl_experience_clear,
+    rng_from_array,
+    rng_to_array,
+    to_array,
+)
+from holler.index._kdtree cimport hl_kdtree_new, hl_kdtree_size
+from holler.model._dynamics cimport Dynamics, Points
+
+import numpy as np
+
+MAX_BLEND, MAX_CHOICES, MAX_HOLD = HL_MAX_BLEND, HL_MAX_CHOICES, HL_MAX_HOLD
+
+cdef int NODES_PER_POLL = 128
+
+
+cdef class Graph:
+    """The states to plan over, as in ``graph.h``."""
+
+    cdef hl_graph c
+    cdef readonly Dynamics dynamics
+    cdef readonly object actions
+
+    def __cinit__(
+        self, Dynamics dynamics not None, actions, double gamma, double spacing, int hold
+    ):
+        self.dynamics, self.actions = dynamics, actions
+        self.c.model, self.c.to_place = &dynamics.c, address(dynamics.model.to_place)
+        self.c.n_actions, self.c.actions = len(actions), address(actions)
+        self.c.gamma, self.c.spacing, self.c.hold = gamma, spacing, hold
+        self.c.blend = min(2 * dynamics.c.dim + 2, 12)
+        self.c.places = hl_kdtree_new(dynamics.c.dim)
+        if self.c.places == NULL:
+            raise MemoryError
+
+    def __dealloc__(self):
+        hl_graph_release(&self.c)
+
+    def __len__(self):
+        return hl_kdtree_size(self.c.places)
+
+    @property
+    def spacing(self):
+        return self.c.spacing
+
+    @property
+    def hold(self):
+        return self.c.hold
+
+    @property
+    def states(self):
+        return to_array(self.c.states.at, (len(self), self.c.model.dim), float)
+
+    def add(self, const double[:, ::1] states, double spacing=0):
+        """Add each state that has no node within ``spacing``."""
+        cdef hl_spot spot
+        cdef Py_ssize_t i
+        for i in range(states.shape[0]):
+            hl_graph_locate(&self.c, &states[i, 0], &spot)
+            check(hl_graph_add(&self.c, &spot, spacing))
+            PyErr_CheckSignals()
+
+    def cover(self, double spacing, Points data not None, double stray, int most):
+        """Add all that can be reached within ``stray`` of the data, or about ``most`` nodes."""
+        cdef int32_t done = 0, count
+        self.c.spacing = spacing
+        while done < len(self) < most:
+            count = min(len(self) - done, NODES_PER_POLL)
+            with nogil:
+                status = hl_graph_expand(&self.c, done, count, data.tree, stray)
+            check(status)
+            PyErr_CheckSignals()
+            done += count
+
+    def solve(self, guess, const double[::1] doubts, double unknown, double tolerance, int rounds):
+        """Give the value of each node, by value iteration from a guess."""
+        while self.c.linked < len(self):
+            with nogil:
+                status = hl_graph_link(&self.c, NODES_PER_POLL)
+            check(status)
+            PyErr_CheckSignals()
+
+        solution = np.array(guess, float)
+        cdef double[::1] values = solution
+        cdef int32_t[::1] policy = np.empty(len(self), np.int32)
+        for _ in range(rounds):
+            with nogil:
+                change = hl_graph_sweep(&self.c, &values[0], &doubts[0], unknown, &policy[0])
+            PyErr_CheckSignals()
+            if change <= tolerance:
+                break
+        return solution
+
+
+cdef class Lookahead:
+    """A policy on a solved graph, as in ``lookahead.h``."""
+
+    cdef hl_lookahead c
+    cdef readonly Graph graph
+    cdef readonly object values
+
+    def __cinit__(self, Graph graph not None, values, int steps, int blend):
+        self.graph, self.values = graph, values
+        self.c.graph, self.c.values = &graph.c, address(values)
+        self.c.steps, self.c.blend = steps, blend
+
+    @property
+    def steps(self):
+        return self.c.steps
+
+    @property
+    def blend(self):
+        return self.c.blend
+
+    def rehearse(self, const double[::1] start, int32_t steps):
+        """Give the return that the model expects within some steps, and how many it took."""
+        with nogil:
+            total = hl_lookahead_rehearse(&self.c, &start[0], &steps)
+        return total, steps
+
+
+cdef class Planner(Core):
+    """Stores transitions, and acts on the latest plan."""
+
+    cdef hl_planner c
+    cdef object action_grid, policies
+
+    def __cinit__(self, int obs_dim, int n_actions, grid, uint32_t seed):
+        self.action_grid = grid
+        self.c.table.obs_dim, self.c.table.n_actions = obs_dim, n_actions
+        self.c.table.action_dim = 1 if grid is None else grid.shape[1]
+        if grid is not None:
+            self.c.table.grid = <const double *>address(grid)
+        hl_planner_start(&self.c, seed)
+        self.table = self.c.table
+
+    def __dealloc__(self):
+        hl_experience_clear(&self.c.experience)
+
+    def follow(self, Lookahead greedy not None, Lookahead explorer not None, double epsilon):
+        """Act on these policies from now on."""
+        self.c.greedy, self.c.explorer, self.c.epsilon = &greedy.c, &explorer.c, epsilon
+        self.policies = greedy, explorer
+
+    @property
+    def epsilon(self):
+        return self.c.epsilon
+
+    @property
+    def rows(self):
+        return experience_rows(&self.c.experience)
+
+    @property
+    def rng(self):
+        return rng_to_array(&self.c.rng)
+
+    @rng.setter
+    def rng(self, words):
+        rng_from_array(&self.c.rng, words)

@@ -1,1 +1,0 @@
-"""Agents, and the episode loop that runs them."""

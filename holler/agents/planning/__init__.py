@@ -1,1 +1,0 @@
-"""The model that holler.Agent learns, and the plan that it makes on it."""

@@ -1,0 +1,1 @@
+"""The papers' agents, and the baselines that they were compared with."""

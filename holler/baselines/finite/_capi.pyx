@@ -1,0 +1,209 @@
+"""The owner of a C agent of the CAPI family."""
+
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+
+from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
+from holler._status cimport check, poll
+from holler.runtime._core cimport Core, hl_agent, rng_from_array, rng_to_array, to_array
+from holler.baselines.finite._mdp cimport Mdp, hl_mdp
+from holler.index._casebase cimport hl_casebase, hl_match
+
+import numpy as np
+
+
+cdef extern from "baselines/finite/capi.h" nogil:
+    ctypedef enum hl_retrieval:
+        HL_BY_PROJECTION
+        HL_BY_MANHATTAN
+        HL_BY_LANDMARKS
+
+    ctypedef struct hl_capi_settings:
+        hl_retrieval retrieval
+        int32_t reach, step_limit
+        double gamma, epsilon, horizon, learning_rate
+        c_bool learns_model, surveys, online, backs_up_guesses
+
+    ctypedef struct hl_record:
+        int32_t case_number, visits, revisions
+        c_bool consulted, noisy, tried
+
+    ctypedef struct hl_schedule:
+        int64_t idle, seeking, backoff
+
+    ctypedef struct hl_node:
+        int32_t state, parent, action
+        double cost, reward, discount
+        c_bool terminal, expanded
+
+    # Each is an HL_ARRAY, whose type has no name in C.
+    ctypedef struct integers:
+        int32_t *at
+        size_t size
+
+    ctypedef struct records:
+        hl_record *at
+
+    ctypedef struct nodes:
+        hl_node *at
+        size_t size
+
+    ctypedef struct hl_search:
+        nodes nodes
+
+    ctypedef struct hl_capi:
+        hl_capi_settings settings
+        hl_mdp *mdp
+        hl_status (*poll)() except -1 nogil
+        hl_rng rng
+        hl_casebase cases
+        integers case_states, episode
+        records records
+        c_bool explored, earned, ventured, sought
+        hl_schedule schedule
+        double lowest_reward
+        const double *embedding
+        int32_t n_landmarks
+        hl_search search
+
+    hl_status hl_reserve(integers *array, size_t count)
+    hl_status hl_search_from(hl_search *, hl_mdp *, int32_t root, int32_t expansions, double gamma)
+    hl_status hl_capi_start(hl_capi *capi, hl_agent *table)
+    void hl_capi_free(hl_capi *capi)
+    hl_status hl_capi_cover(hl_capi *capi)
+    hl_status hl_capi_find(hl_capi *capi, const double *obs, int32_t *state)
+    hl_status hl_capi_store(hl_capi *capi, int32_t state, double value)
+    hl_status hl_capi_estimate(hl_capi *capi, int32_t state, c_bool learning, double *value)
+    hl_status hl_capi_neighbours(hl_capi *, int32_t state, const hl_match **, int32_t *count)
+    double hl_capi_floor(const hl_capi *capi)
+
+RETRIEVALS = {
+    "projection": HL_BY_PROJECTION, "manhattan": HL_BY_MANHATTAN, "compiled": HL_BY_LANDMARKS
+}
+RECORD = np.dtype(
+    [
+        ("case", np.int32), ("visits", np.int32), ("revisions", np.int32),
+        ("consulted", bool), ("noisy", bool), ("tried", bool),
+    ],
+    align=True,
+)
+
+
+cdef class CapiCore(Core):
+    """Takes the fields of ``hl_capi_settings`` in a dict, with the retrieval by name."""
+
+    cdef hl_capi c
+    cdef readonly Mdp mdp
+    cdef const double[:, ::1] embedding
+
+    def __cinit__(self, Mdp mdp not None, settings, lowest_reward, embedding, uint32_t seed):
+        cdef hl_capi_settings *s = &self.c.settings
+        s.retrieval, s.reach = RETRIEVALS[settings["retrieval"]], settings["reach"]
+        s.gamma, s.epsilon = settings["gamma"], settings["epsilon"]
+        s.step_limit, s.horizon = settings["step_limit"], settings["horizon"]
+        s.learns_model, s.learning_rate = settings["learns_model"], settings["learning_rate"]
+        s.surveys, s.online = settings["surveys"], settings["online"]
+        s.backs_up_guesses = settings["backs_up_guesses"]
+        if s.retrieval == HL_BY_LANDMARKS:
+            if s.learns_model or mdp.c.ask != NULL or len(embedding) != len(mdp):
+                raise ValueError("landmarks need the whole model")
+            self.embedding = embedding
+            self.c.embedding, self.c.n_landmarks = &self.embedding[0, 0], self.embedding.shape[1]
+        self.mdp, self.c.mdp, self.c.poll = mdp, &mdp.c, poll
+        self.c.lowest_reward = lowest_reward
+        hl_rng_seed(&self.c.rng, seed)
+        check(hl_capi_start(&self.c, &self.table))
+
+    def __dealloc__(self):
+        hl_capi_free(&self.c)
+
+    @property
+    def floor(self):
+        """The value of a state of which nothing is known."""
+        return hl_capi_floor(&self.c)
+
+    def cases(self):
+        """The state of each case, and its value."""
+        size = self.c.case_states.size
+        return (
+            to_array(self.c.case_states.at, size, np.int32),
+            to_array(self.c.cases.values.at, size, float),
+        )
+
+    def consulted(self):
+        """Whether learning has read each state's outcomes from the model."""
+        return self.records()["consulted"]
+
+    def state(self):
+        """All that has been learned, but for the model."""
+        records, (case_states, case_values) = self.records(), self.cases()
+        flags = self.c.explored, self.c.earned, self.c.ventured, self.c.sought
+        schedule = self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff
+        return {
+            "case_states": case_states,
+            "case_values": case_values,
+            "visits": records["visits"].copy(),
+            "revisions": records["revisions"].copy(),
+            "consulted": records["consulted"].astype(np.uint8),
+            "noisy": records["noisy"].astype(np.uint8),
+            "tried": records["tried"].astype(np.uint8),
+            "episode": to_array(self.c.episode.at, self.c.episode.size, np.int32),
+            "episode_flags": np.array(flags, np.uint8),
+            "schedule": np.array(schedule, np.int64),
+            "lowest_reward": np.array([self.c.lowest_reward]),
+            "rng": rng_to_array(&self.c.rng),
+        }
+
+    def restore(self, arrays):
+        """Put ``state`` back into a new core, from arrays that have been checked."""
+        cdef const int32_t[::1] visits = arrays["visits"], revisions = arrays["revisions"]
+        cdef const uint8_t[::1] consulted = arrays["consulted"], noisy = arrays["noisy"]
+        cdef const uint8_t[::1] tried = arrays["tried"]
+        for i in range(self.mdp.c.states.size):
+            self.c.records.at[i] = hl_record(
+                0, visits[i], revisions[i], consulted[i] != 0, noisy[i] != 0, tried[i] != 0)
+        for state, value in zip(arrays["case_states"].tolist(), arrays["case_values"].tolist()):
+            check(hl_capi_store(&self.c, state, value))
+        check(hl_reserve(&self.c.episode, len(arrays["episode"])))
+        for state in arrays["episode"].tolist():
+            self.c.episode.at[self.c.episode.size] = state
+            self.c.episode.size += 1
+        flags, schedule = arrays["episode_flags"].astype(bool).tolist(), arrays["schedule"].tolist()
+        self.c.explored, self.c.earned, self.c.ventured, self.c.sought = flags
+        self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff = schedule
+        rng_from_array(&self.c.rng, arrays["rng"])
+
+    def estimate(self, const double[::1] obs):
+        """The value that retrieval and reuse give an observation."""
+        cdef int32_t state = self.find(obs)
+        cdef double value = self.floor
+        if state >= 0:
+            check(hl_capi_estimate(&self.c, state, False, &value))
+        return value
+
+    def project(self, const double[::1] obs):
+        """The nodes of a projection, each a dict of the fields of ``hl_node``."""
+        cdef int32_t state = self.find(obs)
+        if state < 0:
+            return []
+        cdef const hl_capi_settings *s = &self.c.settings
+        check(hl_search_from(&self.c.search, self.c.mdp, state, s.reach, s.gamma))
+        return [self.c.search.nodes.at[i] for i in range(self.c.search.nodes.size)]
+
+    def neighbours(self, const double[::1] obs):
+        """The (case, distance) of each case that Manhattan or landmark retrieval finds."""
+        cdef int32_t count = 0, state = self.find(obs)
+        cdef const hl_match *matches = NULL
+        if state >= 0 and self.c.settings.retrieval != HL_BY_PROJECTION:
+            check(hl_capi_neighbours(&self.c, state, &matches, &count))
+        return [(matches[i].index, matches[i].distance) for i in range(count)]
+
+    cdef int32_t find(self, const double[::1] obs) except -2:
+        cdef int32_t state
+        if obs.shape[0] != self.table.obs_dim:
+            raise ValueError("the observation does not fit the model")
+        check(hl_capi_find(&self.c, &obs[0], &state))
+        return state
+
+    cdef object records(self):
+        check(hl_capi_cover(&self.c))
+        return to_array(self.c.records.at, len(self.mdp), RECORD)

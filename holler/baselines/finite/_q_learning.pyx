@@ -1,0 +1,74 @@
+"""The owner of a C Q-learning agent."""
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+from libc.string cimport memcpy
+
+from holler._c cimport hl_rng, hl_rng_seed, hl_status
+from holler._status cimport check
+from holler.runtime._core cimport Core, hl_agent, rng_from_array, rng_to_array, to_array
+from holler.index._casebase cimport hl_keys
+
+import numpy as np
+
+
+cdef extern from "baselines/finite/q_learning.h" nogil:
+    ctypedef struct entries:  # an HL_ARRAY(hl_q_entry), whose type has no name in C
+        void *at
+
+    ctypedef struct hl_q_learning:
+        hl_keys states
+        int32_t n_actions
+        double gamma, epsilon, learning_rate
+        hl_rng rng
+        entries entries
+
+    hl_status hl_q_learning_start(hl_q_learning *agent, hl_agent *table)
+    hl_status hl_q_learning_state(hl_q_learning *agent, const double *obs, int32_t *state)
+    void hl_q_learning_free(hl_q_learning *agent)
+
+ENTRY = np.dtype(
+    [
+        ("value", float), ("reward", float), ("next", np.int32), ("tries", np.int32),
+        ("noisy", bool), ("masked", bool),
+    ],
+    align=True,
+)
+
+
+cdef class QLearningCore(Core):
+    """A table with an ``ENTRY`` for each action in each state seen."""
+
+    cdef hl_q_learning c
+
+    def __cinit__(self, obs_dim, n_actions, gamma, epsilon, learning_rate, uint32_t seed):
+        self.c.states.dim, self.c.n_actions = obs_dim, n_actions
+        self.c.gamma, self.c.epsilon, self.c.learning_rate = gamma, epsilon, learning_rate
+        hl_rng_seed(&self.c.rng, seed)
+        check(hl_q_learning_start(&self.c, &self.table))
+
+    def __dealloc__(self):
+        hl_q_learning_free(&self.c)
+
+    def state(self):
+        """The states, their entries, and the generator's words."""
+        size = self.c.states.size
+        return (
+            to_array(self.c.states.vectors.at, (size, self.c.states.dim), float),
+            to_array(self.c.entries.at, (size, self.c.n_actions), ENTRY),
+            rng_to_array(&self.c.rng),
+        )
+
+    def restore(self, const double[:, ::1] states, entries, words):
+        """Put ``state`` back into a new core."""
+        cdef int32_t state
+        shapes = (states.shape[1], entries.shape, entries.dtype)
+        if shapes != (self.c.states.dim, (states.shape[0], self.c.n_actions), ENTRY):
+            raise ValueError("the table does not fit the spaces")
+        for i in range(states.shape[0]):
+            check(hl_q_learning_state(&self.c, &states[i, 0], &state))
+            if state != i:
+                raise ValueError("a state is listed twice")
+        cdef const uint8_t[::1] raw = entries.reshape(-1).view(np.uint8)
+        if raw.shape[0]:
+            memcpy(self.c.entries.at, &raw[0], raw.shape[0])
+        rng_from_array(&self.c.rng, words)

@@ -1,0 +1,222 @@
+"""Decide what each column is for: the user's word first, then its name, checked by its cells."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from holler.data.transitions import MAX_LEVELS
+from holler.logs import names
+from holler.logs.infer.timeline import Timeline, find_interleaving
+from holler.logs.parse import cells
+from holler.logs.table import Column, Table
+
+ACTIONS = ("action", "actions", "act")
+
+_REWARD = r"(step|immediate|next)?(rewards?|rews?|rwd)(t1?)?"
+_EPISODE = (
+    r"(episodes?|eps?|runs?|trial|traj|trajectory|rollout|session|batch|experiment|env|worker|seed"
+    r"|test|game|flight|trip|file)"
+    r"(ids?|idx|index|no|nr|num|number|name)?|(test|unit|device|machine|rig|agent)?id"
+)
+_FLAGS = {
+    "terminated": r"(is|next)?(terminated|terminations?|terminals?|terminate|term)",
+    "truncated": r"(is|next|.*timelimit)?(truncated|truncations?|trunc|timeouts?|timedout)",
+    "done": r"(is|next|episode)?(dones?|last|end|ended|finished|gameover)(flag)?|endofepisode",
+    "first": r"(is)?first|episodestarts?|newepisode",
+}
+_ALSO_SWITCHES = {"run", "trip", "test", "end", "last", "first"}  # as a rig's panel labels them
+_BOOKKEEPING = re.compile(
+    r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
+    r"|^((ep|total|cum|cumulative|discounted) )?returns?$|^(q values?( \d+)?|(is )?success)$"
+    r"|^(seed|discount|advantages?|(prev|previous|last) action|action (name|label|mask.*))$"
+)
+_NUMBERING = re.compile(rf"\b(id|uuid)\b|^((time ?|global )?step|index|idx|t|{names.UNNAMED})$")
+
+
+@dataclass
+class Request:
+    """The columns that the user named."""
+
+    action: Sequence[str]
+    state: Sequence[str]
+    episode: Sequence[str]
+    reward: Sequence[str]
+    time: Sequence[str]
+
+
+@dataclass
+class Roles:
+    """The columns, by what they are for."""
+
+    action: list[Column]
+    reward: Column | None
+    episode: list[Column]
+    flags: dict[str, list[Column]]
+    timeline: Timeline
+    state: list[Column] = field(default_factory=list)
+    next_state: list[Column] = field(default_factory=list)  # empty if the next row holds it
+    left_out: dict[str, str] = field(default_factory=dict)  # why, by name
+
+
+def assign_roles(table: Table, request: Request) -> Roles:
+    """Give each column one role, or a reason why it has none."""
+    free = dict(table.columns)
+
+    def named(role: str, requests: Sequence[str]) -> list[Column]:
+        chosen = names.select(requests, table.columns, role)
+        if role == "state":  # so that x* may mean x1 and x2, but not x1_next
+            twins = set(names.pair_up(chosen).values())
+            chosen = [name for name in chosen if name not in twins]
+        for name in chosen:
+            if name not in free:
+                raise ValueError(f"column {name!r} cannot be the {role} as well: it has a role")
+            if table.columns[name].kind == "empty":
+                raise ValueError(f"the {role} column {name!r} is empty")
+        if role in ("reward", "time") and len(chosen) > 1:
+            raise ValueError(f"the {role} must be one column, not {names.listing(chosen)}")
+        return [free.pop(name) for name in chosen]
+
+    def guessed(pattern: str, fits: Callable[[Column], bool]) -> list[Column]:
+        found = [name for name in free if re.fullmatch(pattern, names.key(names.bare(name)))]
+        return [free.pop(name) for name in found if free[name].kind != "empty" and fits(free[name])]
+
+    action = named("action", request.action or [_usual_action(table)])
+    for column in filter(_holds_labels, action):
+        column.kind = "words"
+    state = named("state", request.state)
+    episode = named("episode", request.episode)
+    time = named("time", request.time)
+    terse = names.key(action[0].name) in ("a", "at")  # r is a reward only in s, a, r
+    reward = named("reward", request.reward) or guessed(_REWARD + "|rt?" * terse, lambda _: True)
+    if len(reward) > 1:
+        raise ValueError(f"name the reward: it may be {names.listing([c.name for c in reward])}")
+    flags = {flag: guessed(pattern, _is_flag) for flag, pattern in _FLAGS.items()}
+    flags["done"] += guessed("d", lambda column: terse and _is_flag(column))
+    if len(episode) == 1 and _marks_single_rows(episode[0]):
+        flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
+    episode = episode or guessed(_EPISODE, _is_id)
+    timeline = Timeline(table, episode, time, list(free.values()))
+    if not request.episode and (unit := find_interleaving(timeline, list(free.values()))):
+        episode.append(free.pop(unit.name))
+        timeline = Timeline(table, episode, time, list(free.values()))
+    for clock in timeline.columns:
+        free.pop(clock.name, None)
+    roles = Roles(action, reward[0] if reward else None, episode, flags, timeline)
+    _choose_state(roles, state, free)
+    return roles
+
+
+def _usual_action(table: Table) -> str:
+    for name in ACTIONS:
+        if names.matching(name, table.columns):
+            return name
+    raise ValueError(f"name the action column; the columns are {names.listing(table.columns)}")
+
+
+def _holds_labels(column: Column) -> bool:
+    """Whether an action is words after all: on and off, or gears R, N, 1 and 2."""
+    counts = Counter(map(cells.label, column.sample))
+    if column.kind == "switch":
+        return counts.keys().isdisjoint(cells.TRUTH)
+    words = [word for word in counts.keys() - cells.NO_NUMBER if not cells.is_numeric(word)]
+    rarest = min((counts[word] for word in words), default=0)
+    return column.kind == "numbers" and len(counts) <= MAX_LEVELS and rarest >= 5
+
+
+def _is_flag(column: Column) -> bool:
+    if column.kind == "words":  # the reason for each ending, and otherwise nothing
+        return bool(column.blank.mean() > 0.5)
+    if _is_switch(column) and not _marks_single_rows(column):
+        return False
+    return bool(np.isin(column.numbers[~column.blank], (0, 1)).mean() > 0.75)
+
+
+def _is_switch(column: Column) -> bool:
+    """Whether a column such as Run or End goes on and off, and stays so for a while."""
+    if names.key(column.name) not in _ALSO_SWITCHES or not np.isin(column.numbers, (0, 1)).all():
+        return False
+    return bool(1 < np.count_nonzero(np.diff(column.numbers)) < len(column.numbers) / 5)
+
+
+def _marks_single_rows(column: Column) -> bool:
+    """Whether a column named as the episode is a flag rather than an id."""
+    if column.kind == "words" or not np.isin(column.numbers, (0, 1)).all():
+        return False
+    raised = column.numbers == 1
+    return bool(
+        raised[:-1].any()
+        and raised.mean() < 0.4
+        and (raised[1:] & raised[:-1]).mean() < raised.mean() / 4
+    )
+
+
+def _has_fractions(column: Column) -> bool:
+    return column.kind == "numbers" and bool((column.numbers % 1 > 0).any())
+
+
+def _is_id(column: Column) -> bool:
+    if _has_fractions(column) or _is_switch(column):
+        return False
+    return "episode" in column.name.lower() or not column.cells.is_unique
+
+
+def _why_not_state(column: Column) -> str | None:
+    if column.kind not in ("numbers", "switch"):
+        return {"empty": "empty", "moments": "dates or times", "words": "text"}[column.kind]
+    name = " ".join(names.words(column.name))
+    is_number = _NUMBERING.search(name) and names.bare(column.name) != "T"
+    if _BOOKKEEPING.search(name) or (is_number and not _has_fractions(column)):
+        return "bookkeeping"
+    return "mostly empty" if column.blank.mean() > 0.5 else None
+
+
+def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -> None:
+    """Pick the state from the columns that are left, and its next-step twins if it has them."""
+    pairs = names.pair_up([*(column.name for column in chosen), *free])
+    for column in [*chosen, *free.values()]:  # s2 and x_ are twins only if the values say so
+        vector = names.whole(column.name)
+        for twin in (column.name.replace(vector, vector + end, 1) for end in ("2", "_2", "_", "p")):
+            if twin in free and _follows(free[twin], column, roles):
+                pairs.setdefault(column.name, twin)
+    twins = {name: free.pop(twin) for name, twin in pairs.items() if twin in free}
+    if chosen:
+        state, why = chosen, dict.fromkeys(free, "not named as state")
+    else:
+        why = {name: reason for name in free if (reason := _why_not_state(free[name]))}
+        state = [column for name, column in free.items() if name not in why]
+        vectors = [c for c in state if names.whole(c.name) != c.name]
+        state = [c for c in vectors if names.key(names.whole(c.name)) in names.OBSERVATION] or state
+        why = dict.fromkeys(free, "outside the observation") | why
+    paired = [column for column in state if column.name in twins]
+    chained = bool(paired) and _follows(twins[paired[0].name], paired[0], roles)
+    if not chosen and paired and (2 * len(paired) >= len(state) or not chained):
+        why |= {column.name: "no next-state column" for column in state}
+        state = paired
+    if not state:
+        reasons = names.listing([f"{name} ({reason})" for name, reason in why.items()])
+        raise ValueError("no column is left to be the state" + f": not {reasons}" * bool(why))
+    if len(paired) == len(state):
+        roles.next_state = [twins.pop(column.name) for column in state]
+        for now, then in zip(state, roles.next_state, strict=True):
+            if (now.kind == "words") != (then.kind == "words"):
+                raise ValueError(f"only one of {now.name!r} and {then.name!r} holds numbers")
+    elif paired and not chained:
+        lone = next(column for column in state if column not in paired)
+        raise ValueError(f"the state column {lone.name!r} has no next-state column, as others do")
+    roles.state = state
+    why |= {twin.name: "an unused next value" for twin in twins.values()}
+    used = {column.name for column in state}
+    roles.left_out = {name: reason for name, reason in why.items() if name not in used}
+
+
+def _follows(twin: Column, column: Column, roles: Roles) -> bool:
+    """Whether `twin` mostly holds what `column` does in the next row, on rows where that moves."""
+    if not {twin.kind, column.kind} <= {"numbers", "switch"}:
+        return False
+    rows = roles.timeline.order[:10_000]
+    values = column.numbers[rows]
+    same = (twin.numbers[rows][:-1] == values[1:])[values[:-1] != values[1:]]
+    return bool(3 * same.sum() > 2 * len(same))

@@ -1,0 +1,270 @@
+"""Join rows into steps, and say how each episode ends."""
+
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.data.arrays import Floats
+from holler.data.transitions import Transitions, find_period, short_way
+from holler.logs.infer import values
+from holler.logs.infer.lateness import action_comes_late
+from holler.logs.infer.resets import find_resets
+from holler.logs.infer.roles import Roles
+from holler.logs.table import Mask, Rows, Table
+
+_SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
+_CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
+
+
+class Steps:
+    """The steps in a table. Row numbers and masks here follow the timeline's order.
+
+    Step k starts at row `first[k]`. Row `second[k]` holds its next state or, where rows bring
+    their own, is the same row, unless one follows that only closes the episode.
+    """
+
+    def __init__(self, table: Table, roles: Roles, skip_bad_rows: bool) -> None:
+        self.table, self.roles, self.order = table, roles, roles.timeline.order
+        self.notes: list[str] = []
+        self.bad = values.BadCells(table, self.order)
+        self.flags = self._flags()
+        self.ended = self.flags["terminated"] | self.flags["truncated"] | self.flags["done"]
+        self.idle = np.all([column.blank for column in roles.action], axis=0)[self.order]
+        self.starts = roles.timeline.starts | self.flags["first"]
+        self.states, self.names = values.state_matrix(roles.state, self.order, roles.next_state)
+        self.late_action = self.late_reward = False
+        self.rewards = self._rewards()
+        self._check_cells()
+        usable = self._own_next_states() if roles.next_state else self._next_rows()
+        if self.bad.found and not skip_bad_rows:
+            raise self.bad.error()
+        bad = self.bad.rows()
+        if bad.any():
+            where = table.place(self.order[bad].min())
+            self.notes.append(f"rows left out for bad cells: {bad.sum():,}, the first on {where}")
+        self.first: Rows = np.flatnonzero(usable & ~bad)
+        if roles.next_state:
+            closes = np.r_[~usable[1:] & ~self.starts[1:] & ~bad[1:], False]
+            self.second: Rows = self.first + closes[self.first]
+        else:
+            self.first = self.first[~bad[self.first + 1]]
+            self.second = self.first + 1
+        if len(self.first) == 0:
+            raise ValueError("the log is too short: no row has a next state in its episode")
+
+    def transitions(self) -> Transitions:
+        """Build the result. This uses up the table's state columns, to save memory."""
+        first, roles = self.first, self.roles
+        actions = self._actions(first + self.late_action)
+        rewards = None if self.rewards is None else self.rewards[first + self.late_reward]
+        terminated, truncated = self._endings(rewards)
+        for column in roles.state + roles.next_state:
+            column.release()
+        after = _compacted(self.afters, first) if roles.next_state else self.states[self.second]
+        return object.__new__(Transitions)._adopt(
+            observations=_compacted(self.states, first),
+            actions=actions,
+            next_observations=after,
+            rewards=rewards,
+            terminated=terminated,
+            truncated=truncated,
+            names=tuple(self.names),
+            periods=self.periods,
+        )
+
+    def _actions(self, rows: Rows) -> NDArray[Any]:
+        return values.action_array(self.roles.action, self.order[rows], self.table.discrete)
+
+    def _flags(self) -> dict[str, Mask]:
+        raised = {flag: np.zeros(self.table.rows, dtype=bool) for flag in self.roles.flags}
+        for flag, columns in self.roles.flags.items():
+            for column in columns:
+                if column.kind == "words":
+                    codes, reasons = column.labels()
+                    cuts = [code for code, reason in enumerate(reasons) if _CUT.search(reason)]
+                    raised["truncated"] |= np.isin(codes, cuts)
+                    raised[flag] |= ~np.isin(codes, [-1, *cuts])
+                else:
+                    odd = ~(np.isin(column.numbers, (0, 1)) | column.blank)
+                    self.bad.add(column, odd[self.order])
+                    raised[flag] |= column.numbers == 1
+        return {flag: rows[self.order] for flag, rows in raised.items()}
+
+    def _rewards(self) -> Floats | None:
+        if (column := self.roles.reward) is None:
+            return None
+        if column.kind not in ("numbers", "switch"):
+            raise ValueError(f"the reward column {column.name!r} holds text: {column.sample[0]!r}")
+        if column.blank.mean() <= 0.5:
+            return column.numbers[self.order]
+        self.notes.append(f"{column.name} is mostly empty, and an empty cell is read as 0")
+        return np.where(column.blank, 0.0, column.numbers)[self.order]
+
+    def _check_cells(self) -> None:
+        """Note the cells that are bad wherever episodes turn out to end."""
+        for column in self.roles.state:
+            self.bad.add(column, values.unread(column)[self.order])
+        for column in self.roles.action + self.roles.timeline.columns[:1]:
+            self.bad.add(column, values.unusable(column)[self.order] & ~self.idle)
+        if reward := self.roles.reward:
+            self.bad.add(reward, (values.unusable(reward) & ~reward.blank)[self.order])
+
+    def _require(self, acting: Mask, rewarded: Mask) -> None:
+        self.bad.add(self.roles.action[0], acting & self.idle)
+        if self.roles.reward and self.rewards is not None:
+            self.bad.add(self.roles.reward, rewarded & np.isnan(self.rewards))
+
+    def _own_next_states(self) -> Mask:
+        """Mark the rows that are steps, where each brings its next state."""
+        roles = self.roles
+        if roles.timeline.scrambled:  # a shuffled buffer: its counters say nothing of episodes
+            self.starts[1:] = False
+        self.afters = values.state_matrix(roles.next_state, self.order, roles.state)[0]
+        last = self.ended | np.r_[(self.starts | roles.timeline.gaps)[1:], True]
+        blank = np.all([column.blank for column in roles.next_state], axis=0)[self.order]
+        usable = ~(blank & (last | self.idle))
+        for column in roles.next_state:
+            self.bad.add(column, values.unread(column)[self.order] & usable)
+        self._require(usable, usable)
+        self.starts[1:] |= self.ended[:-1] & usable[1:]
+        columns = zip(self.states.T, self.afters.T, strict=True)
+        self.periods = np.array([find_period(x, after - x) for x, after in columns])
+        return usable
+
+    def _next_rows(self) -> Mask:
+        """Mark the rows from which a step leads to the row below."""
+        roles, idle = self.roles, self.idle
+        if roles.timeline.scrambled:
+            raise ValueError(
+                f"{roles.timeline.columns[0].name!r} is out of order and repeats, so the rows "
+                "cannot be sorted; name the episode column"
+            )
+        linked = ~(self.starts | roles.timeline.gaps)[1:]
+        self._cut_at_repeats(linked)
+        inside = linked & ~self.ended[:-1]
+        columns = map(np.ascontiguousarray, self.states.T)
+        self.periods = np.array([find_period(x, np.diff(x)[inside]) for x in columns])
+        marked = self.starts[1:].any() or self.ended[:-1].any()
+        if not marked and not roles.episode:
+            self._cut_at_resets(linked)
+        opening = self.starts | np.r_[False, self.ended[:-1]]
+        self.late_action = self._is_late(inside & linked, hinted=bool(idle[opening].all()))
+        no_reward = np.isnan(self.rewards) if self.rewards is not None else np.zeros_like(idle)
+        # A row with no action closes an episode, or opens one if actions are logged late. Where
+        # ids or flags mark the episodes, such a row anywhere else has simply lost its action.
+        bounding = idle & (no_reward | (idle.sum() > 2 and self.rewards is None))
+        bounding &= not (marked or (idle[1:] & idle[:-1]).any())
+        if count := np.count_nonzero(bounding[1:-1]):
+            self.notes.append(f"rows with no action read as breaks between episodes: {count:,}")
+        if self.late_action:
+            self.starts[1:] |= self.ended[:-1] | bounding[1:]
+            self.notes.append("each row holds the action that led to it, and is read so")
+        else:
+            closing = idle | (np.r_[self.starts[1:], True] & bool(roles.episode))
+            self.starts[1:] |= self.ended[:-1] & ~closing[1:]
+            self.starts[2:] |= self.ended[:-2] & closing[1:-1]
+            self.starts[1:] |= bounding[:-1]
+        usable = np.r_[linked & ~self.starts[1:], False]
+        arrived = np.r_[False, usable[:-1]]
+        self.late_reward = self.late_action or bool(no_reward[self.starts].all())
+        if self.late_reward and not self.late_action:
+            self.notes.append("each row holds the reward for reaching it, and is read so")
+        self._require(
+            arrived if self.late_action else usable, arrived if self.late_reward else usable
+        )
+        return usable
+
+    def _cut_at_repeats(self, linked: Mask) -> None:
+        """A row that was written twice, time and all, is not a step that changed nothing."""
+        if (times := self.roles.timeline.times) is not None:
+            rows = np.flatnonzero(linked & (np.diff(times[self.order]) == 0))
+            if len(rows) < len(linked) / 10:
+                linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
+
+    def _cut_at_resets(self, linked: Mask) -> None:
+        rows = np.arange(min(len(self.order), 20_000))
+        acted = ~(self.idle | self.bad.rows())[rows]
+        if not acted.any():
+            return
+        known = values.amounts(self._actions(rows[acted]))
+        amounts = np.full((len(rows), known.shape[1]), np.nan)
+        amounts[acted] = known
+        resets = find_resets(self.states, self.periods, linked, amounts) + 1
+        if len(resets):
+            linked[resets - 1] = False
+            self.starts[resets] = True
+            where = self.table.place(self.order[resets[0]])
+            self.notes.append(f"jumps read as resets: {len(resets):,}, the first on {where}")
+
+    def _is_late(self, linked: Mask, hinted: bool) -> bool:
+        sound = ~self.idle & ~self.bad.rows()
+        steps = linked & sound[:-1] & sound[1:]
+        rows = np.flatnonzero(steps[:-1] & steps[1:]) + 1
+        rows = rows[:: len(rows) // 2000 + 1]
+        if len(rows) == 0:
+            return hinted
+        own, following = np.split(values.amounts(self._actions(np.r_[rows, rows + 1])), 2)
+        before = self.states[rows]
+        changes = short_way(self.states[rows + 1] - before, self.periods)
+        earlier = short_way(before - self.states[rows - 1], self.periods)
+        return action_comes_late(before, changes, own, following, earlier, hinted)
+
+    def _endings(self, rewards: Floats | None) -> tuple[Mask, Mask]:
+        """Return terminated and truncated, and move an ending's own reward to its last step."""
+        first, second = self.first, self.second
+        breaks = (self.starts | self.roles.timeline.gaps)[first[1:]] | (np.diff(first) > 1)
+        last = np.r_[breaks, True]
+        terminated, truncated, done = (
+            last & (self.flags[flag][first] | self.flags[flag][second])
+            for flag in ("terminated", "truncated", "done")
+        )
+        given = {flag for flag, columns in self.roles.flags.items() if columns} - {"first"}
+        if rewards is not None and self.rewards is not None:
+            ordinary, unused = rewards[~last], self.rewards[second]
+            filler = self.idle[second] & (unused == 0)
+            moved = last & ~self.ended[first] & ~filler & _stands_out(unused, ordinary)
+            if not given and last.sum() > 1:
+                done = moved | (last & _stands_out(rewards, ordinary))
+        if "terminated" not in given:
+            terminated = done & ~truncated
+            if "truncated" not in given and done.any():
+                terminated &= ~self._timed_out(done, last, by_reward=not given)
+        if not given and terminated.any():
+            self.notes.append("a reward that only last steps earn marks a termination")
+        if rewards is not None and self.rewards is not None:
+            moved &= terminated | (unused != 0)  # a final score counts at a time-out too
+            rewards[moved] = unused[moved]
+        last[-1] = done[-1] or not given  # a log that flags its ends may stop in mid-episode
+        return terminated, truncated | (last & ~terminated)
+
+    def _timed_out(self, done: Mask, last: Mask, by_reward: bool) -> Mask:
+        """Mark the ends of the longest episodes, if they share a length or it is a round one."""
+        episodes = np.cumsum(self.starts) - 1
+        lengths = np.bincount(episodes)[episodes[self.first]]
+        longest = lengths[last].max()
+        full = last & (lengths == longest)
+        is_limit = full.sum() > 1 or longest % 50 == 0
+        is_goal = by_reward and not done[full].all() and not full[last].all()
+        if longest < _SHORTEST_LIMIT or not is_limit or is_goal:
+            return np.zeros_like(done)
+        if (full & done).any():
+            self.notes.append(f"episodes that end after {longest:,} rows are read as timed out")
+        return full
+
+
+def _stands_out(rewards: Floats, ordinary: Floats) -> Mask:
+    """Mark rewards that lie further outside the ordinary ones than those are spread."""
+    if len(ordinary) == 0 or (len(ordinary) < _SHORTEST_LIMIT and np.ptp(ordinary) > 0):
+        return np.zeros(len(rewards), dtype=bool)
+    low, high = ordinary.min(), ordinary.max()
+    return (rewards > 2 * high - low) | (rewards < 2 * low - high)
+
+
+def _compacted(matrix: Floats, rows: Rows) -> Floats:
+    """Return matrix[rows], for rows that ascend, in the matrix's own memory."""
+    for start in range(0, len(rows), 8192):
+        block = rows[start : start + 8192]
+        matrix[start : start + len(block)] = matrix[block]
+    return matrix[: len(rows)]

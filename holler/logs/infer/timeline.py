@@ -1,0 +1,214 @@
+"""Put rows in order of episode and time, and find where one row does not follow another."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from holler.data.arrays import Floats
+from holler.logs import names
+from holler.logs.parse import cells
+from holler.logs.table import Column, Mask, Rows, Table
+
+_TIME = re.compile(
+    r"((sim|simulation|elapsed|episode|run|wall|unix|epoch|utc|local|date|rel|log|sample) ?)?"
+    r"(time|time ?stamp|stamp|zeit|temps|tiempo)s?( ([mμun]?s|sec|secs|seconds|min|h|utc))?"
+)
+_TIMER = re.compile(r"\b(time|timestamp|stamp)\b")  # a sensor, unless it never goes back
+_PERHAPS_TIME = re.compile(
+    r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
+    r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days"
+    r"|x value|(lauf|uhr|mess)zeit|zeitstempel|datum|tempo|tijd|tid|czas|время|时间|時間|時刻|시간"
+)
+_COUNTER = re.compile(
+    r"(.* )?(steps?|timesteps?|index|idx|counter|count|number|num|no|nr|id|frame|sample|tick|seq"
+    rf"|sequence|row|iter|iteration|cycle|scan|record)|[iknt]|{names.UNNAMED}|level 0"
+)
+_ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?sec(ond)?s?|ms|minutes?|hours?")
+_TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
+
+
+class Timeline:
+    """The order of a table's rows. Every mask is over the rows in that order.
+
+    Attributes
+    ----------
+    order : the table's rows, episode by episode and oldest first
+    columns : those that tell the time or count the rows, the most precise first
+    starts : the rows that begin an episode, by its id or because a clock went back
+    gaps : the rows that come after a pause
+    scrambled : whether times are out of order beyond repair
+    """
+
+    def __init__(
+        self, table: Table, ids: list[Column], time: list[Column], others: list[Column]
+    ) -> None:
+        self.notes: list[str] = []
+        self.scrambled = False
+        if time and time[0].kind not in ("numbers", "moments"):
+            raise ValueError(f"the time column {time[0].name!r} holds neither numbers nor dates")
+        self._ids = _identities(ids, table.rows)
+        self.order: Rows = np.argsort(self._ids, kind="stable")
+        found = sorted(filter(self._is_clock, others), key=self._precedence)
+        self.columns = time + found
+        runs = 1 + np.count_nonzero(np.diff(self._ids))
+        if runs > self._ids.max() + 1:
+            if self.columns or runs > table.rows / 3:
+                self.notes.append("episodes were interleaved, so rows are grouped by episode")
+            else:  # ids that come round again, as when two files are joined
+                self.order = np.arange(table.rows)
+        self.times = self._times(time or found)
+        if self.times is not None:
+            self._sort(self.times)
+        self.starts: Mask = np.r_[True, ~self._same_id()] | np.isin(self.order, table.restarts)
+        self.gaps: Mask = np.zeros(table.rows, dtype=bool)
+        lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
+        counters = [column.numbers for column in lesser if self._counts(column)]
+        for column in lesser:  # such as the time in each run, beside the time of day
+            if _share(self.steps(column.numbers) > 0) > 0.75 and column.kind == "numbers":
+                self.starts[1:] |= np.diff(column.numbers[self.order]) < 0
+        for clock in ([] if self.times is None else [self.times]) + counters:
+            steps = np.diff(clock[self.order])
+            self.starts[1:] |= steps < 0
+            self.gaps[1:] |= _pauses(np.where(self.starts[1:], np.nan, steps))
+        self.gaps &= ~self.starts
+
+    def steps(self, values: Floats) -> Floats:
+        """Return the known changes of a column from row to row within an id."""
+        steps = np.diff(values[self.order])[self._same_id()]
+        return steps[~np.isnan(steps)]
+
+    def _same_id(self) -> Mask:
+        return np.diff(self._ids[self.order]) == 0
+
+    def _sorted_steps(self, values: Floats) -> Floats:
+        order = np.lexsort((values, self._ids))
+        steps = np.diff(values[order])[np.diff(self._ids[order]) == 0]
+        return steps[~np.isnan(steps)]
+
+    def _counts(self, column: Column) -> bool:
+        """Whether a column goes up by one on most rows."""
+        return column.kind == "numbers" and _share(self.steps(column.numbers) == 1) > 0.5
+
+    def _is_clock(self, column: Column) -> bool:
+        """Names mislead: T may be a temperature, n a speed, and dwell_time a sensor."""
+        name = " ".join(names.words(column.name))
+        if column.kind == "moments":
+            return bool(np.isnan(column.numbers).mean() <= 0.5)
+        named = any(pattern.fullmatch(name) for pattern in (_TIME, _PERHAPS_TIME, _COUNTER))
+        if column.kind != "numbers" or not (named or _TIMER.search(name)):
+            return False
+        if np.isnan(column.numbers).mean() > 0.5 or _TEMPERATURE.search(column.name):
+            return False
+        if _TIME.fullmatch(name):
+            return True
+        steps = self.steps(column.numbers)
+        forward = _share(steps[steps != 0] > 0)
+        if not named:
+            return forward == 1 and _share(steps > 0) > 0.9
+        if forward > 0.9 and _PERHAPS_TIME.fullmatch(name) and names.bare(column.name) != "T":
+            return True
+        ordered = column.numbers[self.order]
+        landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
+        restarts = forward > 0.98 or _share(landings <= np.nanmin(ordered) + 1) > 0.75
+        return (restarts and _is_even(steps, 0.5)) or _is_even(
+            self._sorted_steps(column.numbers), 0.9
+        )
+
+    def _precedence(self, column: Column) -> tuple[bool, ...]:
+        """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
+        steps = self.steps(column.numbers)
+        name = " ".join(names.words(column.name))
+        is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
+        return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time, _may_roll_over(column)
+
+    def _times(self, clocks: list[Column]) -> Floats | None:
+        """Read the best clock, adding the date to a time of day if it stands in its own column."""
+        if not clocks:
+            return None
+        times = cells.unpacked(clocks[0].numbers)
+        for date in clocks[1:]:
+            is_date = date.kind == "moments" and not np.nanmax(date.numbers % cells.DAY)
+            if is_date and clocks[0].kind == "moments" and re.match(r"\d+:", clocks[0].sample[0]):
+                return times % cells.DAY + date.numbers
+        return times
+
+    def _sort(self, times: Floats) -> None:
+        """Sort by time, unless the clock goes back because it was started again."""
+        steps = self.steps(times)
+        if not (steps < 0).any():
+            return
+        backward = _share(steps[steps != 0] < 0)
+        shortest = self._sorted_steps(times).min()
+        if shortest > 0 and (backward > 1 / 3 or shortest > 0.6 * np.median(np.abs(steps))):
+            filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
+            self.order = np.lexsort((filled, self._ids))
+            self.notes.append(
+                f"rows were out of order, so they are sorted by {self.columns[0].name}"
+            )
+        elif backward > 0.75:
+            self.order = self.order[::-1]
+            self.notes.append("the newest row came first, so rows are reversed")
+        else:
+            self.scrambled = backward > 0.4 and len(steps) > 20
+
+
+def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None:
+    """Find the column that tells apart several rigs, each of which logs a row at every tick."""
+    if timeline.times is None or _share(timeline.steps(timeline.times) == 0) < 0.4:
+        return None
+    ticks = timeline.times[timeline.order]
+    tick = np.r_[0, np.cumsum(np.diff(ticks) != 0)]
+    rows_per_tick = len(ticks) / (1 + tick[-1])
+    for column in others:
+        if column in timeline.columns or _may_roll_over(column):
+            continue
+        if 1 < len(set(column.sample)) <= 2 * rows_per_tick:
+            codes = column.labels()[0][timeline.order]
+            # Under a coarse clock, a fine sensor does not repeat within a tick either.
+            recurs = codes.max() < min(2 * rows_per_tick, len(ticks) / 2)
+            if recurs and not pd.Series(tick * (codes.max() + 2) + codes).duplicated().any():
+                return column
+    return None
+
+
+def _identities(columns: list[Column], rows: int) -> Rows:
+    """Number episodes as they first appear. A blank id repeats the one above."""
+    ids = np.zeros(rows, dtype=np.intp)
+    for column in columns:
+        codes = column.labels()[0]
+        codes = codes[np.maximum.accumulate(np.where(codes >= 0, np.arange(rows), 0))]
+        ids = pd.factorize(ids * (codes.max() + 2) + codes + 1)[0]
+    return ids
+
+
+def _may_roll_over(column: Column) -> bool:
+    """Whether a column may go back in mid-episode, as a packet counter or a second hand does."""
+    return bool(_ROLLING.fullmatch(names.key(names.bare(column.name))))
+
+
+def _share(mask: Mask) -> float:
+    return float(mask.mean()) if len(mask) else 0.0
+
+
+def _is_even(steps: Floats, share: float) -> bool:
+    usual = np.median(steps) if len(steps) else 0
+    return bool(usual > 0) and _share(np.abs(steps - usual) < 0.01 * usual) > share
+
+
+def _pauses(steps: Floats) -> Mask:
+    """Mark steps of a clock that are too long to be jitter: one missed sample is enough."""
+    moving = np.flatnonzero(steps > 0)  # a coarse clock stands still between its ticks
+    pauses = np.zeros(len(steps), dtype=bool)
+    if len(moving):
+        lengths = steps[moving]
+        usual = np.quantile(lengths, 0.5, method="lower")
+        # The rate may change within a log, so a step is measured against those around it.
+        nearby = pd.Series(lengths).rolling(21, center=True, min_periods=11).median().to_numpy()
+        ratios = lengths / np.fmax(nearby, usual)
+        limit = max(1.75, np.quantile(ratios, 0.75, method="lower") ** 3)
+        doubles = np.count_nonzero((ratios > limit) & (ratios < 2.5))
+        if doubles > max(20, len(ratios) / 10):  # a clock that rounds, not lost samples
+            limit = 2.5
+        pauses[moving] = ratios > limit
+    return pauses

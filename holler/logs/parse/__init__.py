@@ -1,0 +1,1 @@
+"""From a file's bytes to a table, with no guess about what it means."""

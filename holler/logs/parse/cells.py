@@ -1,0 +1,173 @@
+"""What a cell's text means: a number, a vector, a switch, a label or a moment."""
+
+import math
+import re
+import unicodedata
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.tseries.api import guess_datetime_format
+
+from holler.logs.names import tidy
+
+MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "null", "NULL", "<NA>", "NaT")
+NO_NUMBER = {"none", "-", "--", "–", "—"}  # missing among numbers, yet fair names for an action
+TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), 1.0) | dict.fromkeys(
+    ("false", "falsch", "faux", "falso"), 0.0
+)
+SWITCH = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
+SWITCH |= {"on": 1.0, "off": 0.0, "open": 1.0, "closed": 0.0, "shut": 0.0}
+SWITCH |= {"ja": 1.0, "nein": 0.0, "ein": 1.0, "aus": 0.0, "oui": 1.0, "non": 0.0}
+DAY = 86_400.0
+
+_NUMBER = {
+    point: re.compile(
+        rf"[-+]?(?:(?:[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+|\d+)(?:[{point}]\d*)?|[{point}]\d+)"
+        r"(?:[eE][-+]?\d+|D[-+]\d+)?"  # Fortran writes a D
+    )
+    for point, group in (".,", ",.")
+}
+_NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
+_DRESS = re.compile(r"""^(="|')|["']$| ?[$€£¥] ?""")  # a currency, or what keeps a cell as text
+_UNIT = re.compile(
+    r"[-+−]?[\d.,]+(?:[eE][-+]?\d+)?+(?: ?((?:[%°]|[^\W\d_])[^\s\d]{0,7})| ([^\W\d_]\S{0,11}))"
+)
+_WRAPPER = re.compile(r",\s*(?:dtype|device|grad_fn)=[^,)]*|(?:np\.|torch\.)?[a-z]+\d*\(|[][(){}]")
+_VECTOR = re.compile(r"\s*(\[|\(.*(, |;|\..*,|,\))|(np\.\w+|array|tensor)\()", re.DOTALL)
+_CLOCK = re.compile(
+    r"(?:(\d+) days?,? )?(?:(\d+):)?(\d+):(\d\d)(?:[.,:](\d+))? ?([ap]m)?z?", re.IGNORECASE
+)
+_ODD_TIME = re.compile(  # after a date: 09-58-00, 09:58:00:250, or 09:58:00 CET
+    r"(?<=\d)[ _T](\d\d?)[-.:](\d\d)[-.:](\d\d)(?:[.,:](\d+))?(?: [A-Z]{3,4})?$"
+)
+_ISO = re.compile(r"\d{4}([-/.])\d\d\1\d\d([T ]\d+(:\d+){0,2}([.,]\d+)? ?(Z|[-+]\d\d:?\d*)?)?")
+_DATE = re.compile(r"\d+([-/.])\w+\1\d+|\d[ -][A-Za-z]{3,9}[ -]\d|[A-Za-z]{3,9} +\d+,? \d|\d{8}T\d")
+
+
+def number(text: str, decimal: str = ".") -> float:
+    """Read a number as people and spreadsheets write it, or return NaN."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
+    text = text.strip()
+    if not _NUMBER[decimal].fullmatch(text):
+        if _NUMBER[decimal].fullmatch(bare := _DRESS.sub("", text)):
+            return number(bare, decimal)
+        if negative := _NEGATIVE.fullmatch(bare):
+            return -number(negative[1] or negative[2], decimal)
+        return math.nan
+    for group in ("," if decimal == "." else ".", " ", "'", "’"):
+        text = text.replace(group, "")
+    return float(text.replace(",", ".").replace("D", "e"))
+
+
+def is_numeric(text: str) -> bool:
+    """Whether a cell holds a number, under either decimal mark, or a vector."""
+    text = text.removesuffix(unit(text))
+    return bool(vector(text)) or not (math.isnan(number(text)) and math.isnan(number(text, ",")))
+
+
+def unit(text: str) -> str:
+    """Return the unit of a cell such as ``12.5 V``, or an empty string."""
+    found = _UNIT.fullmatch(text)
+    return found[1] or found[2] if found else ""
+
+
+def vector(text: str) -> list[float]:
+    """Read a list, tuple, array or tensor as Python prints it; anything else is empty."""
+    if not _VECTOR.match(text):
+        return []
+    text = _WRAPPER.sub(" ", text).replace(",", "." if ";" in text else " ").replace(";", " ")
+    try:
+        return [float(TRUTH.get(part.lower(), part)) for part in text.split()]
+    except ValueError:
+        return []
+
+
+def label(text: object) -> str:
+    """Return what makes two words the same label."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold().rstrip(".")
+
+
+def is_moment(text: str) -> bool:
+    """Whether a cell looks like a date or a time of day."""
+    return bool(_CLOCK.fullmatch(text) or _DATE.search(text))
+
+
+def seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
+    """Read dates or times of day as seconds from some origin, with NaN for what is neither."""
+    if cells.dtype.kind in "mM":
+        return (cells - cells.min()).dt.total_seconds().to_numpy(np.float64)
+    examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
+    if any(_CLOCK.fullmatch(example) for example in examples):
+        return _clock_seconds(cells)
+    if any(_ODD_TIME.search(example) for example in examples) and not _is_iso(examples):
+        cells = cells.astype(object).replace(_ODD_TIME, r" \1:\2:\3.\g<4>0", regex=True)
+        examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
+    # 01/02 is January or February: the right reading is the one under which time runs evenly.
+    readings = [_date_seconds(cells, spelling) for spelling in _date_spellings(examples)]
+    return min(readings, key=lambda t: (np.isnan(t).sum(), np.nansum(np.abs(np.diff(t)))))
+
+
+def unpacked(times: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Read numbers such as 20240305 or 20240305095800 as dates, if all are, and return seconds."""
+    for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
+        if ((times >= 1.97 * 10 ** (digits - 1)) & (times < 2.1 * 10 ** (digits - 1))).all():
+            texts = pd.Series(times.astype(np.int64).astype(str))
+            dates = pd.to_datetime(texts, format=spelling, errors="coerce")
+            if dates.notna().all() and not (times % 1).any():
+                return seconds(dates)
+    return times
+
+
+def _is_iso(examples: list[str]) -> bool:
+    return any(_ISO.fullmatch(example) for example in examples)
+
+
+def _date_spellings(examples: list[str]) -> list[str]:
+    if _is_iso(examples):
+        return ["ISO8601"]
+    with warnings.catch_warnings(action="ignore"):
+        guesses = [guess_datetime_format(e, dayfirst=d) for e in examples for d in (False, True)]
+    return [guess for guess in dict.fromkeys(guesses) if guess] or ["day first", "month first"]
+
+
+def _date_seconds(cells: "pd.Series[Any]", spelling: str) -> NDArray[np.float64]:
+    def parse(cells: "pd.Series[Any]", form: str) -> "pd.Series[Any]":
+        day_first = spelling == "day first" or spelling.startswith("%d")
+        with warnings.catch_warnings(action="ignore"):
+            dates = pd.to_datetime(
+                cells, format=form, dayfirst=day_first, utc=True, errors="coerce"
+            )
+        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+
+    times = parse(cells, "mixed" if spelling.endswith("first") else spelling)
+    odd = times.isna() & cells.notna()  # such as midnight, written without its time
+    if 0 < odd.sum() <= max(len(cells) // 10, 2):
+        times = times.fillna(parse(cells[odd], "mixed"))
+    return times.to_numpy(np.float64)
+
+
+def _clock_seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
+    def read(cell: object) -> float:
+        if not (found := _CLOCK.fullmatch(str(cell).strip())):
+            return math.nan
+        days, *fields, fraction, half = found.groups()
+        if fields[0] is None and not fraction:  # 10:30 is hours and minutes, 10:30.5 is not
+            fields = [*fields[1:], "0"]
+        hour, minute, second = (int(field or 0) for field in fields)
+        if half:
+            hour = hour % 12 + 12 * (half.lower() == "pm")
+        return int(days or 0) * DAY + hour * 3600 + minute * 60 + float(f"{second}.{fraction or 0}")
+
+    times = np.fromiter(map(read, cells), np.float64, len(cells))
+    known = np.flatnonzero(~np.isnan(times))
+    steps = np.diff(times[known])
+    if np.count_nonzero(steps < 0) < len(steps) / 3:  # rows in order: carry on past midnight
+        turn = 3600 if re.fullmatch(r"\d+:\d\d[.,]\d+", str(cells.iloc[known[0]])) else DAY
+        if turn == DAY and times[known].min() >= 3600 and times[known].max() < 13 * 3600:
+            turn = DAY / 2  # from 12:59 to 1:00
+        times[known[1:]] += turn * np.cumsum(steps < -0.9 * turn)
+    return times

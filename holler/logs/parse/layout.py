@@ -1,0 +1,178 @@
+"""Find the separator, the header and the decimal mark from the first lines of a text file."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from statistics import median_high
+
+from holler.logs import names
+from holler.logs.parse import cells
+
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
+
+_OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
+_PLAIN_NUMBER = re.compile(r"[-+\d.,]*")
+_BRACKETED = re.compile(r"\[[^][]*\]")
+
+
+@dataclass
+class Layout:
+    """How a text file is laid out."""
+
+    separator: str
+    header: list[str]
+    header_line: int | None  # counted from 1; None if the columns have no names
+    first_line: int  # of data
+    decimal: str | None
+
+
+def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
+    """Split a line into cells, taking `more` lines if a quoted cell runs on."""
+    if '"' in line:
+        lines = chain([line.strip(" ") if separator == " " else line], more)
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    if "[" in line:  # a vector written without quotes
+        line = _BRACKETED.sub(lambda found: found[0].replace(separator, "\0"), line)
+    parts = line.split() if separator == " " else line.rstrip("\n").split(separator)
+    return [part.replace("\0", separator) for part in parts] if "\0" in line else parts
+
+
+def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
+    """Work out the layout. The header is likely to hold one of the `expected` names."""
+    lines = {i: line for i, line in _unwrapped(head) if line.strip(' \t\n,;|"')}
+    if not lines:
+        raise ValueError("the file is empty")
+    comments = {i for i, line in lines.items() if COMMENT.match(line)}
+    body = [i for i in lines if i not in comments] or list(lines)
+    typical = body[len(body) // 2 :][-30:]
+    separator = max(SEPARATORS, key=lambda s: _fit([split(lines[i], s) for i in typical]))
+    for i in comments:  # numpy.savetxt writes its header as a comment
+        lines[i] = re.sub(
+            r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
+        )
+    rows = {i: [cell.strip() for cell in split(line, separator)] for i, line in lines.items()}
+    width = median_high(_filled(rows[i]) for i in typical)
+    numeric = median_high(_numeric(rows[i]) for i in typical)
+    data = [i for i in body if _numeric(rows[i]) > numeric / 2 and _filled(rows[i]) > width / 2]
+    at = _header_line(rows, data, width, expected)
+    if at is None and not data:
+        raise ValueError("the file holds no table of numbers")
+    if at is None:
+        first = data[0]
+        header = [str(i + 1) for i in range(max(_width(rows[i]) for i in data))]
+    else:
+        below, last = [i for i in body if i > at], [rows[i] for i in data[-30:]]
+        first = next((i for i in below[:4] if not _is_units(rows[i], last)), at + 1)
+        table = [rows[i] for i in data if i >= first]
+        if separator == " " and table and _filled(rows[at]) > (most := max(map(len, table))):
+            rows[at] = _spaced_names(lines[at], at, most)
+        header = _header(rows[at], table)
+    found = _decimal_mark([cell for i in data if i >= first for cell in rows[i]])
+    return Layout(separator, header, at, first, found or ("," if separator == ";" else None))
+
+
+def _unwrapped(head: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """Number the lines, and join those that a quoted cell runs over, as a wrapped name does."""
+    start = 0
+    while start < len(head):
+        end = start
+        if head[start].count('"') % 2 and _OPEN_QUOTE.search(head[start]):
+            end = next((i for i in range(start + 1, len(head)) if head[i].count('"') % 2), start)
+        yield start + 1, "".join(head[start : end + 1]).replace("\n", " ", end - start)
+        start = end + 1
+
+
+def _spaced_names(line: str, at: int, width: int) -> list[str]:
+    """Split a header whose names hold spaces, like those between its columns."""
+    for gap in (r"\s\s+", r"(?<=\S)\s++(?![([])"):
+        if len(found := re.split(gap, line.strip())) == width:
+            return found
+    raise ValueError(
+        f"line {at} has more names than the rows have cells; put quotes round a name with spaces"
+    )
+
+
+def _filled(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+def _width(row: list[str]) -> int:
+    return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
+
+
+def _numeric(row: list[str]) -> int:
+    return sum(map(cells.is_numeric, row))
+
+
+def _fit(rows: list[list[str]]) -> tuple[bool, int]:
+    """Score a separator: the right one leaves numbers whole, the wrong one in pieces or lumps."""
+    texts = [cell.strip() for row in rows for cell in row]
+    score = sum(2 if cells.is_numeric(text) else -1 for text in texts if re.search(r"\d", text))
+    lumps = sum(bool(re.search(r"\d[;\t|]|[;\t|]-?\d|^\d+ +-?\d+$", text)) for text in texts)
+    return median_high(map(len, rows)) > 1, score - 2 * lumps
+
+
+def _header_line(
+    rows: dict[int, list[str]], data: list[int], width: int, expected: Sequence[str]
+) -> int | None:
+    """Pick the row of names from among titles, settings, group names and units."""
+    start = data[0] if data else math.inf
+    wanted = {names.key(part) for name in expected for part in (name, *name.split(","))}
+    wanted = {name.rstrip("*") for name in wanted if not name.isdigit()} - {""}
+
+    def is_expected(cell: str) -> bool:
+        short = names.key(names.bare(cell))
+        return not wanted.isdisjoint((names.key(cell), short, short.rstrip("0123456789")))
+
+    numeric = set(data)
+    ranks = []
+    for i, row in rows.items():
+        named = any(is_expected(cell) for cell in row if not _PLAIN_NUMBER.fullmatch(cell))
+        if _filled(row) > width / 2 and (i < start or (named and (i == start or i not in numeric))):
+            ranks.append(
+                (
+                    not named,
+                    i in numeric,
+                    max(width - 1 - _filled(row), 0),
+                    max(_filled(row) - width, 0),
+                    _numeric(row) > 0,
+                    i,
+                )
+            )
+    if data and (row := [cell for cell in rows[data[0]] if cell]) == list(
+        map(str, range(len(row)))
+    ):
+        ranks.append((True, True, 0, 0, True, data[0]))  # the names that pandas gives an array
+    return min(ranks)[-1] if ranks else None
+
+
+def _is_units(row: list[str], data: list[list[str]]) -> bool:
+    """Whether a row is all words that the data do not use, but for the 1 of a pure number."""
+    used = {(i, cell) for other in data for i, cell in enumerate(other) if cell.isalpha()}
+    if not used.isdisjoint(enumerate(row)):
+        return False
+    texts = [cell for cell in row if cell not in (*cells.MISSING, "1")]
+    ones = row.count("1")
+    return len(texts) > ones and not any(re.match(r"[-+−(\[]?\.?\d(?!/[a-z])", t) for t in texts)
+
+
+def _header(row: list[str], data: list[list[str]]) -> list[str]:
+    """Fit the header to the data, whose first or last columns may have no name."""
+    width = max([_width(row), *(_width(other[: len(row)]) for other in data)])
+    counted = [other[0] for other in data if _width(other) == len(row) + 1]
+    if counted and counted == [str(i + 1) for i in range(len(data))]:  # R's row names
+        return ["", *row]
+    return row[:width]
+
+
+def _decimal_mark(texts: list[str]) -> str | None:
+    """Return the mark that more cells need in order to be numbers at all."""
+    texts = [text.removesuffix(cells.unit(text)) for text in texts[:5000]]
+    points, commas = (sum(math.isfinite(cells.number(t, mark)) for t in texts) for mark in ".,")
+    if points == commas:
+        return "." if any("." in t and cells.is_numeric(t) for t in texts) else None
+    return "." if points > commas else ","

@@ -1,0 +1,1 @@
+"""What happens next: the model that is learned from transitions."""

@@ -1,0 +1,42 @@
+# Arrays that Python owns are passed as void pointers.
+
+from libc.stdint cimport int32_t
+
+from holler.index._kdtree cimport hl_kdtree
+
+
+cdef extern from "model/dynamics.h" nogil:
+    enum:
+        HL_MAX_STATE
+        HL_MAX_INPUTS
+        HL_MAX_TERMS
+        HL_MAX_SIMILAR
+
+    ctypedef struct hl_dynamics:
+        int32_t dim, n_inputs, n_terms, n_contacts, key_dim, similar, n_ending_terms
+        const void *variables
+        const void *terms
+        const void *outputs
+        const void *contacts
+        const void *metric
+        const void *residuals
+        const void *ending_terms
+        const void *bonuses
+        hl_kdtree *instances
+        hl_kdtree *endings
+
+    ctypedef struct hl_forecast:
+        double reward, ending
+
+    void hl_encode(const void *variables, int32_t dim, const double *obs, double *state)
+    hl_forecast hl_dynamics_step(const hl_dynamics *, double *state, const double *features)
+
+
+cdef class Points:
+    cdef hl_kdtree *tree
+
+
+cdef class Dynamics:
+    cdef hl_dynamics c
+    cdef Points instances, endings
+    cdef readonly object model

@@ -1,0 +1,22 @@
+from typing_extensions import disjoint_base
+
+from holler.data.arrays import Floats
+from holler.model.records import Model, Records
+
+MAX_STATE: int
+MAX_INPUTS: int
+MAX_TERMS: int
+MAX_SIMILAR: int
+
+def encode(variables: Records, observations: Floats) -> Floats: ...
+
+@disjoint_base
+class Points:
+    def __new__(cls, points: Floats) -> Points: ...
+
+@disjoint_base
+class Dynamics:
+    def __new__(cls, model: Model) -> Dynamics: ...
+    @property
+    def model(self) -> Model: ...
+    def step(self, states: Floats, features: Floats) -> tuple[Floats, Floats, Floats]: ...

@@ -1,0 +1,65 @@
+"""The model in C. Its callers pass arrays of the right types and sizes."""
+
+from cpython.exc cimport PyErr_CheckSignals
+
+from holler._c cimport address
+from holler._status cimport check
+from holler.index._kdtree cimport hl_kdtree_add, hl_kdtree_free, hl_kdtree_new
+
+import numpy as np
+
+MAX_STATE, MAX_INPUTS, MAX_TERMS = HL_MAX_STATE, HL_MAX_INPUTS, HL_MAX_TERMS
+MAX_SIMILAR = HL_MAX_SIMILAR
+
+
+cdef class Points:
+    """A kd-tree for C to read."""
+
+    def __cinit__(self, const double[:, ::1] points):
+        self.tree = hl_kdtree_new(points.shape[1])
+        if self.tree == NULL:
+            raise MemoryError
+        if points.shape[0]:
+            check(hl_kdtree_add(self.tree, &points[0, 0], points.shape[0]))
+
+    def __dealloc__(self):
+        hl_kdtree_free(self.tree)
+
+
+def encode(variables, const double[:, ::1] observations):
+    """Turn each observation into a state."""
+    states = np.empty((observations.shape[0], len(variables)))
+    cdef double[:, ::1] out = states
+    cdef const void *table = address(variables)
+    cdef Py_ssize_t i
+    for i in range(out.shape[0]):
+        hl_encode(table, out.shape[1], &observations[i, 0], &out[i, 0])
+    return states
+
+
+cdef class Dynamics:
+    """A ``Model`` that C can step."""
+
+    def __cinit__(self, model):
+        self.model = model
+        self.instances, self.endings = Points(model.keys), Points(model.endings)
+        self.c.instances, self.c.endings = self.instances.tree, self.endings.tree
+        self.c.dim, self.c.variables = len(model.variables), address(model.variables)
+        self.c.n_terms, self.c.terms = len(model.terms), address(model.terms)
+        self.c.similar, self.c.outputs = model.outputs["similar"].max(), address(model.outputs)
+        self.c.n_contacts, self.c.contacts = len(model.contacts), address(model.contacts)
+        self.c.key_dim, self.c.n_inputs = model.metric.shape
+        self.c.metric, self.c.residuals = address(model.metric), address(model.residuals)
+        self.c.n_ending_terms = len(model.ending_terms)
+        self.c.ending_terms, self.c.bonuses = address(model.ending_terms), address(model.bonuses)
+
+    def step(self, states, const double[:, ::1] features):
+        """Give the next state, the reward and the chance of an ending for each row."""
+        after, forecasts = np.array(states, float, order="C"), np.empty((2, len(states)))
+        cdef double[:, ::1] rows = after, out = forecasts
+        cdef Py_ssize_t i
+        for i in range(rows.shape[0]):
+            forecast = hl_dynamics_step(&self.c, &rows[i, 0], &features[i, 0])
+            out[0, i], out[1, i] = forecast.reward, forecast.ending
+            PyErr_CheckSignals()
+        return after, *forecasts

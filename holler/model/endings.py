@@ -1,0 +1,80 @@
+"""Where episodes end: a sparse logistic regression on the next state and the action."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from holler.data.arrays import Floats
+from holler.model.terms import Factor, Product, column, hinge
+
+VARIANCE = 300.0  # of a coefficient: wide, since most endings are sharp
+MOST_PAIRED = 12  # variables, beyond which products of two are too many
+
+
+def fit_endings(
+    inputs: Floats, ended: NDArray[np.bool_], dim: int, welcome: bool
+) -> dict[Product, float]:
+    """The log-odds of an ending. The first ``dim`` inputs are the state.
+
+    Endings are ``welcome`` if they beat going on.
+    """
+    if not ended.any():
+        return {}
+    variances = _priors(inputs[ended], dim)
+    design = np.column_stack([column(product, inputs) for product in variances])
+    prior = np.array(list(variances.values()))
+    # Reweighting by each coefficient's size turns the Gaussian prior into a sparse, Laplace one.
+    coefficients, variance = np.zeros(len(prior)), prior
+    for _ in range(7):
+        coefficients = _logistic(design, ended, variance, coefficients)
+        variance = np.sqrt(prior) * np.abs(coefficients) + 1e-6 * prior
+    # Where endings follow a rule, a small chance is our own doubt, and not a die that is thrown
+    # anew at each step. Left in, it would have the planner wait beside the goal for its luck.
+    if welcome and np.median(design[ended] @ coefficients) > 0:
+        coefficients *= 4
+    found = zip(variances, coefficients, strict=True)
+    return {product: value for product, value in found if abs(value) > 1e-3}
+
+
+def _priors(endings: Floats, dim: int) -> dict[Product, float]:
+    """The shapes that an ending may take, each with the variance of its coefficient."""
+    plain = [Factor(i) for i in range(endings.shape[1])]
+    state = plain[:dim]
+    pairs = [
+        (a, b) for a, b in combinations_with_replacement(state, 2) if a == b or dim <= MOST_PAIRED
+    ]
+    # Distances outside the box around the endings seen, since a goal is often such a box.
+    sides = [hinge(i, low, -1.0) for i, low in enumerate(endings.min(axis=0)[:dim])]
+    sides += [hinge(i, high, 1.0) for i, high in enumerate(endings.max(axis=0)[:dim])]
+    return {
+        (): 100 * VARIANCE,
+        **{(factor,): VARIANCE for factor in state},
+        **{(factor,): 0.1 * VARIANCE for factor in plain[dim:]},
+        **dict.fromkeys(pairs, VARIANCE),
+        **{(factor,): 30 * VARIANCE for factor in sides},
+    }
+
+
+def _logistic(design: Floats, ended: NDArray[np.bool_], variance: Floats, guess: Floats) -> Floats:
+    """Newton's method. Endings count double, since they are few."""
+    weights, signs = np.where(ended, 2.0, 1.0), np.where(ended, -1.0, 1.0)
+
+    def loss(w: Floats) -> float:
+        return float(weights @ np.logaddexp(0, signs * (design @ w)) + (w**2 / variance).sum() / 2)
+
+    for _ in range(30):
+        chances = expit(design @ guess)
+        gradient = design.T @ (weights * (chances - ended)) + guess / variance
+        curvature = weights * chances * (1 - chances)
+        doubtful = curvature > 1e-6
+        hessian = (design[doubtful].T * curvature[doubtful]) @ design[doubtful]
+        step = np.linalg.solve(hessian + np.diag(1 / variance), gradient)
+        now = loss(guess)
+        while loss(guess - step) > now + 1e-12:
+            step /= 2
+        guess = guess - step
+        if step @ gradient < 1e-3:
+            break
+    return guess

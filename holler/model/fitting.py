@@ -1,0 +1,96 @@
+"""Fitting the model of ``dynamics.h`` in stages, each of which learns what the last missed."""
+
+import numpy as np
+
+from holler.data.arrays import Floats
+from holler.model._dynamics import Dynamics
+from holler.model.endings import fit_endings
+from holler.model.filtering import filtered, looks_noisy
+from holler.model.instances import choose_instances
+from holler.model.records import CONTACT, OUTPUT, Model, Records
+from holler.model.space import planning_space
+from holler.model.steps import Steps
+from holler.model.terms import to_terms
+from holler.model.trend import fit_trend
+from holler.model.walls import find_walls, fit_contacts
+
+TREND_ROWS = 1500
+MOST_INSTANCES = 20_000
+
+
+def fit_model(
+    variables: Records, steps: Steps, similarity: Floats, horizon: float
+) -> tuple[Model, Steps]:
+    """Fit the model, and give the steps that it rests on: filtered if noisy, thinned if many.
+
+    ``similarity`` maps states to the space in which instances are compared, and ``horizon`` is
+    how many steps' rewards a value holds.
+    """
+    model = _trend_alone(variables, steps)
+    if looks_noisy(_errors(model, steps)[:, :-1], steps):
+        readings = steps
+        for _ in range(3):
+            steps = filtered(Dynamics(model), readings)
+            model = _trend_alone(variables, steps)
+    steps = steps.thinned(MOST_INSTANCES)
+
+    model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
+
+    walls, free = find_walls(steps.nexts)
+    errors = _errors(model, steps)[:, :-1]
+    noise = 3 * np.quantile(np.abs(errors[free]), 0.9, axis=0) + 1e-6
+    model = model._replace(contacts=fit_contacts(walls, steps.nexts - errors, steps.nexts, noise))
+
+    errors, ended = _errors(model, steps), steps.terminated
+    going_on = horizon * steps.rewards[~ended].sum() / max(1, np.count_nonzero(~ended))
+    welcome = bool((steps.rewards[ended] > going_on).all())
+    arrivals = np.hstack([steps.nexts, steps.features])
+    model = model._replace(
+        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables), welcome)]),
+        endings=arrivals[ended],
+        bonuses=errors[ended, -1],
+    )
+    errors[ended, -1] = 0
+    return _with_instances(model, steps, errors, similarity), steps
+
+
+def _trend_alone(variables: Records, steps: Steps) -> Model:
+    dim, n_inputs = len(variables), steps.inputs.shape[1]
+    smooth = steps.take(find_walls(steps.nexts)[1]).thinned(TREND_ROWS)
+    ongoing = smooth.take(~smooth.terminated)
+    sums = [fit_trend(smooth.inputs, change, dim) for change in (smooth.nexts - smooth.states).T]
+    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim))
+
+    outputs = np.zeros(dim + 1, OUTPUT)
+    outputs["most"][:dim] = 1.5 * np.abs(steps.nexts - steps.states).max(axis=0)
+    outputs["least"] = -outputs["most"]
+    if len(rewards := steps.rewards[~steps.terminated]):
+        outputs["least"][dim], outputs["most"][dim] = rewards.min(), rewards.max()
+    return Model(
+        variables,
+        to_place=np.eye(dim),
+        terms=to_terms(sums),
+        outputs=outputs,
+        contacts=np.zeros(0, CONTACT),
+        metric=np.eye(n_inputs),
+        keys=np.zeros((0, n_inputs)),
+        residuals=np.zeros((0, dim + 1)),
+        ending_terms=to_terms([]),
+        endings=np.zeros((0, n_inputs)),
+        bonuses=np.zeros(0),
+    )
+
+
+def _errors(model: Model, steps: Steps) -> Floats:
+    nexts, rewards, _ = Dynamics(model).step(steps.states, steps.features)
+    return np.column_stack([steps.nexts - nexts, steps.rewards - rewards])
+
+
+def _with_instances(model: Model, steps: Steps, residuals: Floats, similarity: Floats) -> Model:
+    spreads = np.append((steps.nexts - steps.states).std(axis=0), steps.rewards.std())
+    metric, chosen = choose_instances(steps.inputs, similarity, residuals, spreads)
+    outputs = model.outputs.copy()
+    outputs["similar"], outputs["doubt"] = chosen.similar, chosen.doubt
+    return model._replace(
+        outputs=outputs, metric=metric, keys=steps.inputs @ metric.T, residuals=residuals
+    )

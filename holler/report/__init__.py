@@ -1,0 +1,1 @@
+"""Every figure and page, in one style."""

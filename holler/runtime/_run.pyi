@@ -1,0 +1,51 @@
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from typing_extensions import disjoint_base
+
+from holler.runtime._core import Core
+
+EPISODE: np.dtype[np.void]
+
+@disjoint_base
+class Run:
+    def __new__(cls, obs_dim: int, action_dim: int, seed: int) -> Run: ...
+    def use_table(self, env: Any) -> None: ...
+    def use_callbacks(
+        self,
+        reset: Callable[[int], tuple[Any, ...]],
+        step: Callable[[list[float]], tuple[Any, ...]],
+    ) -> None: ...
+    def advance(
+        self,
+        agent: Core,
+        steps: int,
+        episodes: int,
+        step_limit: int,
+        greedy: bool = False,
+        record: bool = False,
+    ) -> None: ...
+    def count(self, reward: float, ended: bool) -> None: ...
+    def abandon(self) -> None: ...
+    @property
+    def steps(self) -> int: ...
+    @property
+    def n_episodes(self) -> int: ...
+    @property
+    def episodes(self) -> NDArray[np.void]: ...
+    @property
+    def recorded(self) -> NDArray[np.float64]: ...
+    def state(self) -> dict[str, NDArray[Any]]: ...
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None: ...
+
+@disjoint_base
+class Policy(Core):
+    def __new__(
+        cls,
+        choose: Callable[[NDArray[np.float64], NDArray[np.uint8]], NDArray[np.float64]],
+        obs_dim: int,
+        action_dim: int,
+        n_actions: int,
+    ) -> Policy: ...

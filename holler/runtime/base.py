@@ -1,0 +1,305 @@
+"""The interface that every agent shares.
+
+A subclass names the spaces that it supports, calls ``__init__``, sets ``_core``, and writes
+``_settings``, ``_state`` and ``_restore``. One that refits in Python as data come also sets
+``_next_refit`` and writes ``_refit``.
+"""
+
+import threading
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import ArrayLike, NDArray
+
+from holler._checks import whole
+from holler.data import archive
+from holler.data.arrays import Floats
+from holler.data.stored import Arrays, part, prefixed
+from holler.data.transitions import Transitions
+from holler.runtime import spaces
+from holler.runtime._core import Core
+from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
+from holler.runtime.rows import to_rows
+from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
+
+
+def budget(steps: Any, episodes: Any) -> tuple[int, int]:
+    """Read a budget of steps, of episodes, or of whichever is spent first."""
+    if steps is None and episodes is None:
+        raise TypeError("give a number of steps or of episodes")
+    return (
+        UNLIMITED if steps is None else min(whole(steps, "steps"), UNLIMITED),
+        UNLIMITED if episodes is None else min(whole(episodes, "episodes"), UNLIMITED),
+    )
+
+
+class BaseAgent(ABC):
+    """What every agent can do.
+
+    Parameters
+    ----------
+    env : gymnasium.Env or str, optional
+        The task, or its id. Without it, give both spaces and use ``act``, ``observe`` or
+        ``ingest``.
+    observation_space, action_space : gymnasium.Space, optional
+    seed : int, optional
+        Fixes the agent's choices and the seeds with which it resets ``env``.
+    """
+
+    _observation_kinds: ClassVar[tuple[type[Space[Any]], ...]] = (Box,)
+    _action_kinds: ClassVar[tuple[type[Space[Any]], ...]] = (Discrete,)
+    _max_observation_size: ClassVar[int] = 64
+    _exact_observations: ClassVar[bool] = False
+
+    _core: Core
+
+    def __init__(
+        self,
+        env: Env | str | None = None,
+        *,
+        observation_space: Space[Any] | None = None,
+        action_space: Space[Any] | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if env is not None:
+            env = as_env(env)
+            if observation_space is None:
+                observation_space = env.observation_space
+            if action_space is None:
+                action_space = env.action_space
+        if observation_space is None or action_space is None:
+            raise TypeError("give an env, or both observation_space= and action_space=")
+        self._require_support("observations", observation_space, self._observation_kinds)
+        self._require_support("actions", action_space, self._action_kinds)
+        if (size := spaces.size_of(observation_space)) > self._max_observation_size:
+            raise ValueError(
+                f"{type(self).__name__} takes observations of up to {self._max_observation_size} "
+                f"numbers, and these have {size}: it compares whole "
+                "observations, so reduce images and the like to a few features first"
+                + ("" if self._exact_observations else ", or use CAPI if they repeat exactly")
+            )
+        self.observation_space, self.action_space = observation_space, action_space
+        self._observations = Observations(observation_space, self._exact_observations)
+        self._actions = Actions(action_space)
+        if env is not None:
+            spaces.require_same(env, observation_space, action_space)
+        self._env = env
+        self._step_limit = None if env is None else step_limit(env)
+
+        entropy = np.random.SeedSequence(None if seed is None else whole(seed, "seed"))
+        self.seed: int = entropy.entropy  # type: ignore[assignment]
+        self._core_seed, episode_seed = map(int, entropy.generate_state(2))
+        self._driver = Driver(self._observations, self._actions, episode_seed)
+        self._ingested = 0
+        self._next_refit = UNLIMITED
+        self._lock = threading.RLock()
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """The constructor's own arguments as plain data, with those taken from the env resolved."""
+
+    @abstractmethod
+    def _state(self) -> Arrays:
+        """All that has been learned, as named arrays."""
+
+    @abstractmethod
+    def _restore(self, arrays: Arrays) -> None:
+        """Put ``_state`` back into a new agent. Read each array with ``stored.take``."""
+
+    def _refit(self) -> int:
+        """Called once ``_samples`` reaches ``_next_refit``. Returns the count for the next call."""
+        return UNLIMITED
+
+    @property
+    def env(self) -> Env | None:
+        """Where ``learn`` takes its steps. Another with the same spaces may be assigned."""
+        return self._env
+
+    @env.setter
+    def env(self, env: Env | str | None) -> None:
+        with self._lock:
+            if env is not None:
+                self._require_fit(env := as_env(env))
+            if env is not self._env:
+                self._driver.run.abandon()
+            self._env = env
+
+    @property
+    def steps(self) -> int:
+        """The number of steps taken through ``learn`` and ``observe``."""
+        return self._driver.run.steps
+
+    @property
+    def episode_returns(self) -> Floats:
+        """The return of each finished episode."""
+        with self._lock:
+            return self._driver.run.episodes["total_reward"].copy()
+
+    @property
+    def episode_lengths(self) -> NDArray[np.int64]:
+        """The number of steps in each finished episode."""
+        with self._lock:
+            return self._driver.run.episodes["length"].copy()
+
+    @property
+    def _samples(self) -> int:
+        return self.steps + self._ingested
+
+    def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
+        """Learn from exactly ``steps`` more steps, or until ``episodes`` more have ended.
+
+        It goes on with the unfinished episode, so two calls equal one of their sum.
+        """
+        steps, episodes = budget(steps, episodes)
+        if self.env is None:
+            raise ValueError(
+                "this agent has no env to learn in: pass env= when you make or load it"
+            )
+        with self._lock:
+            run = self._driver.run
+            last_step, last_episode = run.steps + steps, run.n_episodes + episodes
+            self._refit_if_due()
+            while run.steps < last_step and run.n_episodes < last_episode:
+                stretch = min(last_step - run.steps, self._next_refit - self._samples)
+                self._driver.advance(self.env, self._core, stretch, last_episode - run.n_episodes)
+                self._refit_if_due()
+        return self
+
+    def act(self, obs: Any, action_mask: ArrayLike | None = None) -> Any:
+        """Choose an action for a loop of your own. It may explore; pass the result to ``observe``.
+
+        ``action_mask`` holds 1 for each action that may be chosen, and 0 for the others.
+        """
+        flat = self._observations.flatten(obs)
+        with self._lock:
+            mask = as_masks(action_mask, 1, self._core.n_actions)[0]
+            return self._actions.unflatten(self._core.act(flat, mask))
+
+    def observe(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> None:
+        """Learn from one step. ``terminated`` is a true end, and ``truncated`` a time-out."""
+        reward = as_reward(reward)
+        ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
+        row = np.concatenate(
+            [
+                self._observations.flatten(obs),
+                self._observations.flatten(next_obs, "the next observation"),
+                self._actions.flatten(action),
+                (reward, *ends),
+            ]
+        )
+        with self._lock:
+            self._core.feed(row[None], np.ones(self._core.n_actions, np.uint8))
+            self._driver.run.count(reward, any(ends))
+            self._refit_if_due()
+
+    def ingest(self, log: Transitions) -> Self:
+        """Learn from a log, without any step in the environment."""
+        rows = to_rows(log, self._observations, self._actions)
+        with self._lock:
+            core, before = self._core, self._core.fed
+            try:
+                core.feed(rows, np.ones(core.n_actions, np.uint8))
+            finally:
+                self._ingested += core.fed - before
+            self._after_ingest()
+        return self
+
+    def q_values(self, obs: Any) -> Floats:
+        """The value of each action, for one observation or for each of a batch."""
+        rows, batched = self._observations.flatten_batch(obs)
+        with self._lock:
+            q = self._core.q_values(rows, as_masks(None, len(rows), self._core.n_actions))
+        return q if batched else q[0]
+
+    def predict(
+        self,
+        observation: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_mask: ArrayLike | None = None,
+    ) -> tuple[Any, None]:
+        """The greedy action for one observation or for each of a batch. It changes nothing.
+
+        The signature is Stable-Baselines3's. The policy has no memory and no randomness, so
+        ``state``, ``episode_start`` and ``deterministic`` make no difference.
+        """
+        rows, batched = self._observations.flatten_batch(observation)
+        with self._lock:
+            masks = as_masks(action_mask, len(rows), self._core.n_actions)
+            q, grid = self._core.q_values(rows, masks), self._core.grid
+        best = np.where(masks, np.fmax(q, np.finfo(float).min), -np.inf).argmax(axis=1)
+        actions = self._actions.unflatten_batch(best[:, None] if grid is None else grid[best])
+        return (actions if batched else actions[0]), None
+
+    def save(self, path: archive.StrPath) -> None:
+        """Write the agent to a file for ``holler.load``. A failure leaves an earlier file whole."""
+        archive.write(path, type(self).__name__, *self._snapshot())
+
+    def load(self, *args: Any, **kwargs: Any) -> None:
+        """Refuse, because a load that returned a new agent would leave this one untrained."""
+        raise TypeError("load makes a new agent: write `agent = holler.load(path, env=env)`")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._from_snapshot, (*self._snapshot(), self.env)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self._samples} samples>"
+
+    def _require_fit(self, env: Env) -> None:
+        """Refuse an env in which what has been learned cannot go on."""
+        spaces.require_same(env, self.observation_space, self.action_space)
+
+    def _after_ingest(self) -> None:
+        self._refit_if_due()
+
+    def _refit_if_due(self) -> None:
+        if self._samples >= self._next_refit:
+            self._next_refit = max(self._refit(), self._samples + 1)
+
+    def _snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        with self._lock:
+            header = {
+                "observation_space": spaces.describe(self.observation_space),
+                "action_space": spaces.describe(self.action_space),
+                "seed": self.seed,
+                "settings": self._settings(),
+                "ingested": self._ingested,
+                "next_refit": self._next_refit,
+                "left_at": self._driver.left_at,
+            }
+            arrays = prefixed("run", self._driver.run.state()) | prefixed("agent", self._state())
+        return header, arrays
+
+    @classmethod
+    def _from_snapshot(cls, header: dict[str, Any], arrays: Arrays, env: Env | None) -> Self:
+        agent = cls(
+            env,
+            observation_space=spaces.rebuild(header["observation_space"]),
+            action_space=spaces.rebuild(header["action_space"]),
+            seed=header["seed"],
+            **header["settings"],
+        )
+        agent._driver.run.restore(part("run", arrays))
+        agent._driver.left_at = header["left_at"]
+        agent._ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
+        agent._restore(part("agent", arrays))
+        agent._next_refit = whole(header["next_refit"], "next_refit", 0, UNLIMITED)
+        return agent
+
+    def _require_support(self, what: str, space: Any, kinds: tuple[type, ...]) -> None:
+        if not isinstance(space, kinds):
+            names = " or ".join(kind.__name__ for kind in kinds)
+            raise TypeError(f"{type(self).__name__} supports {names} {what}, not {space}")

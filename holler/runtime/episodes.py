@@ -1,0 +1,158 @@
+"""Episodes in which nothing learns: collecting a log, and scoring a policy."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from holler._checks import whole
+from holler.data.arrays import Floats
+from holler.data.transitions import Transitions
+from holler.runtime._run import Policy
+from holler.runtime.base import BaseAgent, budget
+from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
+from holler.runtime.rows import from_rows
+from holler.runtime.spaces import Actions, Mask, Observations, require_same
+
+CAP = 10_000  # steps in an episode of an env that has no limit of its own
+LONGEST_HOLD = 100
+
+Choose = Callable[[Floats, Mask], Floats]
+
+
+def collect(
+    env: Env | str,
+    episodes: int | None = None,
+    *,
+    steps: int | None = None,
+    seed: int | None = None,
+    policy: Literal["random", "persistent"] = "random",
+    max_episode_steps: int | None = None,
+) -> Transitions:
+    """Record a random policy.
+
+    Parameters
+    ----------
+    env : gymnasium.Env or str
+    episodes, steps : int, optional
+        It stops when either is spent. With neither, it records one episode.
+    seed : int, optional
+    policy : {"random", "persistent"}
+        "random" draws an action at each step. "persistent" holds each for a random time, mostly
+        short and sometimes long, which reaches further in tasks that have momentum.
+    max_episode_steps : int, optional
+        Cuts episodes off. Where the env has no ``TimeLimit``, the default is 10,000.
+
+    Examples
+    --------
+    >>> len(holler.collect("holler/MountainCar2D-v0", steps=300, seed=0))
+    300
+    """
+    if policy not in ("random", "persistent"):
+        raise ValueError(f"policy must be 'random' or 'persistent', not {policy!r}")
+    steps, episodes = budget(steps, 1 if steps is None and episodes is None else episodes)
+    env = as_env(env)
+    rng = np.random.default_rng(seed)
+    driver = _driver(env, rng)
+    choose = _random_policy(driver.actions, rng, persistent=policy == "persistent")
+    cap = _cap(env, max_episode_steps)
+    driver.advance(env, _policy(driver, choose), steps, episodes, cap, record=True)
+    _warn_if_capped(env, driver, max_episode_steps)
+    return from_rows(driver.run.recorded, driver.observations, driver.actions)
+
+
+def evaluate(
+    agent: Any,
+    env: Env | str,
+    episodes: int = 100,
+    seed: int | None = 0,
+    *,
+    max_episode_steps: int | None = None,
+) -> Floats:
+    """Give the return of each of some greedy episodes. Nothing in the agent changes.
+
+    Parameters
+    ----------
+    agent : object
+        Any agent with Stable-Baselines3's ``predict``.
+    env : gymnasium.Env or str
+    episodes : int
+    seed : int, optional
+    max_episode_steps : int, optional
+        Cuts episodes off. Where the env has no ``TimeLimit``, the default is 10,000, and a
+        warning says if it was reached.
+
+    Examples
+    --------
+    >>> agent = holler.Sarsa("MountainCar-v0")
+    >>> holler.evaluate(agent, "MountainCar-v0", episodes=2)
+    array([-200., -200.])
+    """
+    env, episodes = as_env(env), whole(episodes, "episodes", 0, UNLIMITED)
+    if not hasattr(agent, "predict"):
+        raise TypeError(f"evaluate needs an agent with a predict method, not {agent!r:.80}")
+    driver = _driver(env, np.random.default_rng(seed))
+    cap = _cap(env, max_episode_steps)
+    if isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict:
+        require_same(env, agent.observation_space, agent.action_space)
+        with agent._lock:
+            driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
+    else:
+
+        def choose(obs: Floats, mask: Mask) -> Floats:
+            action, _ = agent.predict(driver.observations.unflatten(obs), deterministic=True)
+            return driver.actions.flatten(action)
+
+        driver.advance(env, _policy(driver, choose), episodes=episodes, cap=cap)
+    _warn_if_capped(env, driver, max_episode_steps)
+    return driver.run.episodes["total_reward"].copy()
+
+
+def _driver(env: Env, rng: np.random.Generator) -> Driver:
+    observations, actions = Observations(env.observation_space), Actions(env.action_space)
+    return Driver(observations, actions, int(rng.integers(2**32)))
+
+
+def _policy(driver: Driver, choose: Choose) -> Policy:
+    actions = driver.actions
+    return Policy(choose, driver.observations.size, actions.size, max(actions.count, 1))
+
+
+def _random_policy(actions: Actions, rng: np.random.Generator, persistent: bool) -> Choose:
+    if not np.isfinite([actions.low, actions.high]).all():
+        raise ValueError(f"random actions need finite bounds, and {actions.space} has none")
+    action, hold = np.zeros(actions.size), 0
+
+    def choose(obs: Floats, mask: Mask) -> Floats:
+        nonlocal action, hold
+        if hold == 0 or (actions.discrete and not mask[int(action[0])]):
+            if actions.discrete:
+                allowed = mask.nonzero()[0]
+                action = np.array([allowed[int(rng.random() * len(allowed))]], float)
+            elif np.issubdtype(actions.space.dtype, np.floating):
+                action = actions.flatten(actions.unflatten(rng.uniform(actions.low, actions.high)))
+            else:
+                action = np.floor(rng.uniform(actions.low, actions.high + 1))
+            # Log-uniform, since nothing tells us the time scale of the task.
+            hold = int(LONGEST_HOLD ** rng.random()) if persistent else 1
+        hold -= 1
+        return action
+
+    return choose
+
+
+def _cap(env: Env, max_episode_steps: int | None) -> int:
+    if max_episode_steps is None:
+        return CAP if step_limit(env) is None else UNLIMITED
+    return min(whole(max_episode_steps, "max_episode_steps", 1), UNLIMITED)
+
+
+def _warn_if_capped(env: Env, driver: Driver, max_episode_steps: int | None) -> None:
+    capped = np.count_nonzero(driver.run.episodes["length"] == CAP)
+    if capped and max_episode_steps is None and step_limit(env) is None:
+        warnings.warn(
+            f"{capped} episode(s) did not end, and were stopped at the cap of {CAP} steps; "
+            "max_episode_steps= sets another",
+            stacklevel=3,
+        )
