@@ -260,7 +260,7 @@ def run(file: Path, out: Path | None, trials: int | None, seed: int | None, **ho
 )
 def report(folder: Path, formats: tuple[str, ...]) -> None:
     """Write the report and figures of a folder of results again."""
+    from holler.data.results import load
     from holler.experiments.report import publish
-    from holler.experiments.results import load
 
     _show(publish(load(folder), formats), folder)

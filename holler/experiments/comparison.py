@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holler.experiments import figures, statistics
+from holler.data.results import FINAL_EPISODES, Results, has_reached
+from holler.data.store import Outcome
+from holler.experiments import figures
 from holler.experiments.formatting import count, interval, mean_and_error, number, p_value
-from holler.experiments.results import FINAL_EPISODES, Results
-from holler.experiments.statistics import Array
-from holler.experiments.trial import Outcome, has_reached
+from holler.report import statistics
 from holler.report.page import Block, Picture, Section, Table
+from holler.report.statistics import Array
 
 MAX_PAIRED = 5  # with more agents than this, only the best is compared with each of the others
 MAX_DRAWN = 24  # tasks whose curves are drawn

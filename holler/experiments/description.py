@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from holler.data.store import MAX_TRIALS
 from holler.experiments import names
 from holler.experiments.fingerprint import Fingerprint, describe
 from holler.experiments.resolution import Table, resolve
@@ -15,7 +16,6 @@ from holler.experiments.schema import SHARED_KEYS, checked
 
 DEFAULT_TRIALS = 10
 MAX_CELLS = 10_000
-MAX_TRIALS = 200_000
 MAX_TAG = 40  # characters of a grid's value in a name
 
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from holler.experiments.results import Results
-from holler.experiments.statistics import mean_interval
-from holler.experiments.trial import Outcome
+from holler.data.results import Results
+from holler.data.store import Outcome
+from holler.report.statistics import mean_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

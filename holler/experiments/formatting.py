@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from holler.experiments import statistics
-from holler.experiments.statistics import Array, Estimate
+from holler.report import statistics
+from holler.report.statistics import Array, Estimate
 
 
 def number(value: float, like: float | None = None) -> str:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from holler.data.results import Results
+from holler.data.store import Outcome
 from holler.experiments import figures
 from holler.experiments.figures import INK, PALETTE, plain
 from holler.experiments.formatting import mean_and_error
-from holler.experiments.results import Results
-from holler.experiments.trial import Outcome
 from holler.report.page import Animation, Block, Picture, Section, Tiles
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from importlib import import_module
 from pathlib import Path
 
 from holler.data.archive import StrPath
+from holler.data.results import Results, load
+from holler.data.store import FIGURES, Store
 from holler.experiments import comparison, figures, portrait
 from holler.experiments.formatting import count
 from holler.experiments.papers import PAPERS
-from holler.experiments.results import Results, load
 from holler.experiments.spreadsheets import write_csv_files
-from holler.experiments.statistics import RESAMPLES
-from holler.experiments.store import FIGURES, Store
 from holler.report.page import Block, Picture, Section, Table, document
+from holler.report.statistics import RESAMPLES
 
 FORMATS = ("svg", "pdf", "png")
 _METHODS = (

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from holler.data.archive import StrPath
+from holler.data.results import Results
+from holler.data.store import FAILURES, Entry, Manifest, Store
 from holler.experiments import names, workers
 from holler.experiments.description import Cell, expand, select
 from holler.experiments.papers import PAPERS
 from holler.experiments.report import publish
-from holler.experiments.results import Results
 from holler.experiments.schema import checked, read_toml
-from holler.experiments.store import FAILURES, Entry, Manifest, Store
 from holler.experiments.workers import Failure
 
 

@@ -5,8 +5,8 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from holler.experiments.results import KEYS, Results
-from holler.experiments.store import Store
+from holler.data.results import KEYS, Results
+from holler.data.store import Store
 
 
 def _inert(text: str) -> str:

@@ -15,15 +15,15 @@ import numpy as np
 from tqdm import tqdm
 
 import holler
+from holler.data.results import load
+from holler.data.store import AGENT, Store
 from holler.data.transitions import Transitions
 from holler.experiments.description import Cell
 from holler.experiments.film import LONGEST_EPISODE
 from holler.experiments.fingerprint import is_own
 from holler.experiments.portrait import summary
 from holler.experiments.report import publish
-from holler.experiments.results import load
 from holler.experiments.runner import Plan, pace
-from holler.experiments.store import AGENT, Store
 from holler.experiments.survey import survey
 from holler.experiments.trial import Seeds, Trial, seed_globals
 from holler.runtime.base import BaseAgent

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
-from numpy.typing import NDArray
 
 import holler
+from holler.data.results import has_reached
+from holler.data.store import Outcome
 from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import describe
 from holler.experiments.guests import Guest
@@ -38,20 +39,6 @@ class Seeds(NamedTuple):
         """31 bits each, which any library takes."""
         words = np.random.SeedSequence(seed, spawn_key=[trial]).generate_state(4) >> 1
         return cls(*words.tolist())
-
-
-class Outcome(NamedTuple):
-    """What a finished trial leaves behind."""
-
-    seed: int
-    steps: int
-    seconds: float
-    lengths: NDArray[np.int64]
-    returns: NDArray[np.float64]
-    evaluations: list[dict[str, float]]
-    extras: dict[str, NDArray[Any]]
-    settings: dict[str, Any]
-    versions: dict[str, str]
 
 
 class Trial:
@@ -213,15 +200,6 @@ class Trial:
         row: dict[str, float] = dict(zip(_SPENT, spent, strict=True))
         self.evaluations.append(row | {str(k): float(v) for k, v in measured.items()})
         return has_reached(self.evaluations[-1], evaluation.get("until"))
-
-
-def has_reached(row: Mapping[str, float], until: float | str | None) -> bool:
-    """Whether an evaluation meets the condition that ends a trial."""
-    if until is None:
-        return False
-    if (name := until if isinstance(until, str) else "return") not in row:
-        raise ValueError(f"evaluation.until needs {name!r}, which the function did not return")
-    return row[name] > 0 if isinstance(until, str) else row[name] >= until
 
 
 def seed_globals(seed: int) -> None:

@@ -21,7 +21,8 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
-from holler.experiments.trial import Outcome, run_trial
+from holler.data.store import Outcome
+from holler.experiments.trial import run_trial
 
 # Ctrl-C is the parent's to handle, but SIG_IGN would pass to the programs that a trial starts.
 # Replies get a private stream, so that trials may print.

@@ -4,7 +4,7 @@ import numpy as np
 
 from holler.experiments import run
 from holler.experiments.papers import mountain_car
-from holler.experiments.statistics import welch
+from holler.report.statistics import welch
 
 
 def test_the_standard_row_reproduces(tmp_path):

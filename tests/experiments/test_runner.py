@@ -16,8 +16,8 @@ import pytest
 from toy_experiment import TOML, describe, launcher
 
 from holler.cli import main
+from holler.data.store import Store
 from holler.experiments import TrialsFailed, load, run, runner, workers, write_report
-from holler.experiments.store import Store
 from holler.experiments.trial import Seeds
 
 SEEDS = [Seeds.of(0, index).agent for index in range(4)]

@@ -14,9 +14,8 @@ from scipy import stats
 
 import holler
 from holler.cli import main
+from holler.data.store import Entry, Manifest, Outcome, Store
 from holler.experiments import comparison, figures, film, load, survey, train, write_report
-from holler.experiments.store import Entry, Manifest, Store
-from holler.experiments.trial import Outcome
 from holler.report.page import Picture
 
 TASK = "../<script>x</script> $\\bad{$ 山"

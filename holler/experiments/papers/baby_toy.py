@@ -3,9 +3,9 @@
 from math import inf
 from typing import Any
 
+from holler.data.results import Results
 from holler.experiments.papers import convergence
 from holler.experiments.papers.convergence import claim, cost_table, curves, evaluation
-from holler.experiments.results import Results
 from holler.report.page import Block, Section, Table
 
 TASK = "baby-toy"

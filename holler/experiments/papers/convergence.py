@@ -8,9 +8,9 @@ import numpy as np
 
 import holler
 from holler.data.arrays import Floats
+from holler.data.results import Results
 from holler.experiments import figures
 from holler.experiments.formatting import number
-from holler.experiments.results import Results
 from holler.report.page import Picture, Table
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env, step_limit

@@ -4,11 +4,11 @@ from math import inf
 from typing import Any
 
 import holler
+from holler.data.results import Results
 from holler.experiments import figures
 from holler.experiments.papers import convergence
 from holler.experiments.papers.convergence import claim, cost, cost_table, curves, evaluation
 from holler.experiments.papers.retrieval import draw_retrieval
-from holler.experiments.results import Results
 from holler.report.page import Block, Picture, Section, Table
 
 SIZES = {f"{size}x{size}": size for size in (10, 20, 35, 50, 70)}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from holler.experiments.results import Results
+    from holler.data.results import Results
     from holler.report.page import Section
 
 TASKS = {

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from holler.data.results import Results
 from holler.experiments import figures
 from holler.experiments.formatting import mean_and_error, p_value
-from holler.experiments.results import Results
-from holler.experiments.statistics import welch
 from holler.report.page import Block, Picture, Section, Table
+from holler.report.statistics import welch
 
 # Final and cumulative reward. The paper's cumulative rewards for 4D repeat those for Convoluted,
 # and are more than its own final rewards allow in 250 episodes, so they are left out.

@@ -1,6 +1,6 @@
 """Finished trials, as tables."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.archive import StrPath
-from holler.experiments.store import Manifest, Store
-from holler.experiments.trial import Outcome
+from holler.data.store import Manifest, Outcome, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +17,15 @@ if TYPE_CHECKING:
 FINAL_EPISODES = 5
 KEYS = ["task", "agent", "trial"]
 _SUMMARY = ["seed", "steps", "episodes", "seconds", "final", "cumulative", "greedy"]
+
+
+def has_reached(row: Mapping[str, float], until: float | str | None) -> bool:
+    """Whether an evaluation meets the condition that ends a trial."""
+    if until is None:
+        return False
+    if (name := until if isinstance(until, str) else "return") not in row:
+        raise ValueError(f"evaluation.until needs {name!r}, which the function did not return")
+    return row[name] > 0 if isinstance(until, str) else row[name] >= until
 
 
 def _named(key: tuple[str, str, int]) -> dict[str, Any]:

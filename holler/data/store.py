@@ -15,19 +15,35 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from holler.data import archive
-from holler.experiments.description import MAX_TRIALS
-from holler.experiments.trial import Outcome
 
 FORMAT = 1
+MAX_TRIALS = 200_000
 MANIFEST = "experiment.json"
 AGENT = "agent.holler"
 FAILURES = "failures.txt"
 FIGURES = "figures"
 OUTPUTS = ("report.html", "episodes.csv", "evaluations.csv", AGENT, FAILURES, FIGURES)
 _BREAK = "\n\n----\n"  # before each traceback, which may have empty lines of its own
+
+
+class Outcome(NamedTuple):
+    """What a finished trial leaves behind."""
+
+    seed: int
+    steps: int
+    seconds: float
+    lengths: NDArray[np.int64]
+    returns: NDArray[np.float64]
+    evaluations: list[dict[str, float]]
+    extras: dict[str, NDArray[Any]]
+    settings: dict[str, Any]
+    versions: dict[str, str]
 
 
 @dataclass(frozen=True)

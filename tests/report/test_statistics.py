@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from holler.experiments import statistics
+from holler.report import statistics
 
 
 @pytest.fixture(params=range(6))
