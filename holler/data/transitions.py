@@ -30,6 +30,8 @@ class Transitions:
         One for each observed column. A DataFrame of observations brings its own.
     periods : array_like of shape (d,), optional
         A full turn, such as 360, for each column that wraps round, and 0 for the others.
+    action_names : sequence of str, optional
+        One for each column of actions; labels are one column. A DataFrame brings its own.
 
     Attributes
     ----------
@@ -53,6 +55,7 @@ class Transitions:
     truncated: NDArray[np.bool_]
     names: tuple[str, ...] | None
     periods: NDArray[np.float64]
+    action_names: tuple[str, ...] | None = None
 
     def __init__(
         self,
@@ -65,6 +68,7 @@ class Transitions:
         names: Iterable[str] | None = None,
         *,
         periods: ArrayLike | None = None,
+        action_names: Iterable[str] | None = None,
     ) -> None:
         before = _matrix("observations", observations)
         after = _matrix("next_observations", _aligned(next_observations, observations))
@@ -73,15 +77,17 @@ class Transitions:
                 f"observations have shape {before.shape}, but next_observations {after.shape}"
             )
         n, d = before.shape
+        taken = _actions(actions, n)
         self._adopt(
             observations=before,
-            actions=_actions(actions, n),
+            actions=taken,
             next_observations=after,
             rewards=None if rewards is None else _vector("rewards", rewards, n),
             terminated=_flags("terminated", terminated, n),
             truncated=_flags("truncated", truncated, n),
-            names=_names(names, observations, d),
+            names=_names("observed", names, observations, before),
             periods=_periods(periods, d),
+            action_names=_names("action", action_names, actions, taken),
         )
 
     def _adopt(self, **fields: Any) -> "Transitions":
@@ -111,7 +117,7 @@ class Transitions:
             raise IndexError("Transitions are indexed by step alone")
         fields = self.__getstate__()
         for name, value in fields.items():
-            if value is not None and name not in ("names", "periods"):
+            if isinstance(value, np.ndarray) and name != "periods":
                 fields[name] = np.ascontiguousarray(value[index])
         return object.__new__(Transitions)._adopt(**fields)
 
@@ -261,14 +267,16 @@ def _actions(values: ArrayLike, n: int) -> NDArray[Any]:
     return amounts
 
 
-def _names(names: Iterable[str] | None, observations: Any, d: int) -> tuple[str, ...] | None:
+def _names(
+    kind: str, names: Iterable[str] | None, given: Any, array: NDArray[Any]
+) -> tuple[str, ...] | None:
     if names is None:
-        names = getattr(observations, "columns", None)
+        names = getattr(given, "columns", None)
         if names is None or not all(isinstance(name, str) for name in names):
             return None
     result = (names,) if isinstance(names, str) else tuple(map(str, names))
-    if len(result) != d:
-        raise ValueError(f"there are {d} observed columns, but {len(result)} names")
+    if len(result) != (d := 1 if array.ndim == 1 else array.shape[1]):
+        raise ValueError(f"there are {d} {kind} columns, but {len(result)} names")
     if repeated := [name for name, count in Counter(result).items() if count > 1]:
         raise ValueError(f"two columns are named {repeated[0]!r}")
     return result

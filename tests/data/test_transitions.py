@@ -102,3 +102,13 @@ def test_changes_go_the_short_way_round():
 def test_bad_input_is_named(changes, message):
     with pytest.raises(ValueError, match=message):
         make(**changes)
+
+
+def test_action_names():
+    assert make().action_names is None
+    assert make(action_names="gear").action_names == ("gear",)
+    log = make(actions=pd.DataFrame({"left": np.ones(5), "right": np.zeros(5)}))
+    for same in (log, log[1:], log[[0]], pickle.loads(pickle.dumps(log))):
+        assert same.action_names == ("left", "right")
+    with pytest.raises(ValueError, match="there are 1 action columns, but 2 names"):
+        make(action_names=["left", "right"])

@@ -369,3 +369,9 @@ def test_account(read, capsys):
     account = " ".join(capsys.readouterr().out.split())
     for part in ("10 transitions in 2 episodes", "time (1 gap)", "operator: text", "0, 1"):
         assert part in account
+
+
+def test_actions_are_named(read):
+    log = rig(u=np.arange(12) / 7, gear=["low", "high"] * 6)
+    assert read(log, ["u", "action"]).action_names == ("u", "action")
+    assert read(log, ["gear", "action"]).action_names == ("gear, action",)

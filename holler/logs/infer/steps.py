@@ -72,6 +72,7 @@ class Steps:
             truncated=truncated,
             names=tuple(self.names),
             periods=self.periods,
+            action_names=values.action_names(roles.action, actions),
         )
 
     def _actions(self, rows: Rows) -> NDArray[Any]:

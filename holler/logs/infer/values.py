@@ -110,6 +110,12 @@ def action_array(columns: list[Column], rows: Rows, discrete: bool | None) -> ND
     return np.array([", ".join(map(str, row)) for row in zip(*labels, strict=True)])
 
 
+def action_names(columns: list[Column], actions: NDArray[Any]) -> tuple[str, ...]:
+    """Name each column of `actions`. Joined labels get a joined name."""
+    found = tuple(column.name for column in columns)
+    return (", ".join(found),) if actions.ndim == 1 else found
+
+
 def amounts(actions: NDArray[Any]) -> Floats:
     """Return actions as a matrix of numbers, with a 0 or 1 for each word."""
     if actions.dtype.kind == "U":
