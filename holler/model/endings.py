@@ -14,11 +14,11 @@ MOST_PAIRED = 12  # variables, beyond which products of two are too many
 
 
 def fit_endings(
-    inputs: Floats, ended: NDArray[np.bool_], dim: int, welcome: bool
+    inputs: Floats, ended: NDArray[np.bool_], dim: int, good: bool
 ) -> dict[Product, float]:
     """The log-odds of an ending. The first ``dim`` inputs are the state.
 
-    Endings are ``welcome`` if they beat going on.
+    Endings are ``good`` if they beat going on.
     """
     if not ended.any():
         return {}
@@ -32,7 +32,7 @@ def fit_endings(
         variance = np.sqrt(prior) * np.abs(coefficients) + 1e-6 * prior
     # Where endings follow a rule, a small chance is our own doubt, and not a die that is thrown
     # anew at each step. Left in, it would have the planner wait beside the goal for its luck.
-    if welcome and np.median(design[ended] @ coefficients) > 0:
+    if good and np.median(design[ended] @ coefficients) > 0:
         coefficients *= 4
     found = zip(variances, coefficients, strict=True)
     return {product: value for product, value in found if abs(value) > 1e-3}

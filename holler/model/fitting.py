@@ -43,10 +43,10 @@ def fit_model(
 
     errors, ended = _errors(model, steps), steps.terminated
     going_on = horizon * steps.rewards[~ended].sum() / max(1, np.count_nonzero(~ended))
-    welcome = bool((steps.rewards[ended] > going_on).all())
+    good_endings = bool((steps.rewards[ended] > going_on).all())
     arrivals = np.hstack([steps.nexts, steps.features])
     model = model._replace(
-        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables), welcome)]),
+        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables), good_endings)]),
         endings=arrivals[ended],
         bonuses=errors[ended, -1],
     )

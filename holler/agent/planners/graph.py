@@ -17,7 +17,9 @@ HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pa
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
-MARGIN = 0.02  # by how much it hopes to beat the best that it knows, as a share of a whole return
+MARGIN = (
+    0.02  # its optimism: how far the unknown beats the best known, as a share of a whole return
+)
 
 
 class Plan(NamedTuple):
@@ -25,7 +27,7 @@ class Plan(NamedTuple):
 
     greedy: Lookahead
     explorer: Lookahead
-    hope: float  # the explorer's value for the unknown
+    optimistic_value: float  # the explorer's, for the unknown
 
     @property
     def dynamics(self) -> Dynamics:
@@ -57,8 +59,8 @@ def make_plan(
     else:
         greedy = _policies(nodes, gamma, steps, holds[1:2])[0]
     best = max(greedy.values.max(), reward["most"] * horizon)
-    hope = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
-    return with_new_goals(Plan(greedy, greedy, hope), gamma, steps, rounds=40)
+    optimistic = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
+    return with_new_goals(Plan(greedy, greedy, optimistic), gamma, steps, rounds=40)
 
 
 def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> Plan:
@@ -69,7 +71,7 @@ def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> 
     novelty = _distances(graph, steps) * np.square(offsets).sum(axis=1)
     curiosity = CURIOSITY / (1 + len(steps.states) * (1 - gamma) / 2) ** 2
     hazards = curiosity * (novelty / max(np.quantile(novelty, 0.99), 0.1)) ** 4
-    values = _solve(graph, plan.explorer.values, hazards, plan.hope, steps, rounds)
+    values = _solve(graph, plan.explorer.values, hazards, plan.optimistic_value, steps, rounds)
     return plan._replace(explorer=Lookahead(graph, values, plan.greedy.steps, plan.greedy.blend))
 
 
@@ -110,7 +112,7 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> lis
     states, (_, dim) = nodes.states, steps.states.shape
     ongoing = steps.rewards[~steps.terminated] if not steps.terminated.all() else np.zeros(1)
     poor, usual = np.quantile(ongoing, (0.1, 0.5)) / (1 - gamma)
-    fear = steps.rewards[steps.terminated].min(initial=poor)
+    pessimistic = steps.rewards[steps.terminated].min(initial=poor)
     hazards = CAUTION * (_distances(nodes, steps) / STRAY) ** 4
     widest = max(4, min(8 * dim, 48, 160 // len(nodes.actions)))
 
@@ -118,7 +120,7 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> lis
     for hold in dict.fromkeys(holds):
         graph = Graph(nodes.dynamics, nodes.actions, gamma, nodes.spacing, hold)
         graph.add(states)
-        values = _solve(graph, np.full(len(graph), usual), hazards, fear, steps, rounds=40)
+        values = _solve(graph, np.full(len(graph), usual), hazards, pessimistic, steps, rounds=40)
         policies += [
             Lookahead(graph, values, ahead, blend)
             for ahead in sorted({max(1, hold // 4), max(1, hold // 2) + (hold == 1)})

@@ -25,7 +25,7 @@ def plan_to_arrays(plan: Plan) -> dict[str, NDArray[Any]]:
         "ahead": np.array(greedy.steps, np.int64),
         "blend": np.array(greedy.blend, np.int64),
         "values": np.array([greedy.values, plan.explorer.values]),
-        "hope": np.array(plan.hope, np.float64),
+        "hope": np.array(plan.optimistic_value, np.float64),
     }
     for name, array in plan.dynamics.model._asdict().items():
         arrays |= prefixed(name, fields(array)) if array.dtype.names else {name: array}
