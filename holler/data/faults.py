@@ -1,0 +1,240 @@
+"""Fault codes: numbers such as −999 or 9.9e37 that stand in a log where a reading is missing.
+
+One would set its column's scale, and shrink all the real data to a point. A value is a code if
+the readings beside it do not lead to it, it lies apart from the rest of its column, and neither
+an ending nor the state accounts for it. A value that instruments are known to write needs less
+of this evidence.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.data.arrays import Floats
+from holler.data.transitions import MAX_LEVELS, Transitions
+
+Mask = NDArray[np.bool_]
+
+_NINES = [10**k - 10.0**-j for k in range(3, 8) for j in range(8 - k)]  # 999, 999.9, 9999, ...
+# The ends of a register, in whole counts, tenths and hundredths. A true reading may saturate there.
+_RAILS = [(2**k - j) / unit for k in (15, 16, 31, 32) for j in (0, 1) for unit in (1, 10, 100)]
+_OVERFLOWS = [1e20, 1e30, 9.9e37, 9.91e37, 1e38, np.finfo(np.float32).max]
+_KNOWN = np.unique(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS).astype(np.float32))
+
+# Each bar trades codes that are missed against true events that are lost.
+_LEAP = 2  # times a large ordinary move, for a known code
+_APART, _FAR_APART = 4, 20  # times the reach of the rest: for a value that recurs, and for any
+_HUGE, _ABSURD = 1e9, 1e19  # beyond most rewards that people design, and beyond all
+_RECURRING = 5  # separate runs
+_SMOOTH = 0.4  # a typical move over the interquartile range, which is 0.7 for white noise
+_CHANCE, _PURITY = 1e-3, 0.2  # that a region of states is a coincidence; its share of events
+_FEWEST = 20  # readings that show what is ordinary, if the code is not a known one
+_SAMPLE = 4096  # rows that stand for a long log
+
+
+class Fault(NamedTuple):
+    """The steps at which one column holds one code."""
+
+    part: str  # "observation", "action" or "reward"
+    column: int  # within that part
+    code: float
+    rows: NDArray[np.intp]
+
+
+def find_faults(log: Transitions) -> list[Fault]:
+    """Find the fault codes in a log's observations, actions and rewards.
+
+    Examples
+    --------
+    >>> seen = np.sin(np.arange(101) / 10)
+    >>> seen[40] = -999
+    >>> find_faults(Transitions(seen[:-1], [0] * 100, seen[1:]))
+    [Fault(part='observation', column=0, code=-999.0, rows=array([39, 40]))]
+    """
+    if not len(log):
+        return []
+    columns = list(_columns(log))
+    suspects = [(column, *found) for column in columns for found in column.suspects()]
+    faults = []
+    for column, codes, may_be_true in suspects:
+        if may_be_true:
+            events = np.isin(column.after, codes)
+            # Columns that fail together do not account for each other.
+            failing = [c for c, its, _ in suspects if c.holds(its)[events].any()]
+            if _accounted_for(log, events, [c for c in columns if c not in failing]):
+                continue
+        rows = np.flatnonzero(column.holds(codes))
+        held = np.where(np.isin(column.after[rows], codes), column.after[rows], column.before[rows])
+        order = np.argsort(held, kind="stable")
+        values, firsts = np.unique(held[order], return_index=True)
+        for code, its in zip(values.tolist(), np.split(rows[order], firsts[1:]), strict=True):
+            faults.append(Fault(column.part, column.place, code, its))
+    return faults
+
+
+def sound_steps(log: Transitions) -> Mask:
+    """Mark the steps that hold no fault code."""
+    sound = np.ones(len(log), dtype=bool)
+    for fault in find_faults(log):
+        sound[fault.rows] = False
+    return sound
+
+
+def without_faults(log: Transitions) -> Transitions:
+    """Leave out the steps that hold a fault code."""
+    sound = sound_steps(log)
+    return log if sound.all() else log[sound]
+
+
+def coded_readings(series: Floats) -> Mask:
+    """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
+    values = series[np.isfinite(series)]
+    found = _Column("observation", 0, values).suspects() if len(values) else ()
+    return np.isin(
+        series, [code for codes, may_be_true in found if not may_be_true for code in codes]
+    )
+
+
+class _Ordinary(NamedTuple):
+    """How a column behaves where it holds nothing suspect."""
+
+    move: float  # a large one
+    smooth: bool  # each reading leads to the next
+
+
+class _Column:
+    """A column's value at each step, and the one that came before it."""
+
+    def __init__(self, part: str, place: int, after: Floats, before: Floats | None = None) -> None:
+        self.part, self.place, self.after = part, place, after
+        self.before = np.append(after[0], after[:-1]) if before is None else before
+
+    def holds(self, codes: Floats) -> Mask:
+        """Mark the steps that these codes spoil."""
+        held = np.isin(self.after, codes)
+        return held | np.isin(self.before, codes) if self.part == "observation" else held
+
+    def suspects(self) -> list[tuple[Floats, bool]]:
+        """Return groups of values, each with whether it may be a true event all the same."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.concatenate(
+                [self.after, self.before[1:][self.before[1:] != self.after[:-1]]]
+            )
+            values = np.append(values, self.before[0])
+            found = list(self._known_codes(values))
+            for codes, _ in found:
+                values = values[values != codes[0]]
+            return found + list(self._islands(values))
+
+    def _known_codes(self, values: Floats) -> Iterator[tuple[Floats, bool]]:
+        large = values[np.abs(values) > 300]
+        codes = np.unique(large[np.isin(large.astype(np.float32), _KNOWN)])
+        if not codes.size or not (rest := values[~np.isin(values, codes)]).size:
+            return
+        usual = self._ordinary(rest, ~(np.isin(self.before, codes) | np.isin(self.after, codes)))
+        low, high = rest.min(), rest.max()
+        for code in codes:
+            gap = np.abs(rest - code).min()
+            beside = np.append(self.before[self.after == code], self.after[self.before == code])
+            beside = beside[~np.isin(beside, codes)]
+            leap = np.median(np.abs(beside - code)) if beside.size else gap - (high - low)
+            if leap <= _LEAP * usual.move or (gap <= usual.move and not low < code < high):
+                continue  # readings lead to it, or it is a limit that they come up to
+            rail = np.float32(abs(code)) in np.array(_RAILS, np.float32)
+            if abs(code) > _ABSURD:
+                yield code[None], False
+            elif self.part == "reward":
+                yield code[None], not rail  # people do choose −999 as a penalty
+            elif low == high == 0 and codes[-1] > -code / 2:
+                continue  # a switch: off, or full scale
+            elif usual.smooth or not rail:
+                yield code[None], False
+            elif gap > high - low:
+                yield code[None], True  # a blow may saturate a sensor at once
+
+    def _islands(self, values: Floats) -> Iterator[tuple[Floats, bool]]:
+        """Judge each group of values that a wide gap parts from all those nearer the middle."""
+        centre = _middle(values)
+        radii = np.abs(values - centre)
+        core = _middle(radii)
+        tail = np.sort(radii[radii > _APART * core])
+        if not tail.size:
+            return
+        tail = np.append(np.max(radii * (radii < tail[0])), tail)
+        gaps = np.flatnonzero(tail[1:] > _APART * tail[:-1])
+        for reach, near, far in zip(
+            tail[gaps], tail[gaps + 1], np.roll(tail[gaps], -1), strict=True
+        ):
+            codes = np.unique(values[(radii >= near) & (radii <= (far if far >= near else np.inf))])
+            size, far_apart = np.abs(codes).min(), near > _FAR_APART * reach
+            if size > _ABSURD and near > _HUGE * reach:
+                yield codes, False
+                continue
+            rest = values[radii <= reach]
+            was, now = np.isin(self.before, codes), np.isin(self.after, codes)
+            runs = np.count_nonzero(now & ~was)
+            wanders = np.count_nonzero(was & now & (self.before != self.after)) > runs / 4
+            if wanders or len(rest) < _FEWEST:
+                continue
+            if size >= _HUGE and far_apart:
+                yield codes, True
+            elif self.part != "reward" and len(np.unique(_thinned(rest))) > MAX_LEVELS:
+                calm = np.maximum(abs(self.before - centre), abs(self.after - centre)) <= reach
+                smooth = self._ordinary(rest, calm).smooth
+                repeated = len(values) - len(rest) >= 3 * len(codes) and len(codes) <= MAX_LEVELS
+                if smooth + repeated + far_apart >= 2 and (far_apart or runs >= _RECURRING):
+                    yield codes, True
+
+    def _ordinary(self, values: Floats, steps: Mask) -> _Ordinary:
+        moves = np.abs(self.after - self.before)[steps]
+        if not moves.any():
+            return _Ordinary(float(np.ptp(values) or _LEAP * abs(values[0])), False)
+        low, high = np.quantile(_thinned(values), (0.25, 0.75))
+        large = np.quantile(_thinned(moves[moves > 0]), 0.99)
+        return _Ordinary(float(large), bool(_middle(moves) < _SMOOTH * (high - low)))
+
+
+def _columns(log: Transitions) -> Iterator[_Column]:
+    for place, pair in enumerate(zip(log.next_observations.T, log.observations.T, strict=True)):
+        yield _Column("observation", place, *pair)
+    if log.actions.dtype.kind != "U":
+        for place, values in enumerate(log.actions.reshape(len(log), -1).T):
+            yield _Column("action", place, np.asarray(values, dtype=np.float64))
+    if log.rewards is not None:
+        yield _Column("reward", 0, log.rewards)
+
+
+def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bool:
+    """Whether these steps are endings, or fill a region of the other columns' values."""
+    ends = np.diff(log.episodes, append=log.episodes[-1]) > 0
+    ends = log.terminated | (ends & (ends.mean() < 0.5))  # in rows out of order, each one ends
+    onsets = np.flatnonzero(events & ~np.append(False, (events & ~ends)[:-1]))
+    if not onsets.size or ends[events].mean() > 0.9:
+        return bool(onsets.size)
+    causes = [c.after for c in columns] + [c.before for c in columns if c.part == "observation"]
+    others, best = np.flatnonzero(~events), 1.0
+    inside = np.ones(len(_thinned(others)), dtype=bool)
+    for cause in causes if others.size else ():
+        # The widest stretch that no onset falls in. The two tails count as one stretch.
+        marks, values = np.unique(cause[onsets]), cause[_thinned(others)]
+        stretches = np.searchsorted(marks, values) % len(marks)
+        free = ~np.isin(values, marks)
+        avoided = free & (stretches == np.bincount(stretches[free], minlength=1).argmax())
+        chance = len(onsets) * (1 - avoided.mean()) ** (len(onsets) - 1)
+        best = min(best, chance * len(causes))
+        if chance < 10 * _CHANCE:
+            inside &= ~avoided
+    count = np.count_nonzero(events)
+    return bool(best < _CHANCE and count > _PURITY * (count + inside.mean() * len(others)))
+
+
+def _thinned(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: (len(values) // _SAMPLE) | 1]
+
+
+def _middle(values: Floats) -> float:
+    """The median, nearly: a value that occurs, so that nothing overflows."""
+    some = _thinned(values)
+    return float(np.partition(some, len(some) // 2)[len(some) // 2])
