@@ -1,16 +1,16 @@
 """Opens whatever holler has saved."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import holler
 from holler.data import archive
+from holler.data.versions import blaming
 from holler.runtime import spaces
+from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env, as_env
 
-AGENTS = ("Agent", "FittedRMax", "Sarsa", "QLearning", "CAPI", "ManCAPI")
-METRICS = ("Holler", "LogDetMetric")
+# Each is imported only when it is asked for, so a Sarsa loads without scikit-learn.
+CLASS_NAMES = [name for name in dir(holler) if name[0].isupper()]
 
 
 def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
@@ -29,23 +29,22 @@ def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
     200
     """
     saved = archive.read(path)
-    if saved.kind in METRICS:
-        return getattr(holler, saved.kind)._from_archive(saved)
-    if saved.kind not in AGENTS:
+    cls: Any = getattr(holler, saved.kind) if saved.kind in CLASS_NAMES else None
+    if not hasattr(cls, "_format"):
         raise ValueError(f"{path} holds a {saved.kind!r}, which is neither an agent nor a metric")
+    cls._format.upgrade(path, saved)
+    if not issubclass(cls, BaseAgent):
+        with blaming(path):
+            return cls._from_archive(saved)
 
-    agent_class = getattr(holler, saved.kind)
-    with _blaming(path):
+    with blaming(path):
         own = [spaces.rebuild(saved.header[key]) for key in ("observation_space", "action_space")]
     if env is not None:
         spaces.require_same(env := as_env(env), *own)
-    with _blaming(path):
-        return agent_class._from_snapshot(saved.header, saved.arrays, env)
+    with blaming(path, "is damaged, or does not fit this env"):
+        return cls._from_snapshot(saved.header, saved.arrays, env)
 
 
-@contextmanager
-def _blaming(path: archive.StrPath) -> Iterator[None]:
-    try:
-        yield
-    except (ArithmeticError, AssertionError, LookupError, TypeError, ValueError) as error:
-        raise ValueError(f"{path} is damaged, or does not fit this env: {error}") from error
+def is_agent(name: str) -> bool:
+    """Whether one of ``CLASS_NAMES`` is an agent's. This imports the class."""
+    return issubclass(getattr(holler, name), BaseAgent)

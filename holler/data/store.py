@@ -21,8 +21,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data import archive
+from holler.data.versions import Format
 
-FORMAT = 1
+FORMAT = 1  # of the manifest
+TRIAL = Format()
 MAX_TRIALS = 200_000
 MANIFEST = "experiment.json"
 AGENT = "agent.holler"
@@ -145,10 +147,10 @@ class Store:
 
     def save(self, key: str, index: int, outcome: Outcome) -> None:
         """Keep a finished trial."""
-        header: dict[str, Any] = outcome._asdict() | {"format": FORMAT}
+        header: dict[str, Any] = outcome._asdict()
         arrays = {name: header.pop(name) for name in ("lengths", "returns")}
         arrays |= {f"extras/{name}": value for name, value in header.pop("extras").items()}
-        archive.write(self._path(key, index), "Trial", header, arrays)
+        TRIAL.write(self._path(key, index), "Trial", header, arrays)
         self._known[key, index] = outcome
 
     def load(self, key: str, index: int) -> Outcome | None:
@@ -156,16 +158,16 @@ class Store:
         if (key, index) in self._known:
             return self._known[key, index]
         try:
-            kind, header, arrays = archive.read(path := self._path(key, index))
+            kind, header, arrays = saved = archive.read(path := self._path(key, index))
         except FileNotFoundError:
             return None
-        found = header.pop("format", None)
+        TRIAL.upgrade(path, saved)
         episodes: Any = {
             name: arrays.pop(name) for name in ("lengths", "returns") if name in arrays
         }
         extras = {name.removeprefix("extras/"): value for name, value in arrays.items()}
-        if (kind, found, {*header, *episodes, "extras"}) != ("Trial", FORMAT, {*Outcome._fields}):
-            raise _unreadable(path, found)
+        if (kind, {*header, *episodes, "extras"}) != ("Trial", {*Outcome._fields}):
+            raise _unreadable(path)
         return self._known.setdefault((key, index), Outcome(extras=extras, **episodes, **header))
 
     def is_finished(self, key: str, index: int) -> bool:

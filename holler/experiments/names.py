@@ -14,7 +14,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 import holler
-from holler.loading import AGENTS
+from holler.loading import CLASS_NAMES, is_agent
 
 
 def _fold(name: object) -> str:
@@ -101,10 +101,10 @@ def find_agent(name: str | Callable[..., Any]) -> Callable[..., Any]:
     """One of holler's agents, in any letter case and with or without hyphens, or a user's."""
     if callable(name) or ":" in name:
         return find_callable(name)
-    for known in AGENTS:
-        if _fold(name).removeprefix("holler.") == _fold(known):
+    for known in CLASS_NAMES:
+        if _fold(name).removeprefix("holler.") == _fold(known) and is_agent(known):
             return getattr(holler, known)
-    raise unknown("agent", name, [*AGENTS, "module:Class"])
+    raise unknown("agent", name, [*filter(is_agent, CLASS_NAMES), "module:Class"])
 
 
 def find_env(name: str | Callable[..., Any]) -> EnvSpec | Callable[..., Any]:

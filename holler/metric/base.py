@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted
 from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
+from holler.data.versions import Format
 
 
 class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -59,20 +60,18 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         header = {"params": self.get_params(), "names": names, **self._findings()}
-        archive.write(path, self._KIND, header, {"components": self.components_})
+        self._format.write(path, self._KIND, header, {"components": self.components_})
 
     @classmethod
     def _from_archive(cls, saved: archive.Archive) -> Self:
-        try:
-            metric = cls(**saved.header["params"])
-            components = check_array(saved.arrays["components"], dtype=np.float64)
-            metric._adopt(components, saved.header["names"])
-            metric._restore(saved.header)
-        except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-            raise ValueError(f"the saved {cls._KIND} is damaged: {error!r}") from None
+        metric = cls(**saved.header["params"])
+        components = check_array(saved.arrays["components"], dtype=np.float64)
+        metric._adopt(components, saved.header["names"])
+        metric._restore(saved.header)
         return metric
 
     _KIND: str
+    _format = Format()
 
     def _findings(self) -> dict[str, Any]:
         """The other fitted attributes, as JSON values."""

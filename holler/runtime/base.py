@@ -2,7 +2,7 @@
 
 A subclass names the spaces that it supports, calls ``__init__``, sets ``_core``, and writes
 ``_settings``, ``_state`` and ``_restore``. One that refits in Python as data come also sets
-``_next_refit`` and writes ``_refit``.
+``_next_refit`` and writes ``_refit``. One whose saved state changes sets its own ``_format``.
 """
 
 import threading
@@ -19,6 +19,7 @@ from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.stored import Arrays, part, prefixed
 from holler.data.transitions import Transitions
+from holler.data.versions import Format
 from holler.runtime import spaces
 from holler.runtime._core import Core
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
@@ -53,6 +54,7 @@ class BaseAgent(ABC):
     _action_kinds: ClassVar[tuple[type[Space[Any]], ...]] = (Discrete,)
     _max_observation_size: ClassVar[int] = 64
     _exact_observations: ClassVar[bool] = False
+    _format: ClassVar[Format] = Format()
 
     _core: Core
 
@@ -246,7 +248,7 @@ class BaseAgent(ABC):
 
     def save(self, path: archive.StrPath) -> None:
         """Write the agent to a file for ``holler.load``. A failure leaves an earlier file whole."""
-        archive.write(path, type(self).__name__, *self._snapshot())
+        self._format.write(path, type(self).__name__, *self._snapshot())
 
     def load(self, *args: Any, **kwargs: Any) -> None:
         """Refuse, because a load that returned a new agent would leave this one untrained."""

@@ -1,12 +1,16 @@
 """Files that a release has stored open, whole, in every later one."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import holler
+from holler.data import archive
+from holler.data.versions import Format
 
 SAMPLES = [
     pytest.param(index.parent / f"{name}.holler", expected, id=f"{index.parent.name}/{name}")
@@ -24,3 +28,36 @@ def test_a_stored_file_holds_what_it_held(path, expected):
     assert agent.episode_returns.tolist() == expected["returns"]
     np.testing.assert_allclose(agent.q_values(expected["obs"]), expected["q"], rtol=1e-6)
     assert agent.learn(30).steps == expected["steps"] + 30
+
+
+def test_each_kind_has_a_version_of_its_own_and_migrates(tmp_path, monkeypatch):
+    old, new, other = (tmp_path / name for name in ("old", "new", "other"))
+    holler.Sarsa("MountainCar-v0", seed=1).save(old)
+
+    def double_seed(header, arrays):
+        header["seed"] *= 2
+
+    def raise_seed(header, arrays):
+        header["seed"] += 5
+
+    with monkeypatch.context() as later:
+        later.setattr(holler.Sarsa, "_format", Format(double_seed, raise_seed), raising=False)
+        holler.load(old).save(new)
+        assert holler.load(new).seed == 7  # in order, and once each
+        holler.QLearning("FrozenLake-v1").save(other)
+    assert archive.read(other).header["format"] == 1
+    with pytest.raises(ValueError, match=r"newer holler, in Sarsa format 3; .* reads format 1"):
+        holler.load(new)
+
+
+@pytest.mark.parametrize("kind", ["KDTree", "load", "envs", "__class__", "BaseAgent", "Trial", ""])
+def test_a_kind_selects_only_a_class_that_saves(tmp_path, kind):
+    archive.write(tmp_path / "a", kind, {}, {})
+    with pytest.raises(ValueError, match="neither an agent nor a metric"):
+        holler.load(tmp_path / "a")
+
+
+def test_a_baseline_loads_without_scikit_learn(tmp_path):
+    holler.Sarsa("MountainCar-v0").save(tmp_path / "a")
+    script = "import sys, holler; holler.load('a'); assert 'sklearn' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
