@@ -1,10 +1,8 @@
 """Read users' logs as Transitions.
 
-    formats    any file -> a Table of named columns (text: delimited, layout, cells)
-    roles      which column is what (names, timeline)
-    steps      rows -> steps and endings (values, resets, lateness)
-    account    what was decided, in words
+    file -- parse/ --> Table -- infer/ --> Transitions, and an account of each guess
 
+Neither half imports the other. They share `table`, `cells` and `names`.
 docs/guide/logs.md states every rule.
 """
 
@@ -15,7 +13,7 @@ from typing import Any
 from holler.data.transitions import Transitions
 from holler.logs.infer.account import describe
 from holler.logs.infer.roles import ACTIONS, Request, assign_roles
-from holler.logs.infer.steps import Steps
+from holler.logs.infer.steps import StepFinder
 from holler.logs.parse.formats import open_table
 
 Names = str | Iterable[str] | None
@@ -85,7 +83,7 @@ def understand(
         raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
     try:
         table = open_table(source, request.action or ACTIONS, decimal)
-        steps = Steps(table, assign_roles(table, request), skip_bad_rows)
+        steps = StepFinder(table, assign_roles(table, request), skip_bad_rows)
         log = steps.transitions()
     except ValueError as error:
         if not isinstance(source, str | os.PathLike):

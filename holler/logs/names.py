@@ -52,6 +52,16 @@ def bare(name: str) -> str:
     return _UNIT.sub("", name.translate(_WIDE_BRACKETS))
 
 
+def bare_key(name: str) -> str:
+    """Return the `key` of a name without its unit."""
+    return key(bare(name))
+
+
+def phrase(name: str) -> str:
+    """Return a name's `words`, with a space between them."""
+    return " ".join(words(name))
+
+
 def words(name: str) -> list[str]:
     """Split ``episodeId``, ``Episode ID`` or ``episode_id`` into lower-case words."""
     text = "no" if name == "#" else unicodedata.normalize("NFKC", bare(name))
@@ -62,7 +72,7 @@ def words(name: str) -> list[str]:
 def matching(request: str, names: Collection[str]) -> list[str]:
     """Return the columns that a user means: one, a vector's, a numbered family or a pattern's."""
     wanted = key(request)
-    for spell in (str, str.casefold, key, lambda name: key(bare(name))):
+    for spell in (str, str.casefold, key, bare_key):
         target = spell(tidy(request))
         found = [name for name in names if target and target in (spell(name), spell(whole(name)))]
         if len({whole(name) for name in found}) > 1:
@@ -72,7 +82,7 @@ def matching(request: str, names: Collection[str]) -> list[str]:
     if "*" in wanted:
         return [name for name in names if fnmatchcase(key(name), wanted)]
     family = re.compile(re.escape(wanted) + r"(\d+|s\d*)")
-    return [name for name in names if wanted and family.fullmatch(key(bare(name)))]
+    return [name for name in names if wanted and family.fullmatch(bare_key(name))]
 
 
 def select(requests: Sequence[str], names: Collection[str], role: str) -> list[str]:
@@ -85,7 +95,7 @@ def select(requests: Sequence[str], names: Collection[str], role: str) -> list[s
         elif found := matching(request, names):
             chosen += found
         else:
-            spellings = {key(bare(whole(name))): whole(name) for name in names}
+            spellings = {bare_key(whole(name)): whole(name) for name in names}
             close = difflib.get_close_matches(key(request), spellings, n=1)
             guess = f" (did you mean {spellings[close[0]]!r}?)" if close else ""
             raise ValueError(
@@ -104,6 +114,11 @@ def listing(names: Collection[str], most: int = 30) -> str:
     )
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(list(shown)[:most]) + more
+
+
+def counted(number: int, noun: str) -> str:
+    """Return ``1 row`` or ``1,200 rows``."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def pair_up(names: Collection[str]) -> dict[str, str]:

@@ -12,8 +12,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.logs import cells
 from holler.logs.names import distinct, tidy
-from holler.logs.parse import cells
 
 MAX_BYTES = 2_000_000_000
 MAX_ROWS = 5_000_000

@@ -1,14 +1,16 @@
 """NPZ, Parquet, Minari and DataFrames."""
 
 import os
+import re
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
 
-from holler import read_log
+from holler import logs, read_log
 
 STATES = np.arange(14.0).reshape(7, 2) / 4
 ACTIONS = np.array([0, 1, 2, 0, 1, 2])
@@ -156,3 +158,12 @@ def test_minari(task, tmp_path, monkeypatch):
         read_log("test/other-v0")
     with pytest.raises(ValueError, match="a folder, but not a Minari data set"):
         read_log(tmp_path)
+
+
+@pytest.mark.parametrize(("half", "other"), [("parse", "infer"), ("infer", "parse")])
+def test_parsing_and_inference_are_apart(half, other):
+    sources = list((Path(logs.__file__).parent / half).glob("*.py"))
+    shared = list(Path(logs.__file__).parent.glob("[!_]*.py"))
+    assert len(sources) > 1
+    for path in sources + shared:
+        assert not re.search(rf"holler\.logs(\.| import .*){other}", path.read_text("utf-8")), path

@@ -4,26 +4,27 @@ import numpy as np
 
 from holler.data.transitions import Transitions
 from holler.logs import names
-from holler.logs.infer.steps import Steps
+from holler.logs.infer.steps import StepFinder
+from holler.logs.names import counted
 from holler.logs.table import Column
 
 
-def describe(steps: Steps, log: Transitions) -> str:
+def describe(steps: StepFinder, log: Transitions) -> str:
     """Return one line for each decision."""
     table, roles, timeline = steps.table, steps.roles, steps.roles.timeline
     episodes, terminated = len(log.episode_lengths), int(log.terminated.sum())
     marks = roles.episode + [column for flags in roles.flags.values() for column in flags]
     gaps = int(timeline.gaps.sum())
     lines = [
-        ("format", f"{table.format}; {_count(table.rows, 'row')}"),
-        ("steps", f"{_count(len(log), 'transition')} in {_count(episodes, 'episode')}"),
+        ("format", f"{table.format}; {counted(table.rows, 'row')}"),
+        ("steps", f"{counted(len(log), 'transition')} in {counted(episodes, 'episode')}"),
         ("endings", f"{terminated:,} terminated, {episodes - terminated:,} timed out or cut"),
         ("state", names.listing(steps.names)),
         ("next state", _listing(roles.next_state) or "the next row"),
         ("action", f"{_listing(roles.action)} ({_action_values(log)})"),
         ("reward", roles.reward.name if roles.reward else "none"),
         ("episodes by", _listing(marks)),
-        ("time", _listing(timeline.columns) + f" ({_count(gaps, 'gap')})" * bool(gaps)),
+        ("time", _listing(timeline.columns) + f" ({counted(gaps, 'gap')})" * bool(gaps)),
     ]
     for period in np.unique(log.periods[log.periods > 0]):
         angles = [name for name, p in zip(steps.names, log.periods, strict=True) if p == period]
@@ -35,10 +36,6 @@ def describe(steps: Steps, log: Transitions) -> str:
     return "\n".join(f"  {title:<12} {text}" for title, text in lines if text)
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _listing(columns: list[Column]) -> str:
     return names.listing([column.name for column in columns])
 
@@ -47,4 +44,4 @@ def _action_values(log: Transitions) -> str:
     if not log.discrete:
         return f"continuous, from {log.actions.min():.4g} to {log.actions.max():.4g}"
     labels = np.unique(log.actions).tolist()
-    return f"{_count(len(labels), 'choice')}: {names.listing(list(map(repr, labels)), most=8)}"
+    return f"{counted(len(labels), 'choice')}: {names.listing(list(map(repr, labels)), most=8)}"

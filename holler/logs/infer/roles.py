@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from holler.data.transitions import MAX_LEVELS
-from holler.logs import names
+from holler.logs import cells, names
 from holler.logs.infer.timeline import Timeline, find_interleaving
-from holler.logs.parse import cells
 from holler.logs.table import Column, Table
 
 ACTIONS = ("action", "actions", "act")
@@ -80,7 +79,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
         return [free.pop(name) for name in chosen]
 
     def guessed(pattern: str, fits: Callable[[Column], bool]) -> list[Column]:
-        found = [name for name in free if re.fullmatch(pattern, names.key(names.bare(name)))]
+        found = [name for name in free if re.fullmatch(pattern, names.bare_key(name))]
         return [free.pop(name) for name in found if free[name].kind != "empty" and fits(free[name])]
 
     action = named("action", request.action or [_usual_action(table)])
@@ -166,7 +165,7 @@ def _is_id(column: Column) -> bool:
 def _why_not_state(column: Column) -> str | None:
     if column.kind not in ("numbers", "switch"):
         return {"empty": "empty", "moments": "dates or times", "words": "text"}[column.kind]
-    name = " ".join(names.words(column.name))
+    name = names.phrase(column.name)
     is_number = _NUMBERING.search(name) and names.bare(column.name) != "T"
     if _BOOKKEEPING.search(name) or (is_number and not _has_fractions(column)):
         return "bookkeeping"

@@ -18,7 +18,7 @@ _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
 _CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
 
 
-class Steps:
+class StepFinder:
     """The steps in a table. Row numbers and masks here follow the timeline's order.
 
     Step k starts at row `first[k]`. Row `second[k]` holds its next state or, where rows bring

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
-from holler.logs import names
-from holler.logs.parse import cells
+from holler.logs import cells, names
 from holler.logs.table import Column, Mask, Rows, Table
 
 _TIME = re.compile(
@@ -60,7 +59,8 @@ class Timeline:
         self.times = self._times(time or found)
         if self.times is not None:
             self._sort(self.times)
-        self.starts: Mask = np.r_[True, ~self._same_id()] | np.isin(self.order, table.restarts)
+        self.starts: Mask = np.diff(self._ids[self.order], prepend=-1) != 0
+        self.starts |= np.isin(self.order, table.restarts)
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
         lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
         counters = [column.numbers for column in lesser if self._counts(column)]
@@ -73,16 +73,9 @@ class Timeline:
             self.gaps[1:] |= _pauses(np.where(self.starts[1:], np.nan, steps))
         self.gaps &= ~self.starts
 
-    def steps(self, values: Floats) -> Floats:
-        """Return the known changes of a column from row to row within an id."""
-        steps = np.diff(values[self.order])[self._same_id()]
-        return steps[~np.isnan(steps)]
-
-    def _same_id(self) -> Mask:
-        return np.diff(self._ids[self.order]) == 0
-
-    def _sorted_steps(self, values: Floats) -> Floats:
-        order = np.lexsort((values, self._ids))
+    def steps(self, values: Floats, *, sort: bool = False) -> Floats:
+        """Return the known changes of a column within an id: row by row, or once it is sorted."""
+        order = np.lexsort((values, self._ids)) if sort else self.order
         steps = np.diff(values[order])[np.diff(self._ids[order]) == 0]
         return steps[~np.isnan(steps)]
 
@@ -92,7 +85,7 @@ class Timeline:
 
     def _is_clock(self, column: Column) -> bool:
         """Names mislead: T may be a temperature, n a speed, and dwell_time a sensor."""
-        name = " ".join(names.words(column.name))
+        name = names.phrase(column.name)
         if column.kind == "moments":
             return bool(np.isnan(column.numbers).mean() <= 0.5)
         named = any(pattern.fullmatch(name) for pattern in (_TIME, _PERHAPS_TIME, _COUNTER))
@@ -112,13 +105,13 @@ class Timeline:
         landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
         restarts = forward > 0.98 or _share(landings <= np.nanmin(ordered) + 1) > 0.75
         return (restarts and _is_even(steps, 0.5)) or _is_even(
-            self._sorted_steps(column.numbers), 0.9
+            self.steps(column.numbers, sort=True), 0.9
         )
 
     def _precedence(self, column: Column) -> tuple[bool, ...]:
         """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
         steps = self.steps(column.numbers)
-        name = " ".join(names.words(column.name))
+        name = names.phrase(column.name)
         is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
         return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time, _may_roll_over(column)
 
@@ -139,7 +132,7 @@ class Timeline:
         if not (steps < 0).any():
             return
         backward = _share(steps[steps != 0] < 0)
-        shortest = self._sorted_steps(times).min()
+        shortest = self.steps(times, sort=True).min()
         if shortest > 0 and (backward > 1 / 3 or shortest > 0.6 * np.median(np.abs(steps))):
             filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
             self.order = np.lexsort((filled, self._ids))
@@ -184,7 +177,7 @@ def _identities(columns: list[Column], rows: int) -> Rows:
 
 def _may_roll_over(column: Column) -> bool:
     """Whether a column may go back in mid-episode, as a packet counter or a second hand does."""
-    return bool(_ROLLING.fullmatch(names.key(names.bare(column.name))))
+    return bool(_ROLLING.fullmatch(names.bare_key(column.name)))
 
 
 def _share(mask: Mask) -> float:

@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.data.transitions import MAX_LEVELS, are_levels
-from holler.logs import names
-from holler.logs.parse import cells
+from holler.logs import cells, names
 from holler.logs.table import Column, Mask, Rows, Table
 
 _MAX_WORDS = 256
@@ -49,7 +48,7 @@ class BadCells:
             shown.append(f"{self.table.place(row)}, column {name!r} {what}")
         more = f"; and {count - _SHOWN:,} more" if count > _SHOWN else ""
         return ValueError(
-            f"{count:,} bad cell{'s' * (count > 1)}: {'; '.join(shown)}{more} "
+            f"{names.counted(count, 'bad cell')}: {'; '.join(shown)}{more} "
             "(skip_bad_rows=True leaves such rows out)"
         )
 

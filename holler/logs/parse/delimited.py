@@ -13,8 +13,8 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 
-from holler.logs.parse import cells
-from holler.logs.parse.layout import COMMENT, SEPARATORS, Layout, find_layout, split
+from holler.logs import cells
+from holler.logs.parse.dialect import COMMENT, SEPARATORS, Dialect, find_dialect, has_cells, split
 from holler.logs.table import Table, check_size, make_columns
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -39,23 +39,23 @@ def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> 
         lines = islice(file, capacity)  # and no more: the logger may still be writing
         head = list(map(_tidied, islice(lines, _HEAD_LINES)))
         try:
-            layout = find_layout(head, expected)
+            dialect = find_dialect(head, expected)
         except csv.Error as error:
             raise ValueError(f"the file holds no table ({error})") from None
-        layout.decimal = decimal or layout.decimal
-        rows = _Rows(chain(head, lines), layout)
-        series = _parse(iter(rows), layout, capacity)
+        dialect.decimal = decimal or dialect.decimal
+        rows = _Rows(chain(head, lines), dialect)
+        series = _parse(iter(rows), dialect, capacity)
     if _ends_in_sums(series):
         series = [column.iloc[:-1] for column in series]
         rows.notes.append(f"line {rows.lines.pop()} is left out: it holds the columns' sums")
-    how = f"text separated by {SEPARATORS[layout.separator]}"
-    if layout.decimal == "," and any(re.search(r"\d,\d", line) for line in head):
+    how = f"text separated by {SEPARATORS[dialect.separator]}"
+    if dialect.decimal == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
-    if layout.header_line is None:
+    if dialect.header_line is None:
         how += "; no header, so columns are numbered from 1"
-    elif layout.first_line > 2:
-        how += f"; names on line {layout.header_line}, data from line {layout.first_line}"
-    columns = make_columns(zip(layout.header, series, strict=True), layout.decimal)
+    elif dialect.first_line > 2:
+        how += f"; names on line {dialect.header_line}, data from line {dialect.first_line}"
+    columns = make_columns(zip(dialect.header, series, strict=True), dialect.decimal)
     return Table(how, columns, np.array(rows.lines), rows.restarts, notes=rows.notes)
 
 
@@ -92,15 +92,11 @@ def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
     )
 
 
-def _has_cells(line: str) -> bool:
-    return bool(line.strip(' \t\n,;|"\x1a'))
-
-
 class _Rows:
     """The rows of data, each with as many cells as the header, and a record of the rest."""
 
-    def __init__(self, lines: Iterator[str], layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, lines: Iterator[str], dialect: Dialect) -> None:
+        self.dialect = dialect
         self.lines = array("q")
         self.restarts: list[int] = []
         self.notes: list[str] = []
@@ -109,10 +105,10 @@ class _Rows:
         self._summaries: set[str] = set()
 
     def __iter__(self) -> Iterator[str]:
-        separator, joints = self.layout.separator, len(self.layout.header) - 1
+        separator, joints = self.dialect.separator, len(self.dialect.header) - 1
         held: list[tuple[int, str]] = []  # a footer, unless more data follow
         for at, line in self._source:
-            if at < self.layout.first_line:
+            if at < self.dialect.first_line:
                 self._preamble.add(line)
                 continue
             if (
@@ -125,10 +121,10 @@ class _Rows:
                 yield line.rstrip("\n").replace(separator, _JOINT)
                 continue
             line = _tidied(line)
-            if (line in self._preamble and _has_cells(line)) or self._is_divider(line):
+            if (line in self._preamble and has_cells(line)) or self._is_divider(line):
                 self._leave_out(held)  # the last run's footer, or the next one's title
                 self.restarts.append(len(self.lines))
-            elif _has_cells(line) and not COMMENT.match(line):
+            elif has_cells(line) and not COMMENT.match(line):
                 row, is_footer = self._cleaned(at, line)
                 held.append((at, row))
                 if not is_footer or len(held) > 20:
@@ -146,12 +142,12 @@ class _Rows:
         """Whether a line such as ``--- Episode 2 ---`` stands between two runs."""
         if not _DIVIDER.fullmatch(line):
             return False
-        is_row = self.layout.separator == " " and len(line.split()) == len(self.layout.header)
+        is_row = self.dialect.separator == " " and len(line.split()) == len(self.dialect.header)
         return not is_row or not line.lstrip()[0].isalpha()
 
     def _cleaned(self, at: int, line: str) -> tuple[str, bool]:
         """Return a row of the header's width, and whether it looks like a footer."""
-        row, width = self._split(at, line), len(self.layout.header)
+        row, width = self._split(at, line), len(self.dialect.header)
         if "".join(row[width:]).strip():
             raise ValueError(f"line {at} has {len(row)} cells, but the header has {width}")
         first = next(filter(None, row), "").strip(" :")
@@ -162,7 +158,7 @@ class _Rows:
         return text, unfinished or is_summary
 
     def _split(self, at: int, line: str) -> list[str]:
-        separator, width = self.layout.separator, len(self.layout.header)
+        separator, width = self.dialect.separator, len(self.dialect.header)
         unclosed = ValueError(f"line {at} opens a quote that is not closed")
 
         def more() -> Iterator[str]:
@@ -202,9 +198,9 @@ class _Cells:
         return pd.concat([numbers] * bool(self._count) + self._pieces, ignore_index=True)
 
 
-def _parse(rows: Iterator[str], layout: Layout, capacity: int) -> list["pd.Series[Any]"]:
-    width = len(layout.header)
-    check_size(capacity - layout.first_line, width)
+def _parse(rows: Iterator[str], dialect: Dialect, capacity: int) -> list["pd.Series[Any]"]:
+    width = len(dialect.header)
+    check_size(capacity - dialect.first_line, width)
     columns = [_Cells(capacity) for _ in range(width)]
     while batch := list(islice(rows, max(_BATCH_CELLS // width, 1000))):
         frame = pd.read_csv(
@@ -212,7 +208,7 @@ def _parse(rows: Iterator[str], layout: Layout, capacity: int) -> list["pd.Serie
             sep=_JOINT,
             names=range(width),
             quoting=csv.QUOTE_NONE,
-            decimal=layout.decimal or ".",
+            decimal=dialect.decimal or ".",
             na_values=cells.MISSING,
             keep_default_na=False,
             skipinitialspace=True,

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from statistics import median_high
 
-from holler.logs import names
-from holler.logs.parse import cells
+from holler.logs import cells, names
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
@@ -20,7 +19,7 @@ _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
 @dataclass
-class Layout:
+class Dialect:
     """How a text file is laid out."""
 
     separator: str
@@ -41,9 +40,14 @@ def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
     return [part.replace("\0", separator) for part in parts] if "\0" in line else parts
 
 
-def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
-    """Work out the layout. The header is likely to hold one of the `expected` names."""
-    lines = {i: line for i, line in _unwrapped(head) if line.strip(' \t\n,;|"')}
+def has_cells(line: str) -> bool:
+    """Whether a line holds more than separators."""
+    return bool(line.strip(' \t\n,;|"\x1a'))
+
+
+def find_dialect(head: Sequence[str], expected: Sequence[str]) -> Dialect:
+    """Work out the dialect. The header is likely to hold one of the `expected` names."""
+    lines = {i: line for i, line in _unwrapped(head) if has_cells(line)}
     if not lines:
         raise ValueError("the file is empty")
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
@@ -72,7 +76,7 @@ def find_layout(head: Sequence[str], expected: Sequence[str]) -> Layout:
             rows[at] = _spaced_names(lines[at], at, most)
         header = _header(rows[at], table)
     found = _decimal_mark([cell for i in data if i >= first for cell in rows[i]])
-    return Layout(separator, header, at, first, found or ("," if separator == ";" else None))
+    return Dialect(separator, header, at, first, found or ("," if separator == ";" else None))
 
 
 def _unwrapped(head: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -125,7 +129,7 @@ def _header_line(
     wanted = {name.rstrip("*") for name in wanted if not name.isdigit()} - {""}
 
     def is_expected(cell: str) -> bool:
-        short = names.key(names.bare(cell))
+        short = names.bare_key(cell)
         return not wanted.isdisjoint((names.key(cell), short, short.rstrip("0123456789")))
 
     numeric = set(data)
