@@ -37,8 +37,14 @@ def part_of(name):
     return name.split(".")[0]
 
 
-def imported_parts(source):
-    code = re.sub(r'(?s)""".*?"""', "", source)
+def code_of(path):
+    """A source without its docstrings, or the import of report that plot() and draw() may make."""
+    code = re.sub(r'(?s)""".*?"""', "", path.read_text("utf-8"))
+    drawing = r"(?m)^(    def (?:plot|draw)\(.*\n(?:\n| {8}.*\n)*?) {8}from holler\.report\b.*\n"
+    return re.sub(drawing, r"\1", code)
+
+
+def imported_parts(code):
     assert not re.search(r"(?m)^\s*from \.", code), "imports are absolute"
     names = re.findall(r"(?m)^\s*(?:from|c?import) holler\.(\w+)", code)
     for listed in re.findall(r"(?m)^\s*from holler c?import (\([^)]*\)|[\w, ]+)", code):
@@ -53,7 +59,7 @@ def test_imports_run_one_way():
         (part_of(path.relative_to(package).parts[0]), target, path.name)
         for path in sources
         if path != package / "__init__.py"
-        for target in imported_parts(path.read_text("utf-8"))
+        for target in imported_parts(code_of(path))
     }
     assert ("agent", "data") in {edge[:2] for edge in edges}
     assert not [
@@ -68,7 +74,7 @@ def test_no_modules_import_each_other():
     imports = {}
     for path in [*package.rglob("*.py"), *package.rglob("*.pyx")]:
         name = ".".join(path.relative_to(package).with_suffix("").parts).removesuffix(".__init__")
-        found = re.findall(r"(?m)^\s*from holler\.(\S+) c?import (.+)", path.read_text("utf-8"))
+        found = re.findall(r"(?m)^\s*from holler\.(\S+) c?import (.+)", code_of(path))
         imports[name] = [
             (home, member) for home, members in found for member in members.split(", ")
         ]

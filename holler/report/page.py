@@ -21,7 +21,7 @@ _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 @dataclass
-class Table:
+class TextTable:
     """Rows of formatted text under their column names. `printed` shows it in the terminal too."""
 
     rows: Sequence[Mapping[str, object]]
@@ -121,7 +121,7 @@ class Tiles:
         return f'<dl class="tiles">{"".join(tiles)}</dl>'
 
 
-Block = str | Table | Picture | Animation | Tiles
+Block = str | TextTable | Picture | Animation | Tiles
 
 
 @dataclass

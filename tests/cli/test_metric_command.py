@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import holler
 from holler.cli import main
-from holler.cli.findings import Findings
+from holler.report.findings import Findings
 
 PRICE = r"cost $\oops$"
 

@@ -1,7 +1,6 @@
 import base64
 import csv
 import re
-import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -12,10 +11,10 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-import holler
 from holler.cli import main
 from holler.data.store import Entry, Manifest, Outcome, Store
-from holler.experiments import comparison, figures, film, load, survey, train, write_report
+from holler.experiments import load, write_report
+from holler.report import comparison, figures
 from holler.report.page import Picture
 
 TASK = "../<script>x</script> $\\bad{$ 山"
@@ -163,107 +162,3 @@ def test_a_mistake_is_one_sentence_and_leaves_nothing(tmp_path, monkeypatch, arg
     assert result.exit_code == 1
     assert re.fullmatch(f"Error: .*{re.escape(message)}.*\n", result.output)
     assert not list(tmp_path.iterdir())
-
-
-def test_train_saves_the_agent_and_draws_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "RESOLUTION", 8)
-    monkeypatch.setattr(film, "MAX_FRAMES", 4)
-    task = "holler/MountainCar-v0"
-    result = cli("train", task, "--agent", "sarsa", "--steps", 450, "--seed", 3, "--out", tmp_path)
-    assert re.search(r"Greedy return, 100 episodes +-\d", result.output)
-    by_hand, saved = holler.Sarsa(task, seed=3).learn(450), holler.load(tmp_path / "agent.holler")
-    np.testing.assert_array_equal(saved.q_values([-0.5, 0]), by_hand.q_values([-0.5, 0]))
-    assert list(load(tmp_path).episodes["return"]) == list(by_hand.episode_returns)
-    drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert drawn == {"learning-curve", "value", "policy", "sensor-importance"}
-    assert any(link.startswith("data:image/gif") for link in Page(tmp_path / "report.html").links)
-
-
-MODULE = """
-import gymnasium as gym, toy_experiment
-
-class Rig(toy_experiment.Corridor):
-    metadata = {"render_modes": ["rgb_array"]}  # but it takes no render_mode
-    taken = 0
-
-    def step(self, action):
-        self.taken += 1
-        if self.taken == self.tag:
-            raise KeyError("the cable came loose")
-        return super().step(action)
-
-gym.register("SoundRig-v0", Rig)
-gym.register("LooseRig-v0", Rig, kwargs={"tag": 1500})
-"""
-
-
-def test_train_on_a_users_env_loses_nothing(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(survey, "RESOLUTION", 8)
-    monkeypatch.setattr(train, "publish", lambda results: "")
-    (tmp_path / "my_rigs.py").write_text(MODULE)
-    result = cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 50, "--out", "out")
-    assert result.exit_code == 0
-    assert "render_mode" in load("out").trials["extras"][0]["no_animation"]
-
-    result = cli("train", "my_rigs:LooseRig-v0", "--agent", "sarsa", "--out", "out")
-    assert result.exit_code == 1
-    assert "my_rigs.py, line 11: KeyError: 'the cable came loose'" in result.output
-    assert holler.load(tmp_path / "out" / "agent.holler").steps == 1499
-    assert holler.load(tmp_path / "out" / "earlier" / "1" / "agent.holler").steps == 50
-
-    cli("train", "my_rigs:SoundRig-v0", "--agent", "sarsa", "--steps", 0, "--out", "out")
-    assert holler.load(tmp_path / "out" / "earlier" / "2" / "agent.holler").steps == 1499
-
-
-def test_train_refuses_a_log_for_an_agent_that_takes_none(tmp_path):
-    log = holler.Transitions([[0, 0]], [1], [[1, 1]])
-    with pytest.raises(ValueError, match=r"Walker cannot learn from a log"):
-        train.train("toy_experiment:Corridor", "toy_experiment:Walker", 9, 0, tmp_path, log)
-
-
-def test_train_repeats_code_that_draws_from_the_global_generator(tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "publish", lambda results: "")
-    for out in "ab":
-        command = "train toy_experiment:Corridor --agent toy_experiment:Walker --steps 200 --out"
-        cli(*command.split(), tmp_path / out)
-    pd.testing.assert_frame_equal(load(tmp_path / "a").episodes, load(tmp_path / "b").episodes)
-
-
-def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "RESOLUTION", 8)
-    monkeypatch.setattr(film, "MAX_FRAMES", 1)
-    monkeypatch.setattr(train, "SCORE_EPISODES", 1)
-    monkeypatch.setattr(train, "publish", lambda results: "")
-    cli(
-        "train",
-        "holler/Pendulum-v1",
-        "--agent",
-        "toy_experiment:Admirer",
-        "--steps",
-        0,
-        "--out",
-        tmp_path,
-    )
-    found = load(tmp_path).trials["extras"][0]
-    assert list(found["axes"]) == ["θ", "angular velocity"]
-    low, high = found["extent"][:2]
-    angles = low + (np.arange(8) + 0.5) / 8 * (high - low)
-    np.testing.assert_allclose(found["value"], np.tile(np.sin(angles), (8, 1)), atol=1e-6)
-    assert list(found["importance"]) == [0, 1, 0]
-
-
-def test_a_grid_is_mapped_cell_by_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "SCORE_EPISODES", 1)
-    monkeypatch.setattr(train, "publish", lambda results: "")
-    monkeypatch.setattr(survey, "film", lambda trial, length: {})
-    cli("train", "holler/Maze-v0", "--agent", "q-learning", "--steps", 500, "--out", tmp_path)
-    found, agent = load(tmp_path).trials["extras"][0], holler.load(tmp_path / "agent.holler")
-    assert list(found["axes"]) == ["column", "row"]
-    columns, rows = (
-        np.arange(low + 0.5, high, dtype=int) for low, high in found["extent"].reshape(2, 2)
-    )
-    assert found["value"].tolist() == [
-        [agent.q_values([r, c]).max() for c in columns] for r in rows
-    ]

@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from holler.baselines.finite._capi import CapiCore
 from holler.data.arrays import Floats
 from holler.runtime.driver import Env
@@ -12,9 +10,6 @@ from holler.runtime.spaces import Actions, Observations
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-INK, BEST = "#1b2a49", "#d9480f"
-MOST_LABELS = 8
 
 
 @dataclass(frozen=True)
@@ -77,37 +72,9 @@ class Explanation:
         Dots are cases, and lines lead to them: solid along a path, and dotted where there is
         none. The first case is in orange, and the states that were expanded are shaded.
         """
-        from matplotlib.patheffects import withStroke
+        from holler.report.retrieval import draw
 
-        from holler.envs.maze import Maze
-
-        maze = env.unwrapped
-        if not isinstance(maze, Maze):
-            raise TypeError(f"an explanation can be drawn on a holler/Maze-v0, not on {maze}")
-        if axes is None:
-            from matplotlib import pyplot
-
-            axes = pyplot.subplots(layout="constrained")[1]
-        rows, columns = maze.shape
-        extent = (-0.5, columns - 0.5, rows - 0.5, -0.5)
-        axes.imshow(maze._draw(np.asarray(self.state, float)), extent=extent)
-        shade = np.zeros((rows, columns, 4))
-        for cell in self.expanded:
-            shade[tuple(cell)] = 0.2, 0.45, 0.9, 0.2
-        axes.imshow(shade, extent=extent, interpolation="nearest")
-
-        halo = [withStroke(linewidth=2.5, foreground="white")]
-        for rank, case in reversed(list(enumerate(self.cases))):
-            colour, (y, x) = INK if rank else BEST, case.state
-            ys, xs = np.transpose(case.path or [self.state, case.state])
-            axes.plot(xs, ys, "-" if case.path else ":", color=colour, linewidth=1 if rank else 2.2)
-            axes.plot(x, y, "o", color=colour, markersize=4 if rank else 6)
-            if not rank or len(self.cases) <= MOST_LABELS:
-                label = "end" if case.terminal else f"{case.value:.1f}"
-                place: Any = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
-                axes.annotate(label, (x, y), color=colour, size=8, path_effects=halo, **place)
-        axes.set(xticks=[], yticks=[], title=f"estimated value {self.value:.1f}")
-        return axes
+        return draw(self, env, axes)
 
 
 def by_projection(

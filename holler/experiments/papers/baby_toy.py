@@ -6,7 +6,7 @@ from typing import Any
 from holler.data.results import Results
 from holler.experiments.papers import convergence
 from holler.experiments.papers.convergence import claim, cost_table, curves, evaluation
-from holler.report.page import Block, Section, Table
+from holler.report.page import Block, Section, TextTable
 
 TASK = "baby-toy"
 
@@ -46,5 +46,5 @@ def sections(results: Results) -> list[Section]:
         for row in claim(results, text, TASK, slow, "capi", times, column)
     ]
     if rows:
-        blocks.append(Table(rows, "The paper's claims on Baby Toy", printed=True))
+        blocks.append(TextTable(rows, "The paper's claims on Baby Toy", printed=True))
     return [Section("CAPI on Baby Toy", [*blocks, *curves(results, TASK)])]

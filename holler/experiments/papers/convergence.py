@@ -9,9 +9,9 @@ import numpy as np
 import holler
 from holler.data.arrays import Floats
 from holler.data.results import Results
-from holler.experiments import figures
-from holler.experiments.formatting import number
-from holler.report.page import Picture, Table
+from holler.report import figures
+from holler.report.formatting import number
+from holler.report.page import Picture, TextTable
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env, step_limit
 
@@ -78,7 +78,7 @@ def _shown(value: float, bound: bool, column: str = "steps") -> str:
 
 def cost_table(
     results: Results, tasks: Sequence[str], caption: str, agents: Sequence[str] = tuple(AGENTS)
-) -> Table:
+) -> TextTable:
     """The median cost of converging, for each agent on each task."""
     columns = {
         "steps": "steps",
@@ -94,7 +94,7 @@ def cost_table(
             for label, column in columns.items():
                 row[label] = _shown(*cost(results, task, agent, column), column)
             rows.append(row)
-    return Table(rows, caption, printed=True)
+    return TextTable(rows, caption, printed=True)
 
 
 def claim(

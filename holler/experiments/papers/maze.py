@@ -5,11 +5,11 @@ from typing import Any
 
 import holler
 from holler.data.results import Results
-from holler.experiments import figures
 from holler.experiments.papers import convergence
 from holler.experiments.papers.convergence import claim, cost, cost_table, curves, evaluation
 from holler.experiments.papers.retrieval import draw_retrieval
-from holler.report.page import Block, Picture, Section, Table
+from holler.report import figures
+from holler.report.page import Block, Picture, Section, TextTable
 
 SIZES = {f"{size}x{size}": size for size in (10, 20, 35, 50, 70)}
 MAIN_TASKS = ("20x20", "50x50")
@@ -44,7 +44,7 @@ def sections(results: Results) -> list[Section]:
     blocks: list[Block] = [convergence.METHOD]
     blocks.append(cost_table(results, main or tasks, "The maze: median cost of converging"))
     if claims := _claims(results):
-        blocks.append(Table(claims, "The paper's claims on the maze", printed=True))
+        blocks.append(TextTable(claims, "The paper's claims on the maze", printed=True))
     blocks += [picture for task in main for picture in curves(results, task)]
     found = [Section("CAPI in the maze", blocks)]
     if len(tasks) > 1:
@@ -94,8 +94,6 @@ def _scaling(results: Results, tasks: list[str]) -> Section:
 
 
 def _retrieval() -> Section:
-    from matplotlib.figure import Figure
-
     blocks: list[Block] = [
         "Both agents hold the same cases, and are asked about the blue cell. Red cells are mines. "
         "The green goal in the sealed room is worth 10, and the one outside 100. Projection finds "
@@ -103,7 +101,7 @@ def _retrieval() -> Section:
         "the wall."
     ]
     for kind in holler.CAPI, holler.ManCAPI:
-        figure = Figure(figsize=(5.2, 3.9), layout="constrained")
+        figure = figures.blank(height=3.9)
         draw_retrieval(kind, figure.add_subplot())
         blocks.append(Picture(f"retrieval-{kind.__name__.lower()}", figure))
     return Section("What is retrieved", blocks)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from holler.data.results import Results
-from holler.experiments import figures
-from holler.experiments.formatting import mean_and_error, p_value
-from holler.report.page import Block, Picture, Section, Table
+from holler.report import figures
+from holler.report.formatting import mean_and_error, p_value
+from holler.report.page import Block, Picture, Section, TextTable
 from holler.report.statistics import welch
 
 # Final and cumulative reward. The paper's cumulative rewards for 4D repeat those for Convoluted,
@@ -55,7 +55,7 @@ def sections(results: Results) -> list[Section]:
     return [Section(title, blocks) for title, blocks in found.items() if blocks]
 
 
-def _table(results: Results, tasks: Sequence[str]) -> Table:
+def _table(results: Results, tasks: Sequence[str]) -> TextTable:
     rows = []
     for task in tasks:
         published = dict(zip(PAPER_AGENTS, PUBLISHED[task], strict=False))
@@ -75,7 +75,7 @@ def _table(results: Results, tasks: Sequence[str]) -> Table:
         "Table 1. Reward in the last 5 episodes and in all of them, collection included: mean ± "
         "standard error, the paper's figure, and Welch's t-test against euclidean, uncorrected."
     )
-    return Table(rows, caption, printed=True)
+    return TextTable(rows, caption, printed=True)
 
 
 def _learned_matrix(results: Results) -> list[Block]:
@@ -88,7 +88,7 @@ def _learned_matrix(results: Results) -> list[Block]:
         {"entry": name, "ours": mean_and_error(matrices[:, i, j]), "paper's": str(figure)}
         for name, (i, j, figure) in published.items()
     ]
-    return [Table(rows, "The metric after 10 episodes of the standard task.", printed=True)]
+    return [TextTable(rows, "The metric after 10 episodes of the standard task.", printed=True)]
 
 
 def _ellipses(results: Results, task: str) -> Picture:

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,12 @@ from holler.data.results import load
 from holler.data.store import AGENT, Store
 from holler.data.transitions import Transitions
 from holler.experiments.description import Cell
-from holler.experiments.film import LONGEST_EPISODE
 from holler.experiments.fingerprint import is_own
-from holler.experiments.portrait import summary
-from holler.experiments.report import publish
 from holler.experiments.runner import Plan, pace
-from holler.experiments.survey import survey
 from holler.experiments.trial import Seeds, Trial, seed_globals
+from holler.report.animation import LONGEST_EPISODE, animate, greedy_episode
+from holler.report.diagnostics import diagnose
+from holler.report.training import PART, publish, summary
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import step_limit
 
@@ -56,7 +56,7 @@ def train(
     cell = dataclasses.replace(cell, agent=name, key=os.urandom(10).hex())
     check = functools.partial(_check, seed=seeds.evaluation)
     curve = {"every": max(1, -(-steps // CHECKS)), "function": check}
-    plan, store = Plan(f"{name} on {env_id}", [cell], {"train": [env_id]}), Store(out)
+    plan, store = Plan(f"{name} on {env_id}", [cell], {PART: [env_id]}), Store(out)
 
     seed_globals(seed)
     with _explained(), Trial(cell.setup | {"evaluation": curve}, seeds) as trial, store.locked():
@@ -71,7 +71,10 @@ def train(
         scores = _returns(trial.agent, trial.test_env, SCORE_EPISODES, seeds.draws)
         trial.evaluations.append(trial.evaluations[-1] | {"return": float(np.mean(scores))})
         trial.extras |= {"scores": scores, "logged": 0 if log is None else len(log)}
-        trial.extras |= survey(trial, log)
+        episode = [*map(deepcopy, greedy_episode(trial.agent, trial.test_env, seeds.evaluation))]
+        if "rgb_array" in trial.test_env.metadata.get("render_modes", ()):
+            trial.extras |= animate(trial.agent, trial.make_env, seeds.evaluation, len(episode))
+        trial.extras |= diagnose(trial.agent, trial.test_env, seeds.evaluation, episode, log)
         outcome = trial.outcome()._replace(settings=setup)
         store.save(cell.key, 0, outcome)
         publish(load(out))

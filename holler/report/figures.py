@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from holler.data.results import Results
 from holler.data.store import Outcome
+from holler.report.formatting import shortened
 from holler.report.statistics import mean_interval
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ PALETTE = (
     *("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"),
     *("#222222", "#7B4FB5", "#8C564B", "#8A9A20", "#8D949C"),
 )
+BLUE, VERMILION, GREY = PALETTE[0], PALETTE[1], PALETTE[-1]
 INK, RULE = "#39424e", "#d9dde3"
 MAX_POINTS = 250
 
@@ -45,12 +47,21 @@ def plain(text: str, width: int = 46) -> str:
     return f" {wrapped}" if wrapped.startswith("_") else wrapped
 
 
-def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
-    """An empty figure, of a size whose text is still legible on a phone."""
+def blank(width: float = 5.2, height: float = 3.7) -> "Figure":
+    """An empty figure, by default of a size whose text is still legible on a phone."""
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(5.2, 3.7), layout="constrained")
-    axes = figure.add_subplot()
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
+    """A figure with one empty plot."""
+    figure = blank()
+    return figure, titled(figure.add_subplot(), title, xlabel, ylabel)
+
+
+def titled(axes: "Axes", title: str, xlabel: str = "", ylabel: str = "") -> "Axes":
+    """Label a plot, and give it the look that all have."""
     axes.set_title(plain(title), loc="left", fontsize=11, fontweight="bold", color=INK)
     axes.set_xlabel(plain(xlabel), color=INK)
     axes.set_ylabel(plain(ylabel, 36), color=INK)
@@ -61,7 +72,7 @@ def canvas(title: str, xlabel: str, ylabel: str) -> tuple["Figure", "Axes"]:
     axes.set_axisbelow(True)
     if xlabel in ("steps", "episodes"):
         axes.locator_params(axis="x", integer=True, nbins=6)
-    return figure, axes
+    return axes
 
 
 def logarithmic(axis: "Axis") -> None:
@@ -73,6 +84,13 @@ def logarithmic(axis: "Axis") -> None:
     axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5)))
     axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
     axis.set_ticks([], minor=True)
+
+
+def halo() -> list[Any]:
+    """Path effects that edge a line or a label in white, so that it shows on any colour."""
+    from matplotlib.patheffects import withStroke
+
+    return [withStroke(linewidth=2.6, foreground="white")]
 
 
 def colour(results: Results, agent: str) -> str:
@@ -98,6 +116,22 @@ def band(axes: "Axes", x: ArrayLike, runs: ArrayLike, label: str, colour: str) -
     marker = "o" if len(mean) == 1 else None
     axes.plot(x, mean, color=colour, linewidth=1.5, marker=marker, label=plain(label, 56))
     axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def bars(
+    axes: "Axes",
+    values: Sequence[float],
+    names: Sequence[str],
+    notes: Sequence[str],
+    colours: str | Sequence[str] = BLUE,
+) -> None:
+    """Draw a bar for each value, from the top down, between its name and a note."""
+    drawn = axes.barh(range(len(values)), values, height=0.62, color=colours)
+    axes.bar_label(drawn, [plain(note, 60) for note in notes], padding=4, color=INK, fontsize=9)
+    axes.set_yticks(range(len(names)), [plain(shortened(name, 36)) for name in names])
+    axes.set(xticks=[], xlim=(0, 1.15 * max(values) or 1), ylim=(len(names) - 0.5, -0.5))
+    axes.spines["bottom"].set_visible(False)
+    axes.grid(False)
 
 
 def unit_of(results: Results, task: str) -> str:

@@ -8,14 +8,21 @@ import numpy as np
 
 from holler.data.results import FINAL_EPISODES, Results, has_reached
 from holler.data.store import Outcome
-from holler.experiments import figures
-from holler.experiments.formatting import count, interval, mean_and_error, number, p_value
-from holler.report import statistics
-from holler.report.page import Block, Picture, Section, Table
-from holler.report.statistics import Array
+from holler.report import figures, statistics
+from holler.report.formatting import count, interval, mean_and_error, number, p_value
+from holler.report.page import Block, Picture, Section, TextTable
+from holler.report.statistics import RESAMPLES, Array
 
 MAX_PAIRED = 5  # with more agents than this, only the best is compared with each of the others
 MAX_DRAWN = 24  # tasks whose curves are drawn
+METHODS = (
+    f"Brackets and bands are 95% percentile bootstrap intervals from {RESAMPLES:,} resamples of "
+    "the trials; with fewer than about ten trials they are too narrow. IQM is the mean without the "
+    "lowest and highest quarter of trials. P(A beats B) is the chance that a trial of A scores "
+    "better than a trial of B, with ties as halves. Welch's t-test is two-sided, and Holm's "
+    "correction covers all pairs of agents on one task and score. Episodes spent on collecting "
+    "data count like any others."
+)
 
 
 class Score(NamedTuple):
@@ -62,7 +69,7 @@ def _budget(trial: Outcome) -> str:
     return count(trial.settings[f"{unit}s"], unit)
 
 
-def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool) -> Table:
+def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool) -> TextTable:
     rows = []
     budgets = {a: _budget(results.outcomes(task, a)[0]) for a in results.agents_on(task)}
     for agent, budget in budgets.items():
@@ -81,10 +88,10 @@ def _summary(results: Results, task: str, scores: Sequence[Score], printed: bool
         seconds = np.mean([trial.seconds for trial in trials])
         rows.append(row | {f"IQM of {scores[0].label}": iqm, "CPU s": f"{seconds:,.3f}"})
     meanings = "; ".join(f"{score.label}: {score.meaning}" for score in scores)
-    return Table(rows, f"{task}: mean ± standard error ({meanings}).", printed)
+    return TextTable(rows, f"{task}: mean ± standard error ({meanings}).", printed)
 
 
-def _tests(samples: dict[str, Array], score: Score) -> Table:
+def _tests(samples: dict[str, Array], score: Score) -> TextTable:
     pairs = _pairs(list(samples))
     ps = [statistics.welch(samples[a], samples[b]) for a, b in pairs]
     # The best agent was picked after the fact, so the family is all pairs, shown or not.
@@ -104,7 +111,7 @@ def _tests(samples: dict[str, Array], score: Score) -> Table:
         for (a, b), p, adjusted in zip(pairs, ps, statistics.holm(ps, family), strict=True)
     ]
     tests = count(family, "pair")
-    return Table(rows, f"A against B in {score.label}, corrected for {tests}, at the 5% level.")
+    return TextTable(rows, f"A against B in {score.label}, corrected for {tests}, at the 5% level.")
 
 
 def _curves(results: Results, task: str, chief: Score) -> list[Block]:
@@ -154,8 +161,8 @@ def _across_tasks(results: Results) -> list[Section]:
         for chance in [statistics.improvement_interval([(task[a], task[b]) for task in tasks])]
     ]
     blocks = [
-        Table(ranking, "On each task, 0 is the worst trial of these agents and 1 the best."),
-        Table(chances, "Averaged over tasks. Intervals resample the trials of each task."),
+        TextTable(ranking, "On each task, 0 is the worst trial of these agents and 1 the best."),
+        TextTable(chances, "Averaged over tasks. Intervals resample the trials of each task."),
     ]
     return [Section("Across tasks", blocks)]
 

@@ -1,27 +1,36 @@
 """The report of one trained agent."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from holler.data.results import Results
 from holler.data.store import Outcome
-from holler.experiments import figures
-from holler.experiments.figures import INK, PALETTE, plain
-from holler.experiments.formatting import mean_and_error
+from holler.report import figures, folder
+from holler.report.figures import INK, PALETTE, plain
+from holler.report.formatting import mean_and_error
 from holler.report.page import Animation, Block, Picture, Section, Tiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+PART = "train"  # marks its folder, in the manifest
 MAX_BARS = 12
 _ACTION_COLOURS = ("#5aa9dd", "#b5dcb0", "#f2a65a", "#8d949c", "#d9a0c6", "#c9c96a", "#a58fd0")
 
 
-def sections(results: Results) -> list[Section]:
+@figures.style()
+def publish(results: Results, formats: Sequence[str] = ("svg",)) -> None:
+    """Write the report of a folder that `holler train` has filled."""
+    ((_, trial),) = results.rows()
+    sections = [*_sections(trial), Section("Settings", folder.settings(results), folded=True)]
+    folder.write(results, f"One run, with seed {trial.seed}.", sections, formats)
+
+
+def _sections(trial: Outcome) -> list[Section]:
     """How well the agent does, and what it has learned."""
-    (trial,) = results.outcomes(results.tasks[0], results.agents[0])
     found = trial.extras
     blocks: list[Block] = [Tiles(_headline(trial))]
     if trial.steps:
@@ -39,7 +48,7 @@ def sections(results: Results) -> list[Section]:
 
 
 def summary(trial: Outcome) -> str:
-    """The same in a few lines, for the terminal."""
+    """The report in a few lines, for the terminal."""
     lines, found = _headline(trial), trial.extras
     if "importance" in found and found["importance"].any():
         shares = zip(*_ranked(found, 6), strict=True)
@@ -106,13 +115,8 @@ def _scale(figure: "Figure", axes: "Axes", label: str) -> None:
 
 
 def _trace(axes: "Axes", path: Any) -> None:
-    """An episode from its start, edged so that it shows on any colour."""
-    from matplotlib.patheffects import withStroke
-
-    look: dict[str, Any] = {
-        "color": INK,
-        "path_effects": [withStroke(linewidth=2.6, foreground="w")],
-    }
+    """An episode from its start."""
+    look: dict[str, Any] = {"color": INK, "path_effects": figures.halo()}
     limits = axes.get_xlim(), axes.get_ylim()
     wraps = (np.abs(np.diff(path, axis=0)) > 0.7 * np.ptp(limits, axis=1)).any(axis=1)
     axes.plot(*np.insert(path, np.flatnonzero(wraps) + 1, np.nan, axis=0).T, linewidth=1.1, **look)
@@ -154,12 +158,7 @@ def _importance(found: dict[str, Any]) -> Picture:
     names, shares = _ranked(found, MAX_BARS)
     figure, axes = figures.canvas("Sensor importance", "", "")
     figure.set_figheight(0.8 + 0.3 * len(names))
-    bars = axes.barh(range(len(names)), shares, height=0.62, color=PALETTE[0])
-    axes.bar_label(bars, [f"{share:.0%}" for share in shares], padding=4, color=INK, fontsize=9)
-    axes.set_yticks(range(len(names)), [plain(name, 26) for name in names])
-    axes.set(xticks=[], xlim=(0, 1.15 * shares[0]), ylim=(len(names) - 0.5, -0.5))
-    axes.spines["bottom"].set_visible(False)
-    axes.grid(False)
+    figures.bars(axes, shares, names, [f"{share:.0%}" for share in shares])
     if found["importance_is_learned"]:
         caption = "Each sensor's share of the learned metric, whatever its units."
     else:

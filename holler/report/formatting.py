@@ -38,3 +38,8 @@ def p_value(p: float) -> str:
 def count(n: int, noun: str) -> str:
     """As "1 task" or "2 tasks"."""
     return f"{n:,} {noun}" + "s" * (n != 1)
+
+
+def shortened(text: str, width: int) -> str:
+    """Without its middle if it is too long, since names often differ only at their ends."""
+    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"

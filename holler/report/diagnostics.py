@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 import holler
 from holler.data.transitions import Transitions
-from holler.experiments.film import film, greedy_episode
-from holler.experiments.trial import Trial
 from holler.runtime.spaces import Observations
 
 MAX_SENSORS = 256
@@ -42,22 +40,21 @@ _LABELS = {
 }
 
 
-def survey(trial: Trial, log: Transitions | None) -> dict[str, Any]:
-    """The arrays that a report of training draws from."""
-    agent, env, seed = trial.agent, trial.test_env, trial.seeds.evaluation
+def diagnose(
+    agent: Any, env: Any, seed: int, episode: Sequence[Any], log: Transitions | None
+) -> dict[str, Any]:
+    """The arrays that a report of training draws from, given a greedy episode's observations."""
     space = Observations(env.observation_space)
-    path = np.array([space.flatten(obs) for obs in greedy_episode(agent, env, seed)])
-    found = film(trial, len(path))
     if hasattr(agent, "q_values") and 2 <= space.size <= MAX_SENSORS:
         with suppress(ValueError):  # an agent with a model may refuse states that do not exist
-            found |= _inspect(trial, space, path, log)
-    return found
+            path = np.array([space.flatten(obs) for obs in episode])
+            return _inspect(agent, env, seed, space, path, log)
+    return {}
 
 
 def _inspect(
-    trial: Trial, space: Observations, path: Array, log: Transitions | None
+    agent: Any, env: Any, seed: int, space: Observations, path: Array, log: Transitions | None
 ) -> dict[str, Any]:
-    agent, env, seed = trial.agent, trial.test_env, trial.seeds.evaluation
     experience = getattr(agent, "experience", None)
     if not isinstance(experience, Transitions):
         experience = holler.collect(env, steps=2000, seed=seed, policy="persistent")

@@ -4,12 +4,11 @@ import io
 import itertools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from holler.experiments.trial import Trial
 from holler.runtime.base import BaseAgent
 
 LONGEST_EPISODE = 1000  # where the environment sets no limit
@@ -30,20 +29,18 @@ def greedy_episode(agent: Any, env: Any, seed: int) -> Iterator[Any]:
     yield obs
 
 
-def film(trial: Trial, length: int) -> dict[str, Any]:
+def animate(agent: Any, make_env: Callable[..., Any], seed: int, length: int) -> dict[str, Any]:
     """A GIF of a greedy episode, or the reason that there is none."""
     from PIL import Image
 
-    if "rgb_array" not in trial.test_env.metadata.get("render_modes", ()):
-        return {}
     for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # pygame needs no screen or speaker
         os.environ.setdefault(name, "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     stride, frames = -(-length // MAX_FRAMES), []
     try:
         with warnings.catch_warnings(action="ignore"):
-            env = trial.make_env(render_mode="rgb_array")
-            steps = greedy_episode(trial.agent, env, trial.seeds.evaluation)
+            env = make_env(render_mode="rgb_array")
+            steps = greedy_episode(agent, env, seed)
             for _ in itertools.islice(steps, 0, stride * MAX_FRAMES, stride):
                 frames.append(Image.fromarray(np.asarray(env.render())).convert("RGB"))
                 frames[-1].thumbnail(FRAME_SIZE)

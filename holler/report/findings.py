@@ -1,20 +1,17 @@
 """What a metric learned from a log, as text and as a plot."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
-
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from holler.data.archive import atomic
 from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
+from holler.report import figures
+from holler.report.formatting import shortened
+from holler.report.page import Picture
 
 _MOST_BARS = 30
 _USELESS = 0.9  # a held-out error of 1 is that of guessing the mean
-_BLUE, _GREY = "#2a6fb0", "#a9afb6"
 
 
 @dataclass
@@ -60,7 +57,7 @@ class Findings:
                 [
                     title,
                     *(
-                        f"  {_short(name, width):<{width}} {text}".rstrip()
+                        f"  {shortened(name, width):<{width}} {text}".rstrip()
                         for name, text in rows.items()
                     ),
                 ]
@@ -75,13 +72,14 @@ class Findings:
             )
         return "\n\n".join(paragraphs)
 
+    @figures.style()
     def plot(self, path: Path, title: str) -> None:
         """Save bars for each column's importance, above bars for the errors."""
         columns = [*self.ranked(), *self.dropped]
         shown = columns[:_MOST_BARS]
         heading = "Share of the distance"
         if len(columns) > len(shown):
-            heading += f" (the first {len(shown)} of {len(columns)} columns)"
+            heading += f" (first {len(shown)} of {len(columns)})"
         notes = [
             f"dropped: {self.dropped[name]}"
             if name in self.dropped
@@ -89,45 +87,14 @@ class Findings:
             for name in shown
         ]
         errors = list(self.errors.values())
-        # Names stay text, whatever dollar signs they hold or letters the font lacks.
-        with (
-            rc_context({"text.parse_math": False, "text.usetex": False}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", "Glyph .* missing")
-            figure = Figure(figsize=(7.5, 2.6 + 0.3 * len(shown)))
-            figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.12)
-            figure.suptitle(f"{_short(title)}: {self.transitions:,} transitions", weight="bold")
-            above, below = figure.subplots(2, height_ratios=[len(shown), len(errors)])
-            _bars(above, heading, shown, [self.importance[name] for name in shown], notes, _BLUE)
-            _bars(
-                below,
-                "Held-out prediction error (lower is better)",
-                list(self.errors),
-                errors,
-                [f"{error:.3g}" for error in errors],
-                [_BLUE if name == "learned" else _GREY for name in self.errors],
-            )
-            with atomic(path) as file:
-                figure.savefig(file, format="png", dpi=150)
-
-
-def _short(text: str, width: int = 36) -> str:
-    return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"
-
-
-def _bars(
-    axes: Axes,
-    title: str,
-    names: list[str],
-    values: list[float],
-    notes: list[str],
-    colour: str | list[str],
-) -> None:
-    bars = axes.barh(range(len(names)), values, color=colour, height=0.7)
-    axes.bar_label(bars, [_short(note, 60) for note in notes], padding=4, color="#444444")
-    axes.set_yticks(range(len(names)), [_short(name) for name in names])
-    axes.set(xticks=[], xlim=(0, 1.15 * max(values) or 1), ylim=(len(names) - 0.5, -0.5))
-    axes.set_title(title, loc="left", fontsize="medium")
-    axes.tick_params(length=0)
-    axes.spines[["top", "right", "bottom"]].set_visible(False)
+        figure = figures.blank(7.5, 2.4 + 0.3 * len(shown))
+        title = f"{shortened(title, 36)}: {self.transitions:,} transitions"
+        figure.suptitle(figures.plain(title, 70), color=figures.INK)
+        above, below = figure.subplots(2, height_ratios=[len(shown), len(errors)])
+        shares = [self.importance[name] for name in shown]
+        figures.bars(figures.titled(above, heading), shares, shown, notes)
+        figures.titled(below, "Held-out prediction error (lower is better)")
+        colours = [figures.BLUE if name == "learned" else figures.GREY for name in self.errors]
+        figures.bars(below, errors, list(self.errors), [f"{e:.3g}" for e in errors], colours)
+        with atomic(path) as file:
+            file.write(Picture(title, figure).render("png"))

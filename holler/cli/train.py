@@ -1,0 +1,52 @@
+"""holler train"""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+from holler.cli.common import RESULTS, out_option, show, whole_option
+from holler.cli.reading import read, reading_options
+
+
+@click.command()
+@click.argument("env_id")
+@whole_option("--steps", 0, "Steps to learn from.", 3000)
+@click.option(
+    "--agent",
+    default="Agent",
+    show_default=True,
+    metavar="NAME",
+    help="One of holler's agents, or module:Class.",
+)
+@whole_option("--seed", 0, "The same seed gives the same agent.", 0)
+@out_option()
+@click.option(
+    "--log",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Learn from this log first; with --steps 0, from it alone.",
+)
+@reading_options
+def train(
+    env_id: str,
+    steps: int,
+    agent: str,
+    seed: int,
+    out: Path | None,
+    log: Path | None,
+    **reading: Any,
+) -> None:
+    """Train one agent, score it, save it and draw what it learned.
+
+    ENV_ID is a Gymnasium id such as MountainCar-v0, or module:EnvId for one that a module in the
+    current folder registers. The options from --action on say how to read the --log.
+    """
+    from holler.cli.training import train
+
+    if log is None and (given := [name for name, value in reading.items() if value]):
+        raise click.UsageError(f"--{given[0]} says how to read a log, so it needs --log")
+    out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
+    logged = read(log, **reading) if log else None
+    show(train(env_id, agent, steps, seed, out, logged), out)
