@@ -18,7 +18,7 @@ import pytest
 
 import holler
 from holler.cli import main
-from holler.experiments.description import expand
+from holler.experiments.runner import Experiment
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
@@ -93,7 +93,7 @@ def test_the_commands_shown_take_their_options():
 def test_the_descriptions_shown_are_valid():
     first, *additions = map(tomllib.loads, fenced("toml"))
     for addition in [{}, *additions]:
-        assert expand(first | addition)
+        assert Experiment.of(first | addition, None, None).cells
 
 
 @pytest.mark.skipif(not (ROOT / "LICENSE").exists(), reason="needs the whole checkout")

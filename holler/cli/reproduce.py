@@ -21,8 +21,8 @@ def reproduce(
     """
     from holler.experiments.names import known
     from holler.experiments.papers import PAPERS
-    from holler.experiments.runner import Plan
+    from holler.experiments.runner import Experiment
 
     paper = None if paper is None else known("experiment", paper, PAPERS)
-    plan = Plan.of_papers([paper] if paper else list(PAPERS), trials, seed)
+    plan = Experiment.of_papers([paper] if paper else list(PAPERS), trials, seed)
     execute(plan, out or RESULTS / (paper or "papers"), **how)

@@ -17,6 +17,6 @@ def run(file: Path, out: Path | None, trials: int | None, seed: int | None, **ho
 
     Each trial is saved as it finishes, so running again does only what is missing.
     """
-    from holler.experiments.runner import Plan
+    from holler.experiments.runner import Experiment
 
-    execute(Plan.of(file, trials, seed), out or RESULTS / file.stem, **how)
+    execute(Experiment.of(file, trials, seed), out or RESULTS / file.stem, **how)

@@ -21,7 +21,7 @@ from holler.data.store import AGENT, Store
 from holler.data.transitions import Transitions
 from holler.experiments.description import Cell
 from holler.experiments.fingerprint import is_own
-from holler.experiments.runner import Plan, pace
+from holler.experiments.runner import Experiment, pace
 from holler.experiments.trial import Seeds, Trial, seed_globals
 from holler.report.animation import LONGEST_EPISODE, animate, greedy_episode
 from holler.report.diagnostics import diagnose
@@ -56,7 +56,7 @@ def train(
     cell = dataclasses.replace(cell, agent=name, key=os.urandom(10).hex())
     check = functools.partial(_check, seed=seeds.evaluation)
     curve = {"every": max(1, -(-steps // CHECKS)), "function": check}
-    plan, store = Plan(f"{name} on {env_id}", [cell], {PART: [env_id]}), Store(out)
+    plan, store = Experiment(f"{name} on {env_id}", [cell], {PART: [env_id]}), Store(out)
 
     seed_globals(seed)
     with _explained(), Trial(cell.setup | {"evaluation": curve}, seeds) as trial, store.locked():

@@ -10,7 +10,7 @@ import click
 from holler.cli.common import out_option, show, whole_option
 
 if TYPE_CHECKING:
-    from holler.experiments.runner import Plan
+    from holler.experiments.runner import Experiment
 
 
 def trial_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -56,7 +56,7 @@ def _dask_client(scheduler: str | None) -> Iterator[Any]:
 
 
 def execute(
-    plan: "Plan",
+    plan: "Experiment",
     out: Path,
     tasks: tuple[str, ...],
     agents: tuple[str, ...],

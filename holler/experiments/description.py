@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from holler._checks import whole
 from holler.data.store import MAX_TRIALS
 from holler.experiments import names
 from holler.experiments.fingerprint import Fingerprint, describe
-from holler.experiments.resolution import Table, resolve
-from holler.experiments.schema import SHARED_KEYS, checked
+from holler.experiments.resolution import Settings, resolve
+from holler.experiments.schema import SHARED_KEYS
 
 DEFAULT_TRIALS = 10
 MAX_CELLS = 10_000
@@ -26,13 +27,13 @@ class Cell:
     task: str
     agent: str
     trials: int
-    setup: Table  # all that a trial needs, with names turned into objects
+    setup: Settings  # all that a trial needs, with names turned into objects
     key: str  # the digest of `setup`
     modules: frozenset[str]  # the user's own, which a remote worker lacks
     families: tuple[str, str]  # the names of the task and agent before grids expanded them
 
     @classmethod
-    def of(cls, task: str, agent: str, trials: int, setup: Table, *families: str) -> "Cell":
+    def of(cls, task: str, agent: str, trials: int, setup: Settings, *families: str) -> "Cell":
         """Check a setup, resolve its names and digest it."""
         setup = resolve(setup)
         mark = Fingerprint(setup)
@@ -44,9 +45,9 @@ class Cell:
 def expand(
     description: Mapping[str, Any], trials: int | None = None, seed: int | None = None
 ) -> list[Cell]:
-    """Check a whole description and list its cells; `trials` and `seed` override its own."""
-    overrides = {k: v for k, v in {"trials": trials, "seed": seed}.items() if v is not None}
-    description, overrides = checked(description), checked(overrides)
+    """List the cells of a checked description; `trials` and `seed` override its own."""
+    overrides = {} if trials is None else {"trials": whole(trials, "trials", 1)}
+    overrides |= {} if seed is None else {"seed": whole(seed, "seed")}
     for kind in ("tasks", "agents"):
         if not description.get(kind):
             raise ValueError(f"there are no {kind}; add a [{kind}.NAME] table")
@@ -98,13 +99,13 @@ def _check_size(cells: int, trials: int) -> None:
         raise ValueError(f"there are {trials:,} trials in all; the limit is {MAX_TRIALS:,}")
 
 
-def _shared(table: Mapping[str, Any]) -> Table:
+def _shared(table: Mapping[str, Any]) -> Settings:
     return {key: table[key] for key in SHARED_KEYS if key in table}
 
 
-def _merge(*layers: Mapping[str, Any]) -> Table:
+def _merge(*layers: Mapping[str, Any]) -> Settings:
     """Later layers win. A budget replaces one in either unit, and an argument a grid over it."""
-    merged: Table = {}
+    merged: Settings = {}
     for layer in layers:
         if "steps" in layer or "episodes" in layer:
             merged = {k: v for k, v in merged.items() if k not in ("steps", "episodes")}
@@ -124,7 +125,7 @@ def _grid_size(*tables: Mapping[str, Any]) -> int:
     return math.prod(len(values) for table in tables for values in table.get("grid", {}).values())
 
 
-def _points(table: Mapping[str, Any]) -> Iterator[tuple[list[str], Table]]:
+def _points(table: Mapping[str, Any]) -> Iterator[tuple[list[str], Settings]]:
     """Each point of a table's grid: its labels, and the arguments that it stands for."""
     grid, fixed = table.get("grid", {}), table.get("args", {})
     if both := grid.keys() & fixed.keys():
@@ -150,7 +151,7 @@ def _label(name: str, settings: list[str]) -> str:
 
 
 def _cells(
-    task: str, task_table: Table, agent: str, agent_table: Table, shared: Table
+    task: str, task_table: Settings, agent: str, agent_table: Settings, shared: Settings
 ) -> Iterator[Cell]:
     trials, metric = shared.pop("trials"), agent_table.get("metric", {})
     with names.at(f"agent {agent!r} on task {task!r}"):

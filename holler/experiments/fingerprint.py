@@ -2,7 +2,7 @@
 
 A user's own functions and classes count by their bytecode and by the globals that it reads:
 editing an agent changes the digest, and editing a comment or the rest of the script does not.
-Installed libraries count by name.
+Installed libraries, and holler, count by name.
 """
 
 import contextlib
@@ -37,7 +37,15 @@ def describe(value: Any) -> Any:
     if isinstance(value, EnvSpec):
         return value.id
     named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{getattr(named, '__module__', None)}:{named.__qualname__}"
+    return f"{_home(named)}:{named.__qualname__}"
+
+
+def _home(named: Any) -> str:
+    """Its module. Ours go by where users import them, so that moving a file changes no digest."""
+    module = str(getattr(named, "__module__", None))
+    if not module.startswith("holler."):
+        return module
+    return "holler.envs" if module.startswith("holler.envs.") else "holler"
 
 
 def is_own(module: str | None) -> bool:

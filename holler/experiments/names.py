@@ -123,4 +123,5 @@ def find_env(name: str | Callable[..., Any]) -> EnvSpec | Callable[..., Any]:
         creator: Any = load_env_creator(spec.entry_point)
     except (ImportError, AttributeError, gym.error.Error) as error:
         raise ValueError(f"cannot load {env_id}: {error}") from error
-    return dataclasses.replace(spec, entry_point=creator)
+    # No trial uses the vector entry point, so its path stays out of the digest.
+    return dataclasses.replace(spec, entry_point=creator, vector_entry_point=None)

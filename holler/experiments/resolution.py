@@ -12,10 +12,10 @@ import holler
 from holler.experiments import names
 from holler.experiments.controls import CONTROLS
 
-Table = dict[str, Any]
+Settings = dict[str, Any]
 
 
-def resolve(setup: Table) -> Table:
+def resolve(setup: Settings) -> Settings:
     """The same settings, with objects for names and with arguments spelt as their code has them."""
     if ("steps" in setup) == ("episodes" in setup):
         raise ValueError("give one budget, as either steps or episodes")
@@ -30,7 +30,7 @@ def resolve(setup: Table) -> Table:
     return setup
 
 
-def _task(setup: Table) -> Table:
+def _task(setup: Settings) -> Settings:
     env = names.find_env(setup["env"])
     fixed, drawn = _arguments(env, setup["env_args"]), _arguments(env, setup["per_trial"])
     if both := fixed.keys() & drawn.keys():
@@ -40,7 +40,7 @@ def _task(setup: Table) -> Table:
     return {"env": env, "env_args": fixed, "per_trial": drawn}
 
 
-def _agent(setup: Table) -> Table:
+def _agent(setup: Settings) -> Settings:
     cls = names.find_agent(setup["class"])
     supplied = ["seed", "metric"] if "metric" in setup else ["seed"]
     args = _arguments(cls, setup["args"], ["env", *supplied])
@@ -48,7 +48,7 @@ def _agent(setup: Table) -> Table:
     return {"class": cls, "args": args}
 
 
-def _evaluation(evaluation: Table, cls: Callable[..., Any]) -> Table:
+def _evaluation(evaluation: Settings, cls: Callable[..., Any]) -> Settings:
     for key in ("until", "growth"):
         if key in evaluation and "every" not in evaluation:
             raise ValueError(
@@ -64,7 +64,7 @@ def _evaluation(evaluation: Table, cls: Callable[..., Any]) -> Table:
     return evaluation
 
 
-def _metric(metric: Table, episodes: float) -> Table:
+def _metric(metric: Settings, episodes: float) -> Settings:
     metric = {"episodes": 1} | metric
     if metric["episodes"] >= episodes:
         raise ValueError(f"collecting {metric['episodes']} episodes leaves none for the agent")
@@ -103,7 +103,7 @@ def _check_call(
         raise ValueError(f"{how}({call}), which fails: {error}") from None
 
 
-def _arguments(target: Any, given: Mapping[str, Any], supplied: Collection[str] = ()) -> Table:
+def _arguments(target: Any, given: Mapping[str, Any], supplied: Collection[str] = ()) -> Settings:
     """Refuse keyword arguments that `target` does not take, or that the runner supplies."""
     if taken := given.keys() & supplied:
         raise ValueError(f"argument {min(taken)!r} is set by the runner; leave it out")

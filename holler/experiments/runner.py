@@ -9,6 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from holler._checks import whole
 from holler.data.archive import StrPath
 from holler.data.results import Results
 from holler.data.store import FAILURES, Entry, Manifest, Store
@@ -25,7 +26,7 @@ class TrialsFailed(RuntimeError):
 
 
 @dataclass
-class Plan:
+class Experiment:
     """A checked description."""
 
     title: str
@@ -35,26 +36,33 @@ class Plan:
     @classmethod
     def of(
         cls, source: Mapping[str, Any] | StrPath, trials: int | None, seed: int | None
-    ) -> "Plan":
-        """The plan of a dict or a TOML file."""
+    ) -> "Experiment":
+        """The experiment that a dict or a TOML file describes."""
         if isinstance(source, Mapping):
-            return cls(checked(source).get("title", "Experiment"), expand(source, trials, seed))
+            return cls._of_table(source, "Experiment", trials, seed)
         path = Path(source)
         names.search_folder(path.parent)
         try:
-            return cls.of({"title": path.stem} | read_toml(path), trials, seed)
+            return cls._of_table(read_toml(path), path.stem, trials, seed)
         except RecursionError:
             raise ValueError(f"{path}: its values are nested too deeply") from None
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error.__cause__
 
     @classmethod
-    def of_papers(cls, papers: Sequence[str], trials: int | None, seed: int | None) -> "Plan":
-        """The plan that reproduces these papers' experiments, in one report."""
-        plans = {p: cls.of(import_module(PAPERS[p]).DESCRIPTION, trials, seed) for p in papers}
-        title = plans[papers[0]].title if len(papers) == 1 else "HOLLER and CAPI, reproduced"
-        parts = {p: list(dict.fromkeys(c.task for c in plan.cells)) for p, plan in plans.items()}
-        return cls(title, [cell for plan in plans.values() for cell in plan.cells], parts)
+    def _of_table(
+        cls, table: Mapping[str, Any], title: str, trials: int | None, seed: int | None
+    ) -> "Experiment":
+        description = checked(table)
+        return cls(description.get("title", title), expand(description, trials, seed))
+
+    @classmethod
+    def of_papers(cls, papers: Sequence[str], trials: int | None, seed: int | None) -> "Experiment":
+        """These papers' experiments as one, with one report."""
+        each = {p: cls.of(import_module(PAPERS[p]).DESCRIPTION, trials, seed) for p in papers}
+        title = each[papers[0]].title if len(papers) == 1 else "HOLLER and CAPI, reproduced"
+        parts = {p: list(dict.fromkeys(c.task for c in one.cells)) for p, one in each.items()}
+        return cls(title, [cell for one in each.values() for cell in one.cells], parts)
 
     def manifest(self) -> Manifest:
         """What the folder records of it."""
@@ -109,26 +117,26 @@ def run(
     >>> run(description, "results/sarsa", trials=3).episodes.shape  # doctest: +SKIP
     (60, 6)
     """
-    plan = Plan.of(description, trials, seed)
-    results, _, failure = execute(plan, select(plan.cells, tasks, agents), out, jobs, client)
+    experiment = Experiment.of(description, trials, seed)
+    chosen = select(experiment.cells, tasks, agents)
+    results, _, failure = execute(experiment, chosen, out, jobs, client)
     if failure:
         raise TrialsFailed(failure)
     return results
 
 
 def execute(
-    plan: Plan, chosen: Sequence[Cell], out: StrPath, jobs: int | None, client: Any
+    experiment: Experiment, chosen: Sequence[Cell], out: StrPath, jobs: int | None, client: Any
 ) -> tuple[Results, str, str]:
     """Run and report. Return the results, the tables to print, and a sentence if trials failed."""
-    if jobs is not None and jobs < 1:
-        raise ValueError(f"jobs must be 1 or more, not {jobs}")
+    jobs = None if jobs is None else whole(jobs, "jobs", 1)
     payloads = {cell.key: _pickle(cell, remote=client is not None) for cell in chosen}
     store = Store(out)
     with store.locked():
-        if shelf := store.begin(plan.manifest()):
+        if shelf := store.begin(experiment.manifest()):
             print(f"The description changed; its earlier results are in {shelf}", file=sys.stderr)
         failures = _run_missing(store, chosen, payloads, jobs, client)
-        failure = _record_failures(store, failures, _left_out(plan, chosen, store))
+        failure = _record_failures(store, failures, _left_out(experiment, chosen, store))
         results = Results.of(store)
         return results, publish(results), failure
 
@@ -218,12 +226,12 @@ def _explain(cell: Cell, index: int, failure: Failure) -> str:
     return _name(cell, index) + " ".join(failure.cause.split())[:300]
 
 
-def _left_out(plan: Plan, chosen: Sequence[Cell], store: Store) -> tuple[str, ...]:
+def _left_out(experiment: Experiment, chosen: Sequence[Cell], store: Store) -> tuple[str, ...]:
     """The names of the unfinished trials that the filters kept out of this run."""
     tried = {cell.key for cell in chosen}
     return tuple(
         _name(cell, index)
-        for cell in plan.cells
+        for cell in experiment.cells
         for index in range(cell.trials)
         if cell.key not in tried and not store.is_finished(cell.key, index)
     )

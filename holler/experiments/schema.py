@@ -9,6 +9,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
+from holler._checks import whole
 from holler.experiments.names import known
 
 MAX_FILE_BYTES = 1_000_000
@@ -20,7 +21,12 @@ class Value(NamedTuple):
 
     expected: str
     accepts: Callable[[Any], bool]
-    convert: Callable[[Any], Any] = lambda value: value
+
+
+class Whole(NamedTuple):
+    """A whole number."""
+
+    least: int
 
 
 class Each(NamedTuple):
@@ -53,13 +59,6 @@ def _is_draw(value: Any) -> bool:
     return _is_list(ends) and len(ends) == 2 and all(map(_is_number, ends)) and ends[0] <= ends[1]
 
 
-def _whole(low: int) -> Value:
-    """A float such as 1e4 is whole too."""
-    return Value(
-        f"a whole number, {low} or more", lambda v: _is_number(v) and v >= low and v == int(v), int
-    )
-
-
 _NAME = Value(f"one line of text, up to {MAX_NAME} characters", _is_name)
 _FLAG = Value("true or false", lambda v: isinstance(v, bool))
 _CODE = Value(
@@ -68,20 +67,20 @@ _CODE = Value(
 _ANY = Value("anything", lambda v: True)
 _ARGUMENTS = {"args": Each(_ANY), "grid": Each(Value("a list of values", _is_list))}
 _SHARED = {
-    "trials": _whole(1),
-    "steps": _whole(1),
-    "episodes": _whole(1),
+    "trials": Whole(1),
+    "steps": Whole(1),
+    "episodes": Whole(1),
     "record": _CODE,
     "evaluation": {
-        "every": _whole(1),
+        "every": Whole(1),
         "growth": Value("a number from 1 to 1000", lambda v: _is_number(v) and 1 <= v <= 1000),
-        "episodes": _whole(1),
+        "episodes": Whole(1),
         "function": _CODE,
         "until": Value("a return or a name", lambda v: _is_number(v) or _is_name(v)),
     },
 }
 _METRIC = {
-    "episodes": _whole(1),
+    "episodes": Whole(1),
     "collect": Each(_ANY),
     "control": _CODE,
     "ingest": _FLAG,
@@ -96,7 +95,7 @@ _TASK = {
 }
 _DESCRIPTION = {
     "title": _NAME,
-    "seed": _whole(0),
+    "seed": Whole(0),
     "tasks": Each(_TASK),
     "agents": Each({**_AGENT, "tasks": Each({**_AGENT, "skip": _FLAG})}),
     **_SHARED,
@@ -108,10 +107,12 @@ _MEANT = {"seeds": "trials", "runs": "trials", "id": "env", "params": "args", "k
 
 def checked(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> Any:
     """A copy in the schema's spelling, or a ValueError that names what does not fit."""
+    if isinstance(shape, Whole):
+        return whole(value, place, shape.least)
     if isinstance(shape, Value):
         if not shape.accepts(value):
             raise ValueError(f"{place} must be {shape.expected}, not {value!r:.60}")
-        return shape.convert(value)
+        return value
     named = place in ("tasks", "agents")
     if named and isinstance(value, list | tuple) and all(map(_is_name, value)):
         value = {name: {} for name in value}
@@ -145,7 +146,7 @@ def _key(key: str, shape: Mapping[str, Any], place: str) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """Read and check an experiment file, however an editor encoded it."""
+    """Read an experiment file, however an editor encoded it."""
     from charset_normalizer import from_bytes
 
     with path.open("rb") as file:
@@ -157,7 +158,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise ValueError("not a text file; save it as UTF-8")
     text = io.StringIO(str(decoded), newline=None).read()
     try:
-        return checked(tomllib.loads(text))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1 if number else -1]

@@ -1,7 +1,6 @@
 """One trial: learn a metric if asked, learn to the budget, and measure along the way."""
 
 import functools
-import inspect
 import math
 import platform
 import random
@@ -18,9 +17,9 @@ from gymnasium.envs.registration import EnvSpec
 import holler
 from holler.data.results import has_reached
 from holler.data.store import Outcome
+from holler.experiments.adapters import make_learner
 from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import describe
-from holler.experiments.guests import Guest
 
 EVALUATION_EPISODES = 10
 _SPENT = ("steps", "episodes", "seconds")
@@ -61,7 +60,8 @@ class Trial:
             if "metric" in self.setup:
                 args["metric"], log = self._learn_metric(self.setup["metric"])
             with self._timed():
-                self._make_agent(env, args)
+                cls, seed = self.setup["class"], self.seeds.agent
+                self.agent, self._learner = make_learner(cls, env, seed, **args)
             if log is not None and self.setup["metric"].get("ingest"):
                 self.ingest(log)
             self._envs = self._envs.pop_all()
@@ -88,8 +88,8 @@ class Trial:
         """The steps taken or episodes finished so far, collection included."""
         lengths = self._collected[0]
         if unit == "steps":
-            return int(lengths.sum()) + self._counts.steps
-        return len(lengths) + len(self._counts.episode_lengths)
+            return int(lengths.sum()) + self._learner.steps
+        return len(lengths) + len(self._learner.episode_lengths)
 
     def ingest(self, log: Any) -> None:
         """Let the agent learn from logged transitions."""
@@ -122,12 +122,12 @@ class Trial:
             seed=self.seeds.agent,
             steps=self.spent("steps"),
             seconds=self.seconds,
-            lengths=np.append(lengths, self._counts.episode_lengths).astype(np.int64),
-            returns=np.append(returns, self._counts.episode_returns),
+            lengths=np.append(lengths, self._learner.episode_lengths).astype(np.int64),
+            returns=np.append(returns, self._learner.episode_returns),
             evaluations=self.evaluations,
             extras=extras,
             settings=describe({**self.setup, "env_args": self.env_args}),
-            versions=_versions(self.setup),
+            versions=versions(self.setup),
         )
 
     @contextmanager
@@ -153,21 +153,6 @@ class Trial:
             metric = (control if callable(control) else CONTROLS[control])(learner, log)
         self.extras["metric"] = metric if control else learner.get_mahalanobis_matrix()
         return metric, log
-
-    def _make_agent(self, env: gym.Env[Any, Any], args: dict[str, Any]) -> None:
-        from holler.runtime.base import BaseAgent
-
-        cls = self.setup["class"]
-        make = functools.partial(cls, seed=self.seeds.agent, **args)
-        self._learner: Any
-        self._counts: Any
-        if not (inspect.isclass(cls) and issubclass(cls, BaseAgent)):
-            guest = Guest(make, env, self.seeds.agent)
-            if not isinstance(guest.agent, BaseAgent) or guest.env.steps:
-                self.agent, self._learner, self._counts = guest.agent, guest, guest.env
-                return
-        # holler's agents count for themselves, and a wrapper would keep them off the C path.
-        self.agent = self._learner = self._counts = make(env)
 
     def _learn_until(self, target: int, progress: Callable[[int], object] | None) -> None:
         stride = max(1, self.budget // 200) if progress else self.budget
@@ -235,7 +220,8 @@ def _checkpoints(evaluation: Mapping[str, Any], budget: int) -> Iterator[int]:
     yield budget
 
 
-def _versions(setup: Mapping[str, Any]) -> dict[str, str]:
+def versions(setup: Mapping[str, Any]) -> dict[str, str]:
+    """Of Python, and of the libraries that a setup's agent and environment use."""
     code = [setup["class"], getattr(setup["env"], "entry_point", setup["env"])]
     libraries = ["holler", "numpy", "gymnasium", *["scipy", "sklearn"] * ("metric" in setup)]
     libraries += [str(getattr(part, "__module__", "")).partition(".")[0] for part in code]

@@ -9,10 +9,12 @@ import numpy as np
 import pytest
 from toy_experiment import Corridor, Walker, describe
 
-from holler.experiments.description import expand, select
+import holler
+from holler.experiments import fingerprint
+from holler.experiments.adapters import Adapter
+from holler.experiments.description import select
 from holler.experiments.fingerprint import Fingerprint
-from holler.experiments.guests import Guest
-from holler.experiments.runner import Plan
+from holler.experiments.runner import Experiment
 
 FILE = """\
 title = "Größe"
@@ -37,9 +39,13 @@ tasks.CartPole-v1 = { args.right = 0.1, trials = 3, evaluation.episodes = 2 }
 """
 
 
+def expand(description, trials=None, seed=None):
+    return Experiment.of(description, trials, seed).cells
+
+
 def plan(tmp_path, data):
     (path := tmp_path / "x.toml").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return Plan.of(path, None, None)
+    return Experiment.of(path, None, None)
 
 
 def test_grids_and_layers(tmp_path):
@@ -99,9 +105,9 @@ def test_a_users_agent_gets_copies_of_observations():
             return self.shared, *rest
 
     seen = []
-    guest = Guest(lambda env: Walker(env, 0), Reusing(length=9), seed=0)
-    guest.agent.observe = lambda obs, action, reward, next_obs, *_: seen.append((obs, next_obs))
-    guest.learn(3)
+    adapter = Adapter(lambda env: Walker(env, 0), Reusing(length=9), seed=0)
+    adapter.agent.observe = lambda obs, action, reward, next_obs, *_: seen.append((obs, next_obs))
+    adapter.learn(3)
     assert [(obs[1], next_obs[1]) for obs, next_obs in seen] == [(0, 1), (1, 2), (2, 3)]
 
 
@@ -218,7 +224,7 @@ def test_a_users_code_counts_by_what_it_does():
     "path", sorted(Path(__file__).parents[2].glob("examples/*.toml")), ids=lambda path: path.name
 )
 def test_the_examples_are_valid(path):
-    assert len(Plan.of(path, None, None).cells) > 1
+    assert len(Experiment.of(path, None, None).cells) > 1
 
 
 def test_sampling_a_space_leaves_the_digest_as_it_was():
@@ -234,6 +240,17 @@ def test_sampling_a_space_leaves_the_digest_as_it_was():
 
 def test_a_dict_is_read_as_a_file_is():
     description = {"Title": "Mine", "steps": 5, "agents": ["CAPI"]}
-    assert Plan.of(description | {"tasks": ["holler/Maze-v0"]}, 1, 0).title == "Mine"
+    assert Experiment.of(description | {"tasks": ["holler/Maze-v0"]}, 1, 0).title == "Mine"
     with pytest.raises(ValueError, match="unknown argument 'sise'; did you mean 'size'"):
-        Plan.of(description | {"tasks": {"holler/Maze-v0": {"args": {"sise": 5}}}}, 1, 0)
+        Experiment.of(description | {"tasks": {"holler/Maze-v0": {"args": {"sise": 5}}}}, 1, 0)
+
+
+def test_hollers_classes_go_by_their_public_names(monkeypatch):
+    description = {"steps": 5, "tasks": ["holler/Maze-v0"], "agents": ["Sarsa"]}
+    (cell,) = expand(description)
+    maze = cell.setup["env"].entry_point
+    assert fingerprint.describe([holler.Sarsa, maze]) == ["holler:Sarsa", "holler.envs:make_maze"]
+    monkeypatch.setattr(holler.Sarsa, "__module__", "holler.baselines")
+    monkeypatch.setattr(maze, "__module__", holler.envs.Messy.__module__)
+    monkeypatch.setattr(gym.registry["holler/Maze-v0"], "vector_entry_point", "moved:MazeVector")
+    assert expand(description)[0].key == cell.key

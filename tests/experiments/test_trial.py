@@ -4,14 +4,14 @@ import pytest
 from toy_experiment import Corridor, Walker, describe
 
 import holler
-from holler.experiments.description import expand
+from holler.experiments.runner import Experiment
 from holler.experiments.trial import Seeds, Trial
 
 CAR = {"car": {"env": "holler/MountainCar2D-v0"}}
 
 
 def outcome(description, index=0):
-    (cell,) = expand(description)
+    (cell,) = Experiment.of(description, None, None).cells
     with Trial(cell.setup, Seeds.of(0, index)) as trial:
         trial.run()
         return trial.outcome()

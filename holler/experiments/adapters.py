@@ -1,11 +1,14 @@
 """Give an agent from outside holler the little that a trial needs, and count its samples."""
 
+import functools
+import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import gymnasium as gym
 
+from holler.runtime.base import BaseAgent
 from holler.runtime.spaces import as_reward
 
 
@@ -34,7 +37,7 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
 
-class Guest:
+class Adapter:
     """A user's agent, which has either `learn`, or `act` and `observe`."""
 
     def __init__(self, make: Callable[[Recorder], Any], env: gym.Env[Any, Any], seed: int) -> None:
@@ -47,6 +50,10 @@ class Guest:
         if not (hasattr(self.agent, "learn") or steps_by_hand):
             name = type(self.agent).__name__
             raise TypeError(f"{name} is no agent: it needs learn(), or act() and observe()")
+
+    steps = property(lambda self: self.env.steps)
+    episode_lengths = property(lambda self: self.env.episode_lengths)
+    episode_returns = property(lambda self: self.env.episode_returns)
 
     def learn(self, steps: int | None = None, episodes: int | None = None) -> None:
         """Take this many more steps, or finish this many more episodes."""
@@ -69,3 +76,17 @@ class Guest:
         self.agent.observe(obs, action, reward, next_obs, terminated, truncated)
         self._obs = None if terminated or truncated else next_obs
         return self._obs is None
+
+
+def make_learner(
+    cls: Callable[..., Any], env: gym.Env[Any, Any], seed: int, /, **args: Any
+) -> tuple[Any, BaseAgent | Adapter]:
+    """An agent, and what makes it learn and counts its steps and episodes."""
+    make = functools.partial(cls, seed=seed, **args)
+    if not (inspect.isclass(cls) and issubclass(cls, BaseAgent)):
+        adapter = Adapter(make, env, seed)
+        if not isinstance(adapter.agent, BaseAgent) or adapter.steps:
+            return adapter.agent, adapter
+    # holler's agents count for themselves, and a wrapper would keep them off the C path.
+    agent = make(env)
+    return agent, agent
