@@ -1,9 +1,6 @@
-"""Statistics over trials.
+"""Statistics over trials. `scipy.stats` is slow to import, so a single trial does without it."""
 
-The bootstrap represents a resample by how often it draws each trial. A statistic takes those
-counts, one row for each resample, so thousands of resamples cost a few array operations.
-"""
-
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -11,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 RESAMPLES = 2000
-_BLOCK = 100_000  # counts held at once: few enough to stay in the cache
+_BATCH = 100_000  # resampled values held at once: few enough to stay in the cache
 
 Array = NDArray[Any]
 
@@ -32,16 +29,15 @@ def standard_error(x: ArrayLike) -> float:
 
 def welch(a: ArrayLike, b: ArrayLike) -> float:
     """The two-sided p of Welch's t-test; NaN for fewer than two values on a side."""
-    from scipy.special import stdtr
-
     a, b = np.asarray(a, float), np.asarray(b, float)
     if min(len(a), len(b)) < 2:
         return np.nan
     if np.ptp(a) == np.ptp(b) == 0:
         return float(np.isclose(a[0], b[0], rtol=1e-12, atol=0))
-    va, vb = standard_error(a) ** 2, standard_error(b) ** 2
-    freedom = (va + vb) ** 2 / (va**2 / (len(a) - 1) + vb**2 / (len(b) - 1))
-    return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / np.sqrt(va + vb)))
+    from scipy.stats import ttest_ind_from_stats
+
+    summaries = (part for x in (a, b) for part in (x.mean(), x.std(ddof=1), len(x)))
+    return float(ttest_ind_from_stats(*summaries, equal_var=False).pvalue)
 
 
 def holm(ps: ArrayLike, tests: int | None = None) -> Array:
@@ -54,53 +50,48 @@ def holm(ps: ArrayLike, tests: int | None = None) -> Array:
     return adjusted
 
 
-def iqm(x: ArrayLike, counts: Array | None = None) -> Any:
-    """The interquartile mean: the mean without the lowest and the highest quarter."""
-    x = np.asarray(x, float)
-    order, cut = np.argsort(x), len(x) // 4
-    counts = np.ones(len(x)) if counts is None else counts[..., order]
-    ranks = np.clip(np.cumsum(counts, axis=-1), cut, len(x) - cut)
-    return np.diff(ranks, prepend=cut) @ x[order] / (len(x) - 2 * cut)
+def iqm(x: ArrayLike) -> Any:
+    """The interquartile mean along the last axis: without the lowest and the highest quarter."""
+    x = np.sort(x)  # several times faster than the partition in `scipy.stats.trim_mean`
+    cut = x.shape[-1] // 4
+    return x[..., cut : x.shape[-1] - cut].mean(axis=-1)
 
 
-def _improvement(a: Array, b: Array, a_counts: Array, b_counts: Array) -> Any:
-    order = np.argsort(b)
-    below = np.insert(np.cumsum(b_counts[..., order], axis=-1), 0, 0, axis=-1)
-    less, at_most = (np.searchsorted(b[order], a, side) for side in ("left", "right"))
-    wins = (below[..., less] + below[..., at_most]) / 2
-    return (a_counts * wins).sum(axis=-1) / (len(a) * len(b))
-
-
-def bootstrap(statistic: Callable[..., Any], *sizes: int) -> Estimate:
-    """A percentile interval, resampling each of several groups of trials on its own.
-
-    `statistic` takes one array of counts for each group. The same input gives the same interval.
-    """
-    value = statistic(*(np.ones(size) for size in sizes))
-    if min(sizes) < 2:
+def _bootstrap(statistic: Callable[..., Any], *samples: Array) -> Estimate:
+    """A seeded percentile interval, resampling each of several samples on its own."""
+    value = statistic(*samples)
+    if min(map(len, samples)) < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    rng = np.random.default_rng(0)
-    blocks = np.array_split(
-        np.arange(RESAMPLES), min(RESAMPLES, 1 + RESAMPLES * sum(sizes) // _BLOCK)
-    )
-    values = [statistic(*(_counts(rng, len(block), size) for size in sizes)) for block in blocks]
-    return Estimate(value, *np.percentile(np.concatenate(values), [2.5, 97.5], axis=0))
+    from scipy import stats
+
+    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
+        result = stats.bootstrap(
+            samples,
+            lambda *resamples, axis: statistic(*resamples),
+            n_resamples=RESAMPLES,
+            batch=1 + _BATCH // sum(map(len, samples)),
+            method="percentile",
+            random_state=np.random.default_rng(0),
+        )
+    return Estimate(value, *result.confidence_interval)
 
 
-def _counts(rng: np.random.Generator, resamples: int, size: int) -> Array:
-    draws = rng.integers(size, size=(resamples, size)) + size * np.arange(resamples)[:, None]
-    return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(float)
+def _counts(draws: Array, size: int) -> Array:
+    """How often each whole number below `size` is in each row."""
+    rows = np.arange(draws.size // draws.shape[-1]).reshape(*draws.shape[:-1], 1)
+    counts = np.bincount((draws + size * rows).ravel(), minlength=size * rows.size)
+    return counts.reshape(*draws.shape[:-1], size)
 
 
 def mean_interval(runs: Array) -> Estimate:
     """The mean over the first axis, which lists trials."""
-    return bootstrap(lambda counts: counts @ runs / len(runs), len(runs))
+    n = len(runs)  # trials are drawn by number, so that no curve is copied for each resample
+    return _bootstrap(lambda trials: runs.T @ (_counts(trials, n).T / n), np.arange(n))
 
 
 def iqm_interval(*tasks: Array) -> Estimate:
     """The interquartile mean of the scores on one task, or pooled over several."""
-    pooled = np.concatenate(tasks)
-    return bootstrap(lambda *counts: iqm(pooled, np.concatenate(counts, axis=-1)), *map(len, tasks))
+    return _bootstrap(lambda *scores: iqm(np.concatenate(scores, axis=-1)), *tasks)
 
 
 def improvement_interval(pairs: Sequence[tuple[Array, Array]]) -> Estimate:
@@ -109,8 +100,11 @@ def improvement_interval(pairs: Sequence[tuple[Array, Array]]) -> Estimate:
     `pairs` has the two agents' scores on each task, and the chance is averaged over them.
     """
 
-    def statistic(*counts: Array) -> Any:
-        each = [_improvement(*pair, *counts[2 * i : 2 * i + 2]) for i, pair in enumerate(pairs)]
-        return np.mean(each, axis=0)
+    def chance(a: Array, b: Array) -> Any:
+        """From ranks found once; `scipy.stats.mannwhitneyu` would sort every resample."""
+        ours, theirs = (_counts(ranks, a.shape[-1] + b.shape[-1]) for ranks in (a, b))
+        wins = ours * (2 * theirs.cumsum(axis=-1) - theirs)
+        return wins.sum(axis=-1) / (2 * a.shape[-1] * b.shape[-1])
 
-    return bootstrap(statistic, *(len(scores) for pair in pairs for scores in pair))
+    ranks = [np.sort(np.concatenate(pair)).searchsorted(x) for pair in pairs for x in pair]
+    return _bootstrap(lambda *r: np.mean([*map(chance, r[::2], r[1::2])], axis=0), *ranks)

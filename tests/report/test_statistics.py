@@ -21,11 +21,10 @@ def test_point_statistics_equal_scipy(pair):
     assert statistics.improvement_interval([(a, b)]).value == pytest.approx(chance)
 
 
-def test_counts_stand_for_a_resample(pair):
-    a, _ = pair
-    counts = np.random.default_rng(0).multinomial(len(a), np.ones(len(a)) / len(a), 20)
-    expected = [stats.trim_mean(np.repeat(a, row), 0.25) for row in counts]
-    np.testing.assert_allclose(statistics.iqm(a, counts), expected, atol=1e-12)
+def test_a_band_is_the_interval_of_each_of_its_points(pair):
+    runs = np.c_[pair[0], pair[0] ** 2, np.ones(len(pair[0]))]
+    each = [statistics.mean_interval(column) for column in runs.T]
+    np.testing.assert_allclose(statistics.mean_interval(runs), np.transpose(each), atol=1e-12)
 
 
 def test_intervals_agree_with_scipys_bootstrap(monkeypatch):
