@@ -1,7 +1,7 @@
 """What every learned metric offers: metric-learn's methods, and saving."""
 
 from collections.abc import Callable
-from numbers import Real
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from holler._checks import number, whole
 from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
@@ -20,6 +21,7 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     components_: Floats
     n_features_in_: int
+    n_triplets_: int
 
     def transform(self, X: ArrayLike | Transitions) -> Floats:
         """Map observations (n, d) into the space where the learned distance is Euclidean.
@@ -53,7 +55,7 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def get_metric(self) -> Callable[..., float]:
         """Return a function `distance(u, v, squared=False)`, which later fits leave as it is."""
         check_is_fitted(self)
-        return _Distance(self.components_.copy())
+        return partial(_distance, self.components_.copy())
 
     def save(self, path: archive.StrPath) -> None:
         """Write the fitted metric to a file that `holler.load` reads."""
@@ -75,10 +77,10 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
 
     def _findings(self) -> dict[str, Any]:
         """The other fitted attributes, as JSON values."""
-        raise NotImplementedError
+        return {"triplets": self.n_triplets_}
 
     def _restore(self, header: dict[str, Any]) -> None:
-        raise NotImplementedError
+        self.n_triplets_ = whole(header["triplets"], "the count of triplets")
 
     def _adopt(self, components: Floats, names: Any = None) -> None:
         if not np.isfinite(components).all():
@@ -103,15 +105,9 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return len(self.components_)
 
 
-class _Distance:
-    """A class rather than a closure, so that an estimator that holds one can be pickled."""
-
-    def __init__(self, factor: Floats) -> None:
-        self.factor = factor
-
-    def __call__(self, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
-        gap = self.factor @ np.subtract(u, v, dtype=np.float64)
-        return float(gap @ gap if squared else np.sqrt(gap @ gap))
+def _distance(factor: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
+    gap = factor @ np.subtract(u, v, dtype=np.float64)
+    return float(gap @ gap if squared else np.sqrt(gap @ gap))
 
 
 def tuples(name: str, values: ArrayLike, size: int) -> Floats:
@@ -125,7 +121,5 @@ def tuples(name: str, values: ArrayLike, size: int) -> Floats:
 
 
 def check_rates(eta: object, decay: object) -> None:
-    if not (isinstance(eta, Real) and 0 < float(eta) < np.inf):
-        raise ValueError(f"eta must be a positive number, not {eta!r}")
-    if not (isinstance(decay, Real) and 0 <= float(decay) < np.inf):
-        raise ValueError(f"decay must be zero or a positive number, not {decay!r}")
+    number(eta, "eta", 1e-100, 1e100)
+    number(decay, "decay", 0, 1e100)

@@ -8,8 +8,8 @@ dynamics: it is much the same whether the log roamed widely or stayed near its s
 import numpy as np
 
 from holler.data.arrays import Floats
-from holler.metric.neighbours import Cases
-from holler.metric.steps import Indices, Steps, rms, squared_distances
+from holler.metric.neighbours import Examples
+from holler.metric.sample import Indices, Sample, rms, squared_distances
 
 MODEL_BREADTH = 0.03  # of Fitted R-max's kernel, in the paper and by default
 
@@ -21,7 +21,7 @@ _FEWEST_CELLS, _MOST_CELLS = 75, 750
 _RADII = 2.0 ** np.arange(-12, 1, 1 / 8)  # in standard deviations
 
 
-def breadth(steps: Steps, columns: Indices, factor: Floats, eventful: bool) -> float:
+def breadth(steps: Sample, columns: Indices, factor: Floats, eventful: bool) -> float:
     """The breadth of a Gaussian kernel under G, for these columns.
 
     A log is `eventful` if it has endings or unequal rewards. Values then differ within the region
@@ -42,11 +42,11 @@ def _cell(sides: Floats, count: int) -> float:
     return float(np.exp(((volumes - np.log(count)) / np.arange(1, len(sides) + 1)).max()))
 
 
-def _lengths(steps: Steps, columns: Indices, factor: Floats) -> tuple[float, float]:
+def _lengths(steps: Sample, columns: Indices, factor: Floats) -> tuple[float, float]:
     """The distance at which blur sets in, and that between two actions' outcomes from one state."""
     points, moves = steps.states[:, columns] @ factor.T, steps.changes[:, columns] @ factor.T
     spread = float(np.linalg.norm(rms(points)))
-    cases = Cases.of(steps, columns, moves)
+    examples = Examples.of(steps, columns, moves)
     rows = np.arange(len(steps))
     left, right = (rows[:: -(-len(rows) // most)] for most in (_ANCHORS, _OTHERS))
 
@@ -57,13 +57,13 @@ def _lengths(steps: Steps, columns: Indices, factor: Floats) -> tuple[float, flo
 
     distances = gaps(points) + 1e-9 * spread
     rings = np.searchsorted(_RADII[:-1], distances / spread)
-    if steps.labels is None:  # `cases` has taken the action's effect out of its outcomes
+    if steps.labels is None:  # `examples` has taken the action's effect out of its outcomes
         alike = unlike = np.ones(len(rings), dtype=bool)
     else:
-        alike = gaps(cases.actions) < 1
+        alike = gaps(examples.actions) < 1
         unlike = ~alike if not alike.all() else alike
     least = 1e-3 * np.linalg.norm(rms(moves)) + 1e-12 * spread
-    blur = _typical(rings[alike], gaps(cases.outcomes)[alike] + least)
+    blur = _typical(rings[alike], gaps(examples.outcomes)[alike] + least)
     effect = _typical(rings[unlike], gaps(moves)[unlike] + least)
     ring = np.argmax(np.append(blur[:-2] > _BLUR * effect[:-2], True))
     # The log may be too narrow for blur to set in, but blur grows in step with distance.

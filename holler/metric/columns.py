@@ -7,11 +7,10 @@ import numpy as np
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression
 from holler.metric.links import Search
-from holler.metric.steps import Indices, Steps, sample, standardised
+from holler.metric.sample import Indices, Sample, in_runs, standardised
 
 MOST_COLUMNS = 256
-
-_FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
+FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
 _SHORT, _SHORT_IF_NOISY = 400, 1000  # logs in which a link may well be missed
 _MOST_STEPS = 3000
 
@@ -42,16 +41,16 @@ def relevance(log: Transitions) -> Relevance:
         raise ValueError(f"there are {width:,} observed columns, and the limit is {MOST_COLUMNS}")
     if not len(log):
         raise ValueError("there are no transitions to learn from")
-    steps = Steps.of(log, sample(len(log), _MOST_STEPS))
+    steps = Sample.of(log, in_runs(len(log), _MOST_STEPS))
     dropped = _redundant(log, steps)
-    if len(log) >= _FEWEST_STEPS and len(dropped) < width:
+    if len(log) >= FEWEST_STEPS and len(dropped) < width:
         search = Search(log, steps, np.setdiff1d(np.arange(width), list(dropped)))
         search.grow()
         dropped |= _unlinked(search)
     return Relevance(np.setdiff1d(np.arange(width), list(dropped)), dict(sorted(dropped.items())))
 
 
-def _redundant(log: Transitions, steps: Steps) -> dict[int, str]:
+def _redundant(log: Transitions, steps: Sample) -> dict[int, str]:
     """Find the constants, and the copies of an earlier column in any units."""
     dropped = {}
     for column in np.flatnonzero(~(steps.states.any(axis=0) | steps.changes.any(axis=0))):

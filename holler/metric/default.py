@@ -9,13 +9,11 @@ from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric import shape
 from holler.metric.breadth import MODEL_BREADTH, breadth
-from holler.metric.columns import relevance
+from holler.metric.columns import FEWEST_STEPS, relevance
 from holler.metric.evidence import Regression, tamed
-from holler.metric.neighbours import Cases
-from holler.metric.steps import Indices, Steps, standardised
+from holler.metric.neighbours import Examples
+from holler.metric.sample import Sample, standardised
 from holler.metric.update import triangular
-
-FEWEST_STEPS = 30
 
 _MOST_STEPS = 5000
 _DETAIL = 1.2  # the extra weight of what a linear model misses
@@ -33,13 +31,16 @@ class Learned(NamedTuple):
 
 def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator) -> Learned:
     """Learn from the chosen steps. The others only help to tell state from junk."""
-    if (count := np.count_nonzero(chosen)) < FEWEST_STEPS:
+    rows = np.flatnonzero(chosen)
+    if len(rows) < FEWEST_STEPS:
         raise ValueError(
-            f"the log is too short to learn from: it has {count} transitions, "
+            f"the log is too short to learn from: it has {len(rows)} transitions, "
             f"and at least {FEWEST_STEPS} are needed"
         )
     kept, dropped = relevance(log)
-    steps, rows = _sample(log, chosen, rng)
+    if len(rows) > _MOST_STEPS:
+        rows = np.sort(rng.choice(rows, _MOST_STEPS, replace=False))
+    steps = Sample.of(log, rows)
     kept = kept[steps.states[:, kept].any(axis=0)]
     if not steps.changes[:, kept].any() and not (kept.size and steps.rewards is not None):
         raise ValueError(
@@ -50,51 +51,39 @@ def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator)
     # An order of the columns' own making, so that not even rounding depends on theirs.
     kept = kept[np.argsort(np.abs(steps.states[:, kept]).sum(axis=0), kind="stable")]
     changes = standardised(steps.changes[:, kept])
-    held = _held_out(len(steps))
+    # A fifth of the rows, in eight stretches: a lone row would be given away by the next.
+    held = np.arange(len(steps)) * 40 // len(steps) % 5 == 2
 
-    cases = Cases.of(steps, kept, changes)
-    plain = shape.starts(cases.states)[0]
-    lessons = _enriched(Cases.of(steps, kept, tamed(changes)), log[rows], plain, held)
+    examples = Examples.of(steps, kept, changes)
+    plain = shape.starts(examples.states)[0]
+    lessons = _enriched(Examples.of(steps, kept, tamed(changes)), log[rows], plain, held)
     factor, triplets = shape.learn(lessons[~held], rng)
-    learned, baseline = (_error(cases, candidate, held) for candidate in (factor, plain))
+    learned, baseline = (_error(examples, candidate, held) for candidate in (factor, plain))
     if baseline < learned:
         factor, learned = plain, baseline
 
-    full = np.zeros((len(factor), len(steps.scales)))
     eventful = log.terminated.any() or (log.rewards is not None and np.ptp(log.rewards) > 0)
-    full[:, kept] = (
-        factor * (MODEL_BREADTH / breadth(steps, kept, factor, bool(eventful))) / steps.scales[kept]
-    )
+    full = np.zeros((len(factor), len(steps.scales)))
+    full[:, kept] = factor * (MODEL_BREADTH / breadth(steps, kept, factor, bool(eventful)))
+    full[:, np.sort(kept)] = triangular(full[:, np.sort(kept)])
     errors = {"learned": learned, **_baselines(steps, changes, held)}
-    return Learned(_tidy(full, np.sort(kept), steps.scales), triplets, dropped, errors)
+    return Learned(full / steps.scales, triplets, dropped, errors)
 
 
-def _sample(
-    log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator
-) -> tuple[Steps, Indices]:
-    rows = np.flatnonzero(chosen)
-    if len(rows) > _MOST_STEPS:
-        rows = np.sort(rng.choice(rows, _MOST_STEPS, replace=False))
-    return Steps.of(log, rows), rows
+def _error(examples: Examples, factor: Floats, held: NDArray[np.bool_]) -> float:
+    return examples[~held].error(factor, examples[held])
 
 
-def _held_out(count: int) -> NDArray[np.bool_]:
-    """A fifth of the rows, in eight stretches: a lone row would be given away by the next."""
-    return np.arange(count) * 40 // count % 5 == 2
-
-
-def _error(cases: Cases, factor: Floats, held: NDArray[np.bool_]) -> float:
-    return cases[~held].error(factor, cases[held])
-
-
-def _baselines(steps: Steps, changes: Floats, held: NDArray[np.bool_]) -> dict[str, float]:
-    cases = Cases.of(steps, np.arange(len(steps.scales)), changes)
+def _baselines(steps: Sample, changes: Floats, held: NDArray[np.bool_]) -> dict[str, float]:
+    examples = Examples.of(steps, np.arange(len(steps.scales)), changes)
     varying = steps.states.any(axis=0)
     units = {"standardised": 1.0 * varying, "euclidean": steps.scales / steps.scales[varying].max()}
-    return {name: _error(cases, np.diag(scales), held) for name, scales in units.items()}
+    return {name: _error(examples, np.diag(scales), held) for name, scales in units.items()}
 
 
-def _enriched(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bool_]) -> Cases:
+def _enriched(
+    examples: Examples, log: Transitions, plain: Floats, held: NDArray[np.bool_]
+) -> Examples:
     """Add to the outcomes what matters more to an agent than its share of the error shows.
 
     A column may bear on no change, like a cart's position, and still decide the value: so rewards,
@@ -103,24 +92,18 @@ def _enriched(cases: Cases, log: Transitions, plain: Floats, held: NDArray[np.bo
     """
     payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
     known, asked = np.flatnonzero(~held), np.flatnonzero(held)
-    nearest = known[cases[~held].nearest(plain, cases[held], 1)[:, 0]]
+    nearest = known[examples[~held].nearest(plain, examples[held], 1)[:, 0]]
 
     def error(values: Floats) -> float:
         return float(np.sum((values[nearest] - values[asked]) ** 2)) + 1e-6
 
     def weighted(values: Floats, share: float) -> Floats:
-        return values * np.sqrt(min(1.0, share * error(cases.outcomes) / error(values)))
+        return values * np.sqrt(min(1.0, share * error(examples.outcomes) / error(values)))
 
     groups = [
-        cases.outcomes,
-        weighted(cases.states, _STATE_SHARE),
+        examples.outcomes,
+        weighted(examples.states, _STATE_SHARE),
         tamed(weighted(standardised(np.column_stack(payoffs) * 1.0), _PAYOFF_SHARE)),
-        _DETAIL * Regression(cases.states).residuals(cases.outcomes),
+        _DETAIL * Regression(examples.states).residuals(examples.outcomes),
     ]
-    return Cases(cases.states, cases.actions, np.hstack(groups))
-
-
-def _tidy(factor: Floats, kept: Indices, scales: Floats) -> Floats:
-    """Rotate G to be triangular in the kept columns."""
-    factor[:, kept] = triangular(factor[:, kept] * scales[kept]) / scales[kept]
-    return factor
+    return Examples(examples.states, examples.actions, np.hstack(groups))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.metric.steps import rms, standardised
+from holler.metric.sample import rms, standardised
 
 _OUTLIER = 3.0  # standard deviations
 _FEWEST_SAMPLES = 11  # so that a near-perfect match counts, however smooth the signals

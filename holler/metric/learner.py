@@ -11,7 +11,7 @@ from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric import default, paper
 from holler.metric.base import Mahalanobis, check_rates
-from holler.metric.steps import Steps, sample
+from holler.metric.sample import Sample, in_runs
 
 RECIPES = ("default", "paper")
 
@@ -67,7 +67,6 @@ class Holler(Mahalanobis):
     feature_importances_: Floats
     dropped_: dict[int, str]
     held_out_errors_: dict[str, float]
-    n_triplets_: int
 
     def __init__(
         self,
@@ -116,7 +115,7 @@ class Holler(Mahalanobis):
 
     def fit_per_action(self, log: Transitions) -> dict[int | str, Self]:
         """Return a fitted copy for each discrete action, leaving this one as it is."""
-        log = _as_transitions(log, None, None, None, None)
+        log = _as_transitions(log)
         if not log.discrete:
             raise ValueError("a metric for each action needs discrete ones: these are continuous")
         labels = np.unique(log.actions).tolist()
@@ -143,24 +142,23 @@ class Holler(Mahalanobis):
         return log.actions == self.action
 
     def _findings(self) -> dict[str, Any]:
-        return {
-            "triplets": self.n_triplets_,
+        return super()._findings() | {
             "importances": self.feature_importances_,
             "dropped": self.dropped_,
             "errors": self.held_out_errors_,
         }
 
     def _restore(self, header: dict[str, Any]) -> None:
-        self.n_triplets_ = int(header["triplets"])
+        super()._restore(header)
         importances = np.array(header["importances"], dtype=np.float64)
         self.feature_importances_ = importances.reshape(self.n_features_in_)
         self.dropped_ = {int(column): str(why) for column, why in header["dropped"].items()}
         self.held_out_errors_ = {name: float(error) for name, error in header["errors"].items()}
 
 
-def _as_transitions(X: Any, y: Any, actions: Any, rewards: Any, terminated: Any) -> Transitions:
+def _as_transitions(X: Any, y: Any = None, actions: Any = None, *payoffs: Any) -> Transitions:
     if isinstance(X, Transitions):
-        if not all(given is None for given in (actions, rewards, terminated)):
+        if not all(given is None for given in (actions, *payoffs)):
             raise ValueError("Transitions bring their own actions, rewards and terminated")
         return X
     if y is None:
@@ -169,10 +167,10 @@ def _as_transitions(X: Any, y: Any, actions: Any, rewards: Any, terminated: Any)
             f"actions=...), not from a lone {type(X).__name__}"
         )
     actions = np.zeros(len(X), dtype=np.int64) if actions is None else actions
-    return Transitions(X, actions, y, rewards, terminated)
+    return Transitions(X, actions, y, *payoffs)
 
 
 def _importances(factor: Floats, log: Transitions) -> Floats:
-    steps = Steps.of(log, sample(len(log), 100_000))
+    steps = Sample.of(log, in_runs(len(log), 100_000))
     shares = np.sum((factor * steps.scales * steps.states.any(axis=0)) ** 2, axis=0)
     return shares / shares.sum()

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression, Signals, deviance, needed
-from holler.metric.steps import (
+from holler.metric.sample import (
     Indices,
-    Steps,
+    Sample,
     controls,
     products,
     rms,
@@ -32,7 +32,7 @@ _EXACT = 1e-4  # above the rounding of single precision
 class Search:
     """The growth of the kept set. Arrays are indexed by the log's columns."""
 
-    def __init__(self, log: Transitions, steps: Steps, columns: Indices) -> None:
+    def __init__(self, log: Transitions, steps: Sample, columns: Indices) -> None:
         self.log, self.steps = log, steps
         self.kept: list[int] = []
         self.drivers: list[int] = []
@@ -95,7 +95,7 @@ class Search:
         return np.hstack([now, now - before, steps.earlier(now - before), steps.recent(now, 3)])
 
     def _kept_signals(self) -> Floats:
-        steps, factors = self.steps, self.kept[:_MOST_FACTORS]
+        steps, factors = self.steps, self._factors()
         values, surprises = steps.states[:, self.kept], self.surprises[:, self.kept]
         return np.hstack(
             [
@@ -105,8 +105,8 @@ class Search:
                 self.moves[:, self.kept] * (values + steps.changes[:, self.kept] / 2),
                 surprises,
                 steps.earlier(surprises),
-                squares(steps.states[:, factors]),
-                products(steps.states[:, factors], steps.controls),
+                squares(factors),
+                products(factors, steps.controls),
             ]
         )
 

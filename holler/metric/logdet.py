@@ -39,7 +39,6 @@ class LogDetMetric(Mahalanobis):
     """
 
     _KIND = "LogDetMetric"
-    n_triplets_: int
 
     def __init__(self, eta: float = 0.05, decay: float = 0.0) -> None:
         self.eta = eta
@@ -84,10 +83,7 @@ class LogDetMetric(Mahalanobis):
         self.n_triplets_ = seen + len(pairs)
         return self
 
-    def _findings(self) -> dict[str, Any]:
-        return {"triplets": self.n_triplets_}
-
     def _restore(self, header: dict[str, Any]) -> None:
-        self.n_triplets_ = int(header["triplets"])
-        if self.n_triplets_ < 0 or len(self.components_) != self.n_features_in_:
-            raise ValueError("its count or its shape is impossible")
+        super()._restore(header)
+        if len(self.components_) != self.n_features_in_:
+            raise ValueError("its matrix is not square")

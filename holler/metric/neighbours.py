@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.metric.evidence import Regression
-from holler.metric.steps import Indices, Steps, rms
+from holler.metric.sample import Indices, Sample, rms
 
 _VOTERS = 3
 _APART = 1e3  # a coordinate that keeps discrete actions out of each other's neighbourhoods
@@ -16,7 +16,7 @@ _RARE = 8  # actions taken less often are treated as one
 
 
 @dataclass(frozen=True)
-class Cases:
+class Examples:
     """Steps as a regression problem: from states and actions to outcomes."""
 
     states: Floats
@@ -24,7 +24,7 @@ class Cases:
     outcomes: Floats
 
     @classmethod
-    def of(cls, steps: Steps, columns: Indices, outcomes: Floats) -> "Cases":
+    def of(cls, steps: Sample, columns: Indices, outcomes: Floats) -> "Examples":
         """Pose the problem of predicting the outcomes from these columns."""
         states = steps.states[:, columns]
         if steps.labels is not None:
@@ -41,17 +41,17 @@ class Cases:
     def __len__(self) -> int:
         return len(self.states)
 
-    def __getitem__(self, rows: NDArray[np.bool_] | slice) -> "Cases":
-        return Cases(self.states[rows], self.actions[rows], self.outcomes[rows])
+    def __getitem__(self, rows: NDArray[np.bool_] | slice) -> "Examples":
+        return Examples(self.states[rows], self.actions[rows], self.outcomes[rows])
 
-    def nearest(self, factor: Floats, queries: "Cases", count: int) -> Indices:
-        """The rows of each query's nearest cases under G."""
+    def nearest(self, factor: Floats, queries: "Examples", count: int) -> Indices:
+        """The rows of each query's nearest examples under G."""
         factor = factor / max(float(np.linalg.norm(rms(self.states @ factor.T))), 1e-300)
         tree = KDTree(np.hstack([self.states @ factor.T, self.actions]))
         points = np.hstack([queries.states @ factor.T, queries.actions])
         return tree.query(points, k=count)[1].reshape(len(points), count)
 
-    def error(self, factor: Floats, queries: "Cases") -> float:
+    def error(self, factor: Floats, queries: "Examples") -> float:
         """The mean squared error of predicting the queries' outcomes by their neighbours' mean."""
         predictions = self.outcomes[self.nearest(factor, queries, _VOTERS)].mean(axis=1)
         return float(np.mean((predictions - queries.outcomes) ** 2))

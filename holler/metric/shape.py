@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from holler.data.arrays import Floats
-from holler.metric.neighbours import Cases
+from holler.metric.neighbours import Examples
 from holler.metric.update import update
 
 _NEIGHBOURS = 10
@@ -23,21 +23,21 @@ def starts(states: Floats) -> tuple[Floats, Floats]:
     return axes, axes / np.sqrt(variances)[:, None]
 
 
-def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
+def learn(examples: Examples, rng: np.random.Generator) -> tuple[Floats, int]:
     """Return G, of no particular scale, and the number of triplets behind it."""
-    spacing = -(-len(cases) // _ANCHORS)
-    plain, white = starts(cases.states)
+    spacing = -(-len(examples) // _ANCHORS)
+    plain, white = starts(examples.states)
     # Detail finer than a neighbourhood gives the updates no lead, so try each column stretched.
     width = plain.shape[1]
     stretches = 1 + (_STRETCH - 1) * np.eye(width) if width <= _MOST_STRETCHED else ()
     stretched = [plain * stretch for stretch in stretches]
-    error = partial(_error, cases, anchors=cases[::spacing])
+    error = partial(_error, examples, anchors=examples[::spacing])
     start = min([white, *stretched], key=error)
     if error(start) > 0.85 * error(plain):  # the best of several wins a little by luck alone
         start = plain
     factor, count = start, 0
     for turn, stride in enumerate(_STRIDES if len(factor) > 1 else ()):
-        pairs, weights = _triplets(cases, factor, cases[turn % spacing :: spacing])
+        pairs, weights = _triplets(examples, factor, examples[turn % spacing :: spacing])
         order = rng.permutation(len(pairs))
         order = order[weights[order] > 0]
         if order.size:
@@ -47,23 +47,23 @@ def learn(cases: Cases, rng: np.random.Generator) -> tuple[Floats, int]:
     return min(factor, start, key=error), count
 
 
-def _error(cases: Cases, factor: Floats, anchors: Cases) -> float:
-    others = cases.nearest(factor, anchors, 3)[:, 1:]
-    return float(np.mean((cases.outcomes[others].mean(axis=1) - anchors.outcomes) ** 2))
+def _error(examples: Examples, factor: Floats, anchors: Examples) -> float:
+    others = examples.nearest(factor, anchors, 3)[:, 1:]
+    return float(np.mean((examples.outcomes[others].mean(axis=1) - anchors.outcomes) ** 2))
 
 
-def _triplets(cases: Cases, factor: Floats, anchors: Cases) -> tuple[Floats, Floats]:
+def _triplets(examples: Examples, factor: Floats, anchors: Examples) -> tuple[Floats, Floats]:
     """Pair each anchor's neighbours that help to predict it with those that harm.
 
     Return the differences (anchor − closer, anchor − farther), and how clear each case is.
     """
-    others = cases.nearest(factor, anchors, _NEIGHBOURS + 1)[:, 1:]
-    gaps = anchors.states[:, None] - cases.states[others]
+    others = examples.nearest(factor, anchors, _NEIGHBOURS + 1)[:, 1:]
+    gaps = anchors.states[:, None] - examples.states[others]
     distances = np.sum((gaps @ factor.T) ** 2, axis=2)
     radii = np.maximum(distances.mean(axis=1, keepdims=True), 1e-300)  # squared, like distances
     votes = np.exp(-2 * distances / radii)
     votes /= votes.sum(axis=1, keepdims=True)
-    misses = cases.outcomes[others] - anchors.outcomes[:, None]
+    misses = examples.outcomes[others] - anchors.outcomes[:, None]
     error = np.einsum("nk,nko->no", votes, misses)
     # How fast the squared error of the vote would grow with each neighbour's say in it.
     harms = votes * np.einsum("no,nko->nk", error, misses - error[:, None])

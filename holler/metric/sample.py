@@ -17,7 +17,7 @@ _GRID = 2.0**-30  # coarse enough to hide the rounding that a change of units br
 
 
 @dataclass(frozen=True)
-class Steps:
+class Sample:
     """Transitions whose columns have mean 0 and standard deviation 1, or are all 0."""
 
     states: Floats
@@ -30,7 +30,7 @@ class Steps:
     scales: Floats  # one unit of `states`, in the log's units
 
     @classmethod
-    def of(cls, log: Transitions, rows: Indices) -> "Steps":
+    def of(cls, log: Transitions, rows: Indices) -> "Sample":
         """Take these rows, which are in order."""
         part = log[rows]
         both = np.vstack([part.observations, part.next_observations])
@@ -76,7 +76,7 @@ class Steps:
         return rest * (rms(rest) > 1e-6 * rms(values))
 
 
-def sample(count: int, limit: int) -> Indices:
+def in_runs(count: int, limit: int) -> Indices:
     """At most `limit` of `count` rows, in evenly spread runs."""
     if count <= limit:
         return np.arange(count)
