@@ -70,12 +70,9 @@ class Trial:
     def __exit__(self, *error: object) -> None:
         self._envs.close()
 
-    def make_env(self, **more: Any) -> gym.Env[Any, Any]:
+    def make_env(self) -> gym.Env[Any, Any]:
         """Another copy of this trial's environment."""
-        source, args = self.setup["env"], self.env_args | more
-        env = gym.make(source, **args) if isinstance(source, EnvSpec) else source(**args)
-        if not isinstance(env, gym.Env):
-            raise TypeError(f"{describe(source)} gave a {type(env).__name__}, not a gymnasium.Env")
+        env = make_env(self.setup["env"], **self.env_args)
         self._envs.callback(env.close)
         return env
 
@@ -185,6 +182,14 @@ class Trial:
         row: dict[str, float] = dict(zip(_SPENT, spent, strict=True))
         self.evaluations.append(row | {str(k): float(v) for k, v in measured.items()})
         return has_reached(self.evaluations[-1], evaluation.get("until"))
+
+
+def make_env(source: EnvSpec | Callable[..., Any], /, **args: Any) -> gym.Env[Any, Any]:
+    """An environment, from its registry entry or its factory."""
+    env = gym.make(source, **args) if isinstance(source, EnvSpec) else source(**args)
+    if not isinstance(env, gym.Env):
+        raise TypeError(f"{describe(source)} gave a {type(env).__name__}, not a gymnasium.Env")
+    return env
 
 
 def seed_globals(seed: int) -> None:
