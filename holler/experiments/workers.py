@@ -1,15 +1,18 @@
-"""Run trials in processes of their own, on this machine or under Dask's workers.
+"""Run trials in loky's processes, which never import the user's script: it needs no main guard.
 
-A worker is a fresh interpreter that talks over its standard streams. It never imports the user's
-script, so that needs no main guard. It runs one trial at a time, so a crash is pinned on that
-trial alone. It ends when its input closes, so it cannot outlive a parent that was killed.
+What is written here keeps the promises that loky alone would break.
+
+A crash fails one trial      loky fails every job of the pool, so each worker is a pool of one
+A killed run leaves nothing  loky's workers outlive their parent, so each watches a pipe to it
+Ctrl-C is the run's to take  loky's workers would fail their trials and take the next
 """
 
+import multiprocessing
 import os
 import pickle
 import queue
+import re
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -17,23 +20,19 @@ import traceback
 import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
+from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
 from holler.data.store import Outcome
 from holler.experiments.trial import run_trial
 
-# Ctrl-C is the parent's to handle, but SIG_IGN would pass to the programs that a trial starts.
-# Replies get a private stream, so that trials may print.
-_BOOT = (
-    "import os, signal; signal.signal(signal.SIGINT, lambda *_: None); "
-    "streams = os.dup(0), os.dup(1); os.dup2(os.open(os.devnull, os.O_RDONLY), 0); os.dup2(2, 1); "
-    "from holler.experiments.workers import serve; serve(*streams)"
-)
 # One thread each: the cores are already shared out, and sums keep their order.
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+_STOPS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, s)]
 _BRIEF = 0.5  # seconds, beside which a pause between trials is worth avoiding
+_GRACE = 0.5  # seconds in which a stopped trial may close its environments; Ctrl-C waits as long
 
 Job = tuple[bytes, int]  # a pickled setup and the number of the trial
 
@@ -47,77 +46,125 @@ class Failure(NamedTuple):
 
 Replies = Iterator[tuple[int, Outcome | Failure]]
 
+_spawn_lock = threading.Lock()
+_in_trial, _stopping = threading.Lock(), threading.Event()  # of a worker
 
-def serve(requests: int, replies: int) -> None:
-    """A worker's main loop."""
-    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
 
-    def listen() -> None:
-        try:
-            with os.fdopen(requests, "rb") as stream:
-                while True:
-                    jobs.put(pickle.load(stream))
-        finally:
+def _attempt(setup: bytes, index: int) -> Outcome | Failure:
+    try:
+        with _in_trial:
+            return run_trial(pickle.loads(setup), index)
+    except BaseException as error:  # sys.exit() in a trial is a failure too
+        return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+    finally:
+        sys.stdout.flush()
+        if _stopping.is_set():
             os._exit(0)
 
+
+def _prepare(lifeline: Any) -> None:
+    """Make a new worker end with its lifeline, and look like any interpreter to a trial."""
+    from joblib.externals.loky import process_executor
+
+    def interrupt(*_: object) -> None:  # SIG_IGN would pass to the programs that a trial starts
+        if _stopping.is_set() and _in_trial.locked():
+            raise KeyboardInterrupt
+
+    def watch() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        _stopping.set()
+        os.kill(os.getpid(), signal.SIGINT)
+        _in_trial.acquire(timeout=_GRACE)
+        os._exit(0)
+
     def detach() -> None:
-        """A process that a trial forks must heed Ctrl-C, and not hold a dead worker's pipes."""
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        """A trial's own process must heed signals, and not hold the pipe that tells of a crash."""
+        for stop, handler in handlers.items():
+            signal.signal(stop, handler)
         with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
-            for pipe in requests, replies:
+            for pipe in pipes:
                 os.dup2(nowhere.fileno(), pipe, inheritable=False)
 
-    if hasattr(os, "register_at_fork"):
+    handlers = {stop: signal.signal(stop, interrupt) for stop in _STOPS}
+    if os.name == "posix":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+        pipes = []
+        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
+            with suppress(OSError):  # that of the listing itself
+                if descriptor > 2 and os.get_inheritable(descriptor):
+                    os.set_inheritable(descriptor, False)
+                    pipes.append(descriptor)
         os.register_at_fork(after_in_child=detach)
-    threading.Thread(target=listen, daemon=True).start()
-    with suppress(BrokenPipeError), os.fdopen(replies, "wb") as stream:
-        while True:
-            setup, index = jobs.get()
-            reply: Outcome | Failure
-            try:
-                reply = run_trial(pickle.loads(setup), index)
-            except BaseException as error:  # sys.exit() in a trial is a failure too
-                reply = Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
-            sys.stdout.flush()
-            pickle.dump(reply, stream)
-            stream.flush()
+    os.dup2(2, 1)  # what a trial prints stays out of the run's tables
+    del os.environ["PYTHONSAFEPATH"]
+    multiprocessing.set_start_method(None, force=True)
+    process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # a big trial is no leak
+    threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Start processes deaf to signals, blind to modules in the current folder, and under Dask."""
+    with _spawn_lock, ExitStack() as undo:
+        if os.name == "posix":
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        if "PYTHONSAFEPATH" not in os.environ:
+            os.environ["PYTHONSAFEPATH"] = "1"
+            undo.callback(os.environ.pop, "PYTHONSAFEPATH")
+        this = multiprocessing.current_process()
+        undo.callback(setattr, this, "daemon", this.daemon)
+        this.daemon = False  # Dask's workers are daemons, which may have no children
+        yield
 
 
 class Worker:
     """A process that runs the jobs that it is sent, in order."""
 
     def __init__(self) -> None:
-        path = os.pathsep.join(str(entry) or "." for entry in sys.path)
-        self.process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-c", _BOOT],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | dict.fromkeys(_THREADS, "1") | {"PYTHONPATH": path},
-        )
+        from joblib.externals.loky import ProcessPoolExecutor
 
-    @property
-    def crashed(self) -> bool:
-        """Whether the process is known to have ended."""
-        return self.process.returncode is not None
+        self.crashed = False
+        self._sent: deque[Future[Outcome | Failure]] = deque()
+        lifeline, self.lifeline = multiprocessing.Pipe(duplex=False)
+        with _spawning():
+            self._executor = ProcessPoolExecutor(
+                1, initializer=_prepare, initargs=[lifeline], env=dict.fromkeys(_THREADS, "1")
+            )
+            if os.name == "posix":
+                resource_tracker.ensure_running()  # now, because starting it unblocks signals
+        with lifeline, _spawning():
+            self._executor.submit(int)
 
     def send(self, job: Job) -> None:
-        with suppress(BrokenPipeError):  # `receive` will say why
-            pickle.dump(job, self.process.stdin)
-            self.process.stdin.flush()
+        try:
+            self._sent.append(self._executor.submit(_attempt, *job))
+        except BrokenExecutor as error:  # `receive` will say why
+            self._sent.append(Future())
+            self._sent[-1].set_exception(error)
 
     def receive(self) -> Outcome | Failure:
         """Wait for the earliest job that has not been answered."""
         try:
-            return pickle.load(self.process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            return Failure(f"its process crashed ({_explain_exit(self.process.wait())})")
+            return self._sent[0].result()
+        except BrokenExecutor as error:
+            self.crashed = True
+            return Failure(f"its process crashed ({_explain_exit(error)})")
+        finally:
+            self._sent.popleft()
 
-    def end(self) -> None:
-        with suppress(BrokenPipeError), self.process:  # leaving closes its pipes and reaps it
-            self.process.kill()
+    def end(self, deadline: float = 0) -> None:
+        """Kill the process and what it started, unless its trial has stopped by the deadline."""
+        self.lifeline.close()
+        wait(self._sent.copy(), max(0, deadline - time.monotonic()))
+        self._executor.shutdown(kill_workers=True)
 
 
-def _explain_exit(code: int) -> str:
+def _explain_exit(error: BrokenExecutor) -> str:
+    if not (found := re.search(r"\((-?\d+)\)}", str(error))):  # loky tells of it only in words
+        return "cause unknown"
+    code = int(found[1])
     return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
 
 
@@ -126,8 +173,8 @@ class Pool:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._busy: set[Worker] = set()
         self._closed = False
 
     @contextmanager
@@ -135,26 +182,26 @@ class Pool:
         with self._lock:
             if self._closed:
                 raise CancelledError
-            worker = self._idle.pop() if self._idle else Worker()
-            self._busy.add(worker)
-        try:
-            yield worker
-        finally:
-            with self._lock:
-                self._busy.remove(worker)
-                if worker.crashed or self._closed:
-                    worker.end()
-                else:
-                    self._idle.append(worker)
+            if not self._idle:
+                self._idle.append(Worker())
+                self._workers += self._idle
+            worker = self._idle.pop()
+        yield worker
+        with self._lock:
+            if not worker.crashed:
+                self._idle.append(worker)
+            elif not self._closed:
+                self._workers.remove(worker)
+                worker.end()
 
     def close(self) -> None:
         """End every worker now, busy or not."""
         with self._lock:
-            self._closed = True
-            for worker in self._busy:
-                worker.process.kill()
-            while self._idle:
-                self._idle.pop().end()
+            self._closed, deadline = True, time.monotonic() + _GRACE
+            for worker in self._workers:
+                worker.lifeline.close()
+            while self._workers:
+                self._workers.pop().end(deadline)
 
 
 def _keep_busy(
@@ -223,7 +270,7 @@ _POOLS: dict[str, Pool] = {}  # on a Dask worker, one for each run that has used
 
 
 def _attempt_remotely(job: Job, run: str) -> Outcome | Failure:
-    with suppress(CancelledError), _POOLS.setdefault(run, Pool()).borrow() as worker:
+    with suppress(CancelledError, RuntimeError), _POOLS.setdefault(run, Pool()).borrow() as worker:
         worker.send(job)
         return worker.receive()
     return Failure("the run was stopped")
