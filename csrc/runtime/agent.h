@@ -5,6 +5,7 @@
 #define HL_AGENT_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "rng.h"
@@ -29,6 +30,10 @@ typedef struct {
 
     /* Values each action for the greedy policy. Nothing that it does changes later learning. */
     hl_status (*q_values)(void *self, const double *obs, const uint8_t *mask, double *q);
+
+    /* Chooses an allowed action without exploring, and changes nothing. If NULL, that is the one
+     * of highest value. An agent that sets it may choose a continuous action off its grid. */
+    hl_status (*greedy)(void *self, const double *obs, const uint8_t *mask, double *action);
 
     /* Learns from one transition. It need not follow a call to act, nor the previous transition:
      * an episode may break off, which shows as an obs that is not the last next_obs. */
@@ -63,6 +68,15 @@ static inline int32_t hl_random_action(const uint8_t *mask, int32_t n_actions, h
 static inline void hl_write_action(const hl_agent *agent, int32_t choice, double *action) {
     for (int32_t i = 0; i < agent->action_dim; i++)
         action[i] = agent->grid ? agent->grid[choice * agent->action_dim + i] : choice;
+}
+
+/* Writes the greedy action. `q` is room for a value of each action. */
+static inline hl_status hl_act_greedily(const hl_agent *agent, const double *obs,
+                                        const uint8_t *mask, double *q, double *action) {
+    if (agent->greedy) return agent->greedy(agent->self, obs, mask, action);
+    HL_TRY(agent->q_values(agent->self, obs, mask, q));
+    hl_write_action(agent, hl_best_action(q, mask, agent->n_actions, NULL), action);
+    return HL_OK;
 }
 
 #endif

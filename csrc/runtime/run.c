@@ -18,17 +18,12 @@ static hl_status begin_episode(hl_run *run, const hl_env *env, const hl_agent *a
     return all_finite(run->obs, env->obs_dim) ? HL_OK : HL_NOT_FINITE;
 }
 
-static hl_status act_greedily(hl_run *run, const hl_agent *agent) {
-    HL_TRY(agent->q_values(agent->self, run->obs, run->mask, run->q));
-    hl_write_action(agent, hl_best_action(run->q, run->mask, agent->n_actions, NULL), run->action);
-    return HL_OK;
-}
-
 static hl_status take_step(hl_run *run, const hl_env *env, const hl_agent *agent,
                            const hl_run_plan *plan) {
-    HL_TRY(plan->greedy ? act_greedily(run, agent)
+    HL_TRY(plan->greedy ? hl_act_greedily(agent, run->obs, run->mask, run->q, run->action)
                         : agent->act(agent->self, run->obs, run->mask, run->action));
     hl_step step = {.obs = run->next_obs, .mask = run->mask};
+    run->faulty = false;
     HL_TRY(env->step(env->model, run->state, &run->env_rng, run->action, &step));
     if (!isfinite(step.reward) || !all_finite(step.obs, env->obs_dim)) return HL_NOT_FINITE;
 
@@ -42,7 +37,7 @@ static hl_status take_step(hl_run *run, const hl_env *env, const hl_agent *agent
         .truncated = step.truncated || run->current.length + 1 >= plan->step_limit,
     };
     if (plan->recording) HL_TRY(hl_experience_add(plan->recording, &transition));
-    if (!plan->greedy) HL_TRY(agent->observe(agent->self, &transition));
+    if (!plan->greedy && !run->faulty) HL_TRY(agent->observe(agent->self, &transition));
 
     const bool ended = transition.terminated || transition.truncated;
     HL_TRY(hl_run_count(run, step.reward, ended));

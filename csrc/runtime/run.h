@@ -19,6 +19,7 @@ typedef struct {
     uint32_t seed;  /* that of the current episode */
     hl_rng env_rng; /* seeded with it */
     bool running;   /* whether state, obs and mask belong to an unfinished episode */
+    bool faulty;    /* set during a step, which is then counted but not learned from */
     double *state, *obs, *next_obs, *action, *q;
     uint8_t *mask;
     int64_t steps;
@@ -30,7 +31,7 @@ typedef struct {
 typedef struct {
     int64_t steps, episodes;  /* it stops when either is spent */
     int64_t step_limit;       /* truncates each episode */
-    bool greedy;              /* act on q_values and learn nothing */
+    bool greedy;              /* act greedily and learn nothing */
     hl_experience *recording; /* receives each transition, if not NULL */
     hl_status (*poll)(void);  /* a failure, such as Ctrl-C, stops the run between two steps */
 } hl_run_plan;

@@ -109,6 +109,7 @@ class Agent(BaseAgent):
 
     _observation_kinds = (Box, Dict, Tuple, Discrete, MultiBinary, MultiDiscrete)
     _action_kinds = (Discrete, Box)
+    _keeps_faults = True
     _core: Planner
 
     def __new__(cls, env: Any = None, *more: Any, **settings: Any) -> Any:
@@ -268,7 +269,7 @@ class Agent(BaseAgent):
         rows = take(arrays, "experience", float, self._samples, width, within=(-LARGEST, LARGEST))
         chosen = rows[:, 2 * self._observations.size : -3] + self._actions.start
         self._actions.flatten_batch(chosen, "the stored action")
-        self._core.feed(rows, np.ones(self._core.n_actions, np.uint8))
+        self._core.feed(rows)
         self._core.rng = take(arrays, "rng", np.uint64, 4)
         self._planned_at = int(take(arrays, "planned_at", np.int64, within=(0, len(rows))))
         if self._planned_at:

@@ -1,7 +1,5 @@
 """The actions that the agent chooses among."""
 
-from itertools import product
-
 import numpy as np
 
 from holler.agent.planners._graph import MAX_CHOICES
@@ -14,7 +12,12 @@ class Choices:
 
     def __init__(self, actions: Actions) -> None:
         self.actions = actions
-        self.grid = None if actions.discrete else _grid(actions)
+        self.grid = actions.grid
+        if self.grid is None and not actions.discrete:
+            raise ValueError(
+                "Agent supports Discrete actions, or a bounded Box of one or two, "
+                f"not {actions.space}"
+            )
         self.flat = (
             np.arange(actions.count, dtype=float)[:, None] if self.grid is None else self.grid
         )
@@ -29,13 +32,3 @@ class Choices:
             return np.eye(actions.count)[flat[:, 0].astype(int)]
         half = (actions.high - actions.low) / 2
         return (flat + actions.start - actions.low - half) / np.where(half > 0, half, 1)
-
-
-def _grid(actions: Actions) -> Floats:
-    if actions.size > 2 or not np.abs([actions.low, actions.high]).max() < 1e30:
-        raise ValueError(
-            f"Agent supports Discrete actions, or a bounded Box of one or two, not {actions.space}"
-        )
-    levels = np.linspace(actions.low, actions.high, 5 if actions.size == 1 else 3)
-    as_sent = np.array(list(product(*levels.T))).astype(actions.space.dtype)
-    return np.unique(as_sent, axis=0).astype(float)

@@ -1,7 +1,7 @@
 """Fitted R-max, the instance-based learner that the HOLLER paper gives its metrics to."""
 
 import math
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -146,12 +146,9 @@ class FittedRMax(BaseAgent):
         """The breadth of the kernel in use."""
         return self._layout.breadth
 
-    def ingest(self, log: Transitions) -> Self:
-        """Learn from a log, without any step in the environment, and plan until values settle."""
-        with self._lock:
-            super().ingest(log)
-            self._core.plan(FULL_PLAN)
-        return self
+    def _after_ingest(self) -> None:
+        super()._after_ingest()
+        self._core.plan(FULL_PLAN)
 
     def _lay_out(self, factor: Floats | None, rows: Floats) -> Layout:
         """Choose what the user has not, for a metric's factor and the transitions so far."""

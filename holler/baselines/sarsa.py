@@ -109,12 +109,13 @@ class Sarsa(BaseAgent):
 
     def _refit(self) -> int:
         """Lay the tiles anew if the range has grown, and learn again from the samples so far."""
-        rows = self._core.rows
+        if not len(rows := self._core.rows) and self._samples >= SETTLED:
+            return UNLIMITED  # Ctrl-C came just after they were forgotten
         matrix, origin, half = self._projection(rows)
         if geometry.distortion(self._core.matrix, matrix, half) > 1.2:
             core = self._new_core(matrix, origin)
             core.rng = self._core.rng
-            core.feed(rows, np.ones(core.n_actions, np.uint8))
+            core.feed(rows)
             self._core = core
         if self._samples < SETTLED:
             return min(self._samples * 3 // 2, SETTLED)

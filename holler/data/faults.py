@@ -88,6 +88,16 @@ def without_faults(log: Transitions) -> Transitions:
     return log if sound.all() else log[sound]
 
 
+def may_be_code(values: Floats) -> Mask:
+    """Mark the values that instruments are known to write. It is quick, for a live loop."""
+    large = np.abs(values) > 300
+    if large.any():
+        with np.errstate(over="ignore"):
+            single = values.astype(np.float32)
+        large &= _KNOWN[np.searchsorted(_KNOWN[:-1], single)] == single
+    return large
+
+
 def coded_readings(series: Floats) -> Mask:
     """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
     values = series[np.isfinite(series)]
@@ -129,8 +139,7 @@ class _Column:
             return found + list(self._islands(values))
 
     def _known_codes(self, values: Floats) -> Iterator[tuple[Floats, bool]]:
-        large = values[np.abs(values) > 300]
-        codes = np.unique(large[np.isin(large.astype(np.float32), _KNOWN)])
+        codes = np.unique(values[may_be_code(values)])
         if not codes.size or not (rest := values[~np.isin(values, codes)]).size:
             return
         usual = self._ordinary(rest, ~(np.isin(self.before, codes) | np.isin(self.after, codes)))

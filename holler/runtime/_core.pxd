@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t
 
 from holler._c cimport c_bool, hl_rng, hl_status
 
@@ -20,6 +20,8 @@ cdef extern from "runtime/agent.h" nogil:
         hl_status (*q_values)(void *, const double *, const uint8_t *, double *) except -1 nogil
         hl_status (*observe)(void *, const hl_transition *) except -1 nogil
 
+    hl_status hl_act_greedily(const hl_agent *, const double *, const uint8_t *, double *, double *)
+
 cdef extern from "runtime/experience.h" nogil:
     ctypedef struct hl_doubles:
         double *at
@@ -36,7 +38,8 @@ cdef extern from "runtime/experience.h" nogil:
 
 cdef class Core:
     cdef hl_agent table
-    cdef readonly int64_t fed
+
+    cdef int learn_from(self, const double[::1] row) except -1
 
 
 cdef object to_array(const void *data, object shape, object dtype)

@@ -19,13 +19,6 @@ cdef class Core:
     def n_actions(self):
         return self.table.n_actions
 
-    @property
-    def grid(self):
-        """The values of the actions to choose among, or None if they are discrete."""
-        if self.table.grid == NULL:
-            return None
-        return to_array(self.table.grid, (self.table.n_actions, self.table.action_dim), float)
-
     def act(self, const double[::1] obs, const uint8_t[::1] mask):
         """Choose an action while learning."""
         require(obs.shape[0] == self.table.obs_dim and mask.shape[0] == self.table.n_actions)
@@ -50,22 +43,39 @@ cdef class Core:
             PyErr_CheckSignals()
         return values
 
-    def feed(self, const double[:, ::1] rows, const uint8_t[::1] next_mask):
-        """Learn from rows laid out as in ``experience.h``, and count each in ``fed``."""
-        cdef int obs_dim = self.table.obs_dim, outcome = 2 * obs_dim + self.table.action_dim
-        require(rows.shape[1] == outcome + 3 and next_mask.shape[0] == self.table.n_actions)
-        cdef hl_transition t
+    def greedy(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks):
+        """The greedy action at each row of ``obs``."""
+        require(obs.shape[1] == self.table.obs_dim and masks.shape[1] == self.table.n_actions)
+        require(obs.shape[0] == masks.shape[0])
+        actions = np.empty((obs.shape[0], self.table.action_dim))
+        cdef double[:, ::1] out = actions
+        cdef double[::1] q = np.empty(self.table.n_actions)
         cdef Py_ssize_t i
-        t.next_mask = &next_mask[0]
-        for i in range(rows.shape[0]):
-            t.obs, t.next_obs, t.action = &rows[i, 0], &rows[i, obs_dim], &rows[i, 2 * obs_dim]
-            t.reward = rows[i, outcome]
-            t.terminated, t.truncated = rows[i, outcome + 1] != 0, rows[i, outcome + 2] != 0
-            PyErr_CheckSignals()
+        for i in range(obs.shape[0]):
             with nogil:
-                status = self.table.observe(self.table.self, &t)
+                status = hl_act_greedily(&self.table, &obs[i, 0], &masks[i, 0], &q[0], &out[i, 0])
             check(status)
-            self.fed += 1
+            PyErr_CheckSignals()
+        return actions
+
+    def feed(self, const double[:, ::1] rows):
+        """Learn from rows laid out as in ``experience.h``, which a run has already counted."""
+        for i in range(rows.shape[0]):
+            self.learn_from(rows[i])
+
+    cdef int learn_from(self, const double[::1] row) except -1:
+        """Once the agent has the row, no Ctrl-C is raised before the caller can count it."""
+        cdef int obs_dim = self.table.obs_dim, outcome = 2 * obs_dim + self.table.action_dim
+        require(row.shape[0] == outcome + 3)
+        cdef bytes all_allowed = b"\1" * self.table.n_actions
+        cdef hl_transition t
+        t.obs, t.next_obs, t.action = &row[0], &row[obs_dim], &row[2 * obs_dim]
+        t.reward, t.next_mask = row[outcome], all_allowed
+        t.terminated, t.truncated = row[outcome + 1] != 0, row[outcome + 2] != 0
+        PyErr_CheckSignals()
+        with nogil:
+            status = self.table.observe(self.table.self, &t)
+        return check(status)
 
 
 cdef int require(bint sizes_fit) except -1:

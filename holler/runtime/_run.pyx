@@ -36,7 +36,7 @@ cdef extern from "runtime/run.h" nogil:
     ctypedef struct hl_run:
         hl_rng seeds, env_rng
         uint32_t seed
-        c_bool running
+        c_bool running, faulty
         double *state
         double *obs
         double *next_obs
@@ -67,7 +67,9 @@ cdef class Run:
     cdef hl_env env
     cdef hl_experience recording
     cdef object owner, reset, step
-    cdef object env_state, obs, mask
+    cdef object env_state, mask
+    cdef readonly object obs
+    cdef public int64_t ingested
 
     def __cinit__(self, int obs_dim, int action_dim, uint32_t seed):
         hl_rng_seed(&self.run.seeds, seed)
@@ -87,7 +89,7 @@ cdef class Run:
         """Step a Python environment.
 
         ``reset(seed)`` gives (obs, mask), and ``step(action)`` gives (obs, mask, reward,
-        terminated, truncated), with flat arrays.
+        terminated, truncated, faulty), with flat arrays.
         """
         self.env.model, self.env.reset, self.env.step = <void *>self, reset_python, step_python
         self.env.state_dim, self.env.contains = 0, NULL
@@ -130,11 +132,20 @@ cdef class Run:
             )
         )
 
-    def count(self, double reward, bint ended):
-        """Count a step of a loop that the user owns."""
+    def observe(self, Core agent, const double[::1] row, bint faulty):
+        """Teach and count a step of a loop that the user owns. Ctrl-C cannot part the two."""
+        cdef const double[::1] outcome = row[row.shape[0] - 3:]
         if self.run.running:
             self.abandon()
-        check(hl_run_count(&self.run, reward, ended))
+        if not faulty:
+            agent.learn_from(row)
+        check(hl_run_count(&self.run, outcome[0], outcome[1] != 0 or outcome[2] != 0))
+
+    def ingest(self, Core agent, const double[:, ::1] rows):
+        """Teach and count each row of a log."""
+        for i in range(rows.shape[0]):
+            agent.learn_from(rows[i])
+            self.ingested += 1
 
     def abandon(self):
         """Give up the unfinished episode."""
@@ -220,7 +231,7 @@ cdef hl_status step_python(
     const void *model, double *state, hl_rng *rng, const double *action, hl_step *out
 ) except -1 with gil:
     cdef Run run = <Run>model
-    obs, run.mask[:], out.reward, out.terminated, out.truncated = run.step(
+    obs, run.mask[:], out.reward, out.terminated, out.truncated, run.run.faulty = run.step(
         [action[i] for i in range(run.env.action_dim)])
     return copy_out(obs, out.obs, run.env.obs_dim)
 

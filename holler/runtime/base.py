@@ -17,13 +17,15 @@ from numpy.typing import ArrayLike, NDArray
 from holler._checks import whole
 from holler.data import archive
 from holler.data.arrays import Floats
+from holler.data.faults import may_be_code
 from holler.data.stored import Arrays, part, prefixed
 from holler.data.transitions import Transitions
 from holler.data.versions import Format
-from holler.runtime import spaces
+from holler.runtime import columns, spaces
 from holler.runtime._core import Core
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
-from holler.runtime.rows import to_rows
+from holler.runtime.rows import admit
+from holler.runtime.screening import Screen, require_within
 from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
 
 
@@ -55,6 +57,7 @@ class BaseAgent(ABC):
     _max_observation_size: ClassVar[int] = 64
     _exact_observations: ClassVar[bool] = False
     _format: ClassVar[Format] = Format()
+    _keeps_faults = False  # it stores steps with fault codes, and keeps them from its model itself
 
     _core: Core
 
@@ -88,6 +91,7 @@ class BaseAgent(ABC):
         self._actions = Actions(action_space)
         if env is not None:
             spaces.require_same(env, observation_space, action_space)
+            self._take_names(env)
         self._env = env
         self._step_limit = None if env is None else step_limit(env)
 
@@ -95,7 +99,9 @@ class BaseAgent(ABC):
         self.seed: int = entropy.entropy  # type: ignore[assignment]
         self._core_seed, episode_seed = map(int, entropy.generate_state(2))
         self._driver = Driver(self._observations, self._actions, episode_seed)
-        self._ingested = 0
+        self._screen = Screen(self._observations)
+        self._began = False  # a loop of the user's own has given a reading that fits the space
+        self._digesting = False  # rows of a log are in, and `_after_ingest` has yet to finish
         self._next_refit = UNLIMITED
         self._lock = threading.RLock()
 
@@ -125,6 +131,7 @@ class BaseAgent(ABC):
         with self._lock:
             if env is not None:
                 self._require_fit(env := as_env(env))
+                self._take_names(env)
             if env is not self._env:
                 self._driver.run.abandon()
             self._env = env
@@ -148,7 +155,7 @@ class BaseAgent(ABC):
 
     @property
     def _samples(self) -> int:
-        return self.steps + self._ingested
+        return self.steps + self._driver.run.ingested
 
     def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
         """Learn from exactly ``steps`` more steps, or until ``episodes`` more have ended.
@@ -163,10 +170,13 @@ class BaseAgent(ABC):
         with self._lock:
             run = self._driver.run
             last_step, last_episode = run.steps + steps, run.n_episodes + episodes
+            screen = None if self._keeps_faults else self._screen
+            self._catch_up()
             self._refit_if_due()
             while run.steps < last_step and run.n_episodes < last_episode:
                 stretch = min(last_step - run.steps, self._next_refit - self._samples)
-                self._driver.advance(self.env, self._core, stretch, last_episode - run.n_episodes)
+                left = last_episode - run.n_episodes
+                self._driver.advance(self.env, self._core, stretch, left, screen=screen)
                 self._refit_if_due()
         return self
 
@@ -177,6 +187,8 @@ class BaseAgent(ABC):
         """
         flat = self._observations.flatten(obs)
         with self._lock:
+            self._check_units(flat)
+            self._catch_up()
             mask = as_masks(action_mask, 1, self._core.n_actions)[0]
             return self._actions.unflatten(self._core.act(flat, mask))
 
@@ -192,35 +204,39 @@ class BaseAgent(ABC):
         """Learn from one step. ``terminated`` is a true end, and ``truncated`` a time-out."""
         reward = as_reward(reward)
         ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
-        row = np.concatenate(
-            [
-                self._observations.flatten(obs),
-                self._observations.flatten(next_obs, "the next observation"),
-                self._actions.flatten(action),
-                (reward, *ends),
-            ]
-        )
         with self._lock:
-            self._core.feed(row[None], np.ones(self._core.n_actions, np.uint8))
-            self._driver.run.count(reward, any(ends))
+            seen = self._observations
+            labels = columns.usable(columns.labels(obs), seen.size)
+            seen.names = columns.merged(seen.names, labels, "the observation")
+            before, after = seen.flatten(obs), seen.flatten(next_obs, "the next observation")
+            done = self._actions.flatten(action)
+            self._check_units(before)
+            if not self._actions.discrete:
+                require_within(self._actions, done[None], "the action")
+            self._catch_up()
+            faulty = not (self._keeps_faults or self._screen.passes(before, after, reward))
+            row = np.concatenate([before, after, done, (reward, *ends)])
+            self._driver.run.observe(self._core, row, faulty)
             self._refit_if_due()
 
     def ingest(self, log: Transitions) -> Self:
-        """Learn from a log, without any step in the environment."""
-        rows = to_rows(log, self._observations, self._actions)
+        """Learn from a log, without any step in the environment.
+
+        Columns go by name if both the log and the agent have names. A log that lies well outside
+        the spaces is refused, and steps with a fault code, such as −999, are not learned from.
+        """
         with self._lock:
-            core, before = self._core, self._core.fed
-            try:
-                core.feed(rows, np.ones(core.n_actions, np.uint8))
-            finally:
-                self._ingested += core.fed - before
-            self._after_ingest()
+            rows = admit(log, self._observations, self._actions, self._keeps_faults)
+            self._digesting = True
+            self._driver.run.ingest(self._core, rows)
+            self._catch_up()
         return self
 
     def q_values(self, obs: Any) -> Floats:
         """The value of each action, for one observation or for each of a batch."""
         rows, batched = self._observations.flatten_batch(obs)
         with self._lock:
+            self._catch_up()
             q = self._core.q_values(rows, as_masks(None, len(rows), self._core.n_actions))
         return q if batched else q[0]
 
@@ -240,10 +256,9 @@ class BaseAgent(ABC):
         """
         rows, batched = self._observations.flatten_batch(observation)
         with self._lock:
+            self._catch_up()
             masks = as_masks(action_mask, len(rows), self._core.n_actions)
-            q, grid = self._core.q_values(rows, masks), self._core.grid
-        best = np.where(masks, np.fmax(q, np.finfo(float).min), -np.inf).argmax(axis=1)
-        actions = self._actions.unflatten_batch(best[:, None] if grid is None else grid[best])
+            actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))
         return (actions if batched else actions[0]), None
 
     def save(self, path: archive.StrPath) -> None:
@@ -264,8 +279,24 @@ class BaseAgent(ABC):
         """Refuse an env in which what has been learned cannot go on."""
         spaces.require_same(env, self.observation_space, self.action_space)
 
+    def _take_names(self, env: Env) -> None:
+        observations, actions = self._observations, self._actions
+        observations.names, actions.names = spaces.names_with(env, observations, actions)
+
+    def _check_units(self, flat: Floats) -> None:
+        """Refuse a loop whose first reading is well outside the space. Later ones are events."""
+        if not self._began and not self.steps and not may_be_code(flat).any():
+            require_within(self._observations, flat[None], "the first observation")
+            self._began = True
+
     def _after_ingest(self) -> None:
         self._refit_if_due()
+
+    def _catch_up(self) -> None:
+        """Finish an ``ingest``, which Ctrl-C may have cut short."""
+        if self._digesting:
+            self._after_ingest()
+            self._digesting = False
 
     def _refit_if_due(self) -> None:
         if self._samples >= self._next_refit:
@@ -278,7 +309,11 @@ class BaseAgent(ABC):
                 "action_space": spaces.describe(self.action_space),
                 "seed": self.seed,
                 "settings": self._settings(),
-                "ingested": self._ingested,
+                "ingested": self._driver.run.ingested,
+                "digesting": self._digesting,
+                "names": self._observations.names,
+                "action_names": self._actions.names,
+                "periods": self._observations.periods.tolist(),
                 "next_refit": self._next_refit,
                 "left_at": self._driver.left_at,
             }
@@ -296,10 +331,22 @@ class BaseAgent(ABC):
         )
         agent._driver.run.restore(part("run", arrays))
         agent._driver.left_at = header["left_at"]
-        agent._ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
+        agent._driver.run.ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
+        agent._digesting = bool(header.get("digesting"))
+        agent._restore_columns(header)
         agent._restore(part("agent", arrays))
         agent._next_refit = whole(header["next_refit"], "next_refit", 0, UNLIMITED)
         return agent
+
+    def _restore_columns(self, header: dict[str, Any]) -> None:
+        """Take back what logs had said of the columns, if the file has it."""
+        seen, done = self._observations, self._actions
+        seen.names = columns.usable(header.get("names"), seen.size) or seen.names
+        done.names = columns.usable(header.get("action_names"), done.size) or done.names
+        periods = spaces.as_floats(header.get("periods", seen.periods), "periods")
+        seen.periods = np.abs(periods).reshape(seen.size)
+        if self.env is not None:
+            self._take_names(self.env)
 
     def _require_support(self, what: str, space: Any, kinds: tuple[type, ...]) -> None:
         if not isinstance(space, kinds):

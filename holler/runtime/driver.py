@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from holler.data.arrays import Floats
 from holler.runtime._core import Core
 from holler.runtime._run import Run
+from holler.runtime.screening import Screen
 from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
 
 Env = gym.Env[Any, Any]
@@ -78,8 +80,13 @@ class Driver:
         *,
         greedy: bool = False,
         record: bool = False,
+        masked: bool = True,
+        screen: Screen | None = None,
     ) -> None:
-        """Run until ``steps`` or ``episodes`` are spent, cutting episodes off at ``cap`` steps."""
+        """Run until ``steps`` or ``episodes`` are spent, cutting episodes off at ``cap`` steps.
+
+        The env's action masks are read if ``masked``. The core learns from what ``screen`` passes.
+        """
         if _runs_in_c(env):
             self.run.use_table(env.unwrapped)
             self.left_at = None
@@ -90,7 +97,8 @@ class Driver:
         # If anyone else has reset or stepped the env, our last observation no longer holds.
         if self.left_at is not None and self.left_at != _fingerprint(env):
             self.run.abandon()
-        live = _LiveEnv(env, self.observations, self.actions, self.run.steps)
+        live = _LiveEnv(env, self.observations, self.actions, self.run, masked, screen)
+        self.left_at = []  # no env's, in case Ctrl-C keeps us from taking its fingerprint
         self.run.use_callbacks(live.reset, live.step)
         try:
             self.run.advance(core, steps, episodes, cap, greedy, record)
@@ -128,9 +136,21 @@ def _unpack(result: Any, method: str, names: tuple[str, ...]) -> Any:
 class _LiveEnv:
     """A Python environment, with flat and checked values."""
 
-    def __init__(self, env: Env, observations: Observations, actions: Actions, steps: int) -> None:
-        self.env, self.observations, self.actions, self.steps = env, observations, actions, steps
-        self.obs = np.zeros(0)
+    def __init__(
+        self,
+        env: Env,
+        observations: Observations,
+        actions: Actions,
+        run: Run,
+        masked: bool,
+        screen: Screen | None,
+    ) -> None:
+        self.env, self.observations, self.actions = env, observations, actions
+        self.steps, self.obs, self.masked, self.screen = run.steps, run.obs.copy(), masked, screen
+        self.ask_mask: Any = None  # sb3-contrib's way to give masks
+        if masked and actions.discrete:
+            with suppress(AttributeError):
+                self.ask_mask = env.get_wrapper_attr("action_masks")
 
     @property
     def last_seen(self) -> list[float]:
@@ -141,18 +161,27 @@ class _LiveEnv:
         self.obs = self.observations.flatten(obs, "the observation from reset")
         return self.obs, self._mask(info)
 
-    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool]:
-        result = self.env.step(self.actions.unflatten(action))
+    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool, bool]:
+        result, before = self.env.step(self.actions.unflatten(action)), self.obs
         obs, reward, terminated, truncated, info = _unpack(result, "step", STEP)
         self.steps += 1
         self.obs = self.observations.flatten(obs, f"the observation at step {self.steps}")
         reward = as_reward(reward, f"the reward at step {self.steps}")
         ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
+        faulty = self.screen is not None and not self.screen.passes(before, self.obs, reward)
         # Nothing need be allowed once the episode is over.
         over = any(ends) and not np.any(info.get("action_mask"))
-        return self.obs, 1 if over else self._mask(info), reward, *ends
+        return self.obs, 1 if over else self._mask(info), reward, *ends, faulty
 
     def _mask(self, info: dict[str, Any]) -> Any:
-        if not self.actions.discrete or info.get("action_mask") is None:
+        mask = info.get("action_mask") if self.masked else None
+        if mask is None and callable(self.ask_mask):
+            mask = self.ask_mask()
+        if mask is None:
             return 1
-        return as_masks(info["action_mask"], 1, self.actions.count)[0]
+        if not self.actions.choices:
+            raise ValueError(
+                "an action_mask speaks of Discrete actions, or of the grid over a bounded Box of "
+                f"one or two, so it cannot be obeyed in {self.actions.space}"
+            )
+        return as_masks(mask, 1, self.actions.choices)[0]

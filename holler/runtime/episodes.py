@@ -1,5 +1,6 @@
 """Episodes in which nothing learns: collecting a log, and scoring a policy."""
 
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Any, Literal
@@ -13,7 +14,7 @@ from holler.runtime._run import Policy
 from holler.runtime.base import BaseAgent, budget
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.runtime.rows import from_rows
-from holler.runtime.spaces import Actions, Mask, Observations, require_same
+from holler.runtime.spaces import Actions, Mask, Observations, names_with, require_same
 
 CAP = 10_000  # steps in an episode of an env that has no limit of its own
 LONGEST_HOLD = 100
@@ -30,7 +31,7 @@ def collect(
     policy: Literal["random", "persistent"] = "random",
     max_episode_steps: int | None = None,
 ) -> Transitions:
-    """Record a random policy.
+    """Record a random policy, which obeys the env's action masks.
 
     Parameters
     ----------
@@ -75,7 +76,8 @@ def evaluate(
     Parameters
     ----------
     agent : object
-        Any agent with Stable-Baselines3's ``predict``.
+        Any agent with Stable-Baselines3's ``predict``. If that takes them, it is given
+        ``state``, ``episode_start``, and the env's mask as ``action_masks`` or ``action_mask``.
     env : gymnasium.Env or str
     episodes : int
     seed : int, optional
@@ -96,40 +98,78 @@ def evaluate(
     cap = _cap(env, max_episode_steps)
     if isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict:
         require_same(env, agent.observation_space, agent.action_space)
+        names_with(env, agent._observations, agent._actions)
         with agent._lock:
+            agent._catch_up()
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:
+        predictor, begun = Predictor(agent), -1
 
         def choose(obs: Floats, mask: Mask) -> Floats:
-            action, _ = agent.predict(driver.observations.unflatten(obs), deterministic=True)
+            nonlocal begun
+            start, begun = begun < driver.run.n_episodes, driver.run.n_episodes
+            given = mask if driver.actions.discrete or not mask.all() else None
+            action = predictor(driver.observations.unflatten(obs), given, start)
             return driver.actions.flatten(action)
 
-        driver.advance(env, _policy(driver, choose), episodes=episodes, cap=cap)
+        policy, masked = _policy(driver, choose), predictor.takes_masks
+        driver.advance(env, policy, episodes=episodes, cap=cap, masked=masked)
     _warn_if_capped(env, driver, max_episode_steps)
     return driver.run.episodes["total_reward"].copy()
 
 
+class Predictor:
+    """Calls a ``predict`` as Stable-Baselines3 does, with those arguments that it takes."""
+
+    def __init__(self, agent: Any) -> None:
+        self.predict, self.state = agent.predict, None
+        parameters = inspect.signature(agent.predict).parameters
+        self.takes = set(parameters)
+        if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+            # It may hand them on to a plain predict, which would refuse a mask.
+            self.takes |= {"state", "episode_start", "deterministic"}
+            self.takes |= {"action_mask"} if isinstance(agent, BaseAgent) else set()
+        self.takes_masks = bool(self.takes & {"action_masks", "action_mask"})
+
+    def __call__(self, obs: Any, mask: Any, start: bool) -> Any:
+        """The greedy action. ``start`` says that this is the first step of an episode."""
+        if start and "episode_start" not in self.takes:
+            self.state = None  # it has no other way to know
+        offered = {"state": self.state, "episode_start": np.array([start]), "deterministic": True}
+        if mask is not None:
+            offered |= {
+                "action_masks": np.array(mask, bool),
+                "action_mask": np.array(mask, np.int8),
+            }
+        action, self.state = self.predict(obs, **{k: offered[k] for k in self.takes & {*offered}})
+        return action
+
+
 def _driver(env: Env, rng: np.random.Generator) -> Driver:
     observations, actions = Observations(env.observation_space), Actions(env.action_space)
+    observations.names, actions.names = names_with(env, observations, actions)
     return Driver(observations, actions, int(rng.integers(2**32)))
 
 
 def _policy(driver: Driver, choose: Choose) -> Policy:
     actions = driver.actions
-    return Policy(choose, driver.observations.size, actions.size, max(actions.count, 1))
+    return Policy(choose, driver.observations.size, actions.size, max(actions.choices, 1))
 
 
 def _random_policy(actions: Actions, rng: np.random.Generator, persistent: bool) -> Choose:
     if not np.isfinite([actions.low, actions.high]).all():
         raise ValueError(f"random actions need finite bounds, and {actions.space} has none")
     action, hold = np.zeros(actions.size), 0
+    choices = np.arange(float(actions.count))[:, None] if actions.grid is None else actions.grid
 
     def choose(obs: Floats, mask: Mask) -> Floats:
         nonlocal action, hold
-        if hold == 0 or (actions.discrete and not mask[int(action[0])]):
-            if actions.discrete:
-                allowed = mask.nonzero()[0]
-                action = np.array([allowed[int(rng.random() * len(allowed))]], float)
+        # A mask says nothing of the values between those of a Box's grid, so they are avoided.
+        limited = 0 in mask.tobytes()
+        allowed = choices[mask != 0] if limited else choices
+        if hold == 0 or (limited and not (allowed == action).all(axis=1).any()):
+            if actions.discrete or limited:
+                action = allowed[int(rng.random() * len(allowed))]
             elif np.issubdtype(actions.space.dtype, np.floating):
                 action = actions.flatten(actions.unflatten(rng.uniform(actions.low, actions.high)))
             else:

@@ -5,34 +5,86 @@ import numpy as np
 from holler.data.arrays import Floats
 from holler.data.stored import Arrays, take
 from holler.data.transitions import Transitions
+from holler.runtime import columns, screening
 from holler.runtime.spaces import LARGEST, Actions, Observations, require_usable
 
 
-def to_rows(log: Transitions, observations: Observations, actions: Actions) -> Floats:
-    """Lay a log out for an agent, if it fits the agent's spaces."""
+def admit(
+    log: Transitions, observations: Observations, actions: Actions, keep_faults: bool
+) -> Floats:
+    """Lay a log out for an agent, if it fits the spaces, which then keep what it says of columns.
+
+    Steps with a fault code are left out, unless the agent will ``keep_faults`` from its model.
+    """
+    log = _aligned(log, observations, actions)
+    faults = screening.faults_in(log, observations, actions)
+    sound, kept = np.ones((2, len(log)), bool)
+    for fault in faults:
+        sound[fault.rows] = False
+        kept[fault.rows] &= keep_faults and fault.part != "action"
+    chosen = actions.flatten_batch(log.actions[kept], "the log's action")
+    parts = log.observations, log.next_observations, log.rewards, log.terminated, log.truncated
+    before, after, *outcome = (np.asarray(part)[kept] for part in parts)
+    rows = np.ascontiguousarray(np.column_stack([before, after, chosen, *outcome]))
+    require_usable(rows, "a value in the log")
+
+    # What an env shows once it has terminated need not be a state.
+    seen = np.vstack([log.observations[sound], log.next_observations[sound & ~log.terminated]])
+    done = chosen[sound[kept]] + actions.start
+    screening.require_within(observations, seen, "the log's observations", screening.STRAY_READINGS)
+    screening.require_within(actions, done, "the log's actions", screening.STRAY_ACTIONS)
+    screening.report(faults, log.names)
+    observations.names, observations.periods = log.names, log.periods
+    actions.names = log.action_names
+    return rows
+
+
+def _aligned(log: Transitions, observations: Observations, actions: Actions) -> Transitions:
+    """The log with its columns in the agent's order, and with all that is known of them."""
     if not isinstance(log, Transitions):
         raise TypeError(f"expected Transitions, as from holler.read_log, not {type(log).__name__}")
     if log.rewards is None:
         raise ValueError("the log has no rewards, and an agent cannot learn without them")
-    columns = log.observations.shape[1]
-    if columns != observations.size:
+    if (width := log.observations.shape[1]) != observations.size:
         raise ValueError(
-            f"the log has {columns} state columns{f' {log.names}' if log.names else ''}, "
-            f"but the agent's observations have {observations.size}"
+            f"the log has {width} state columns{f' {log.names}' if log.names else ''}, but the "
+            f"agent's observations have {observations.size} {observations.names or ''}".rstrip()
         )
     if log.actions.dtype.kind not in "biuf":
         raise ValueError(
             f"the log's actions are words ({', '.join(np.unique(log.actions)[:5])}): "
             f"replace each with its number in {actions.space}"
         )
-    chosen = actions.flatten_batch(log.actions, "the log's action")
-    parts = log.observations, log.next_observations, chosen, log.rewards
-    rows = np.column_stack([*parts, log.terminated, log.truncated])
-    return require_usable(np.ascontiguousarray(rows), "a value in the log")
+    chosen = log.actions[:, None] if log.discrete else log.actions
+    if chosen.shape[1] != actions.size:
+        raise ValueError(
+            f"the log's action has shape {log.actions.shape[1:]}, but the space is {actions.space}"
+        )
+    seen = columns.order(observations.names, log.names, "the log")
+    # A choice among labels is the same whatever its column is called.
+    named = None if actions.discrete else log.action_names
+    done = columns.order(actions.names, named, "the log's action")
+    ours, theirs = observations.periods, log.periods[seen]
+    if not np.allclose(ours * (theirs > 0), theirs * (ours > 0), rtol=1e-3, atol=0):
+        raise ValueError(
+            f"the log's columns have the periods {theirs.tolist()}, but the agent's have "
+            f"{ours.tolist()}: convert its angles to the same units"
+        )
+    return Transitions(
+        log.observations[:, seen],
+        chosen[:, done],
+        log.next_observations[:, seen],
+        log.rewards,
+        log.terminated,
+        log.truncated,
+        columns.merged(observations.names, log.names, "the log"),
+        periods=np.where(ours > 0, ours, theirs),
+        action_names=columns.merged(actions.names, named, "the log's action") or log.action_names,
+    )
 
 
 def from_rows(rows: Floats, observations: Observations, actions: Actions) -> Transitions:
-    """Undo ``to_rows``."""
+    """Give rows back as a log."""
     size = observations.size
     chosen = rows[:, 2 * size : -3]
     return Transitions(
@@ -42,6 +94,9 @@ def from_rows(rows: Floats, observations: Observations, actions: Actions) -> Tra
         rewards=rows[:, -3],
         terminated=rows[:, -2] != 0,
         truncated=rows[:, -1] != 0,
+        names=observations.names,
+        periods=observations.periods,
+        action_names=actions.names,
     )
 
 

@@ -1,5 +1,6 @@
 """Between Gymnasium's spaces and the flat doubles that C sees, checking all that comes in."""
 
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from numpy.typing import ArrayLike, NDArray
 
 from holler.data.arrays import Floats
+from holler.runtime import columns
 
 Mask = NDArray[np.uint8]
 
@@ -65,6 +67,7 @@ class Observations:
     """Flattens the observations of a space. A Discrete one becomes one number.
 
     If ``exact``, it refuses integers that flattening would round, and so merge with others.
+    ``names`` and ``periods`` are what the space, an env or a log has said of the columns.
     """
 
     def __init__(self, space: Space[Any], exact: bool = False) -> None:
@@ -76,9 +79,19 @@ class Observations:
         self.low: Floats = np.concatenate(lows, axis=None, dtype=np.float64)
         self.high: Floats = np.concatenate(highs, axis=None, dtype=np.float64)
         self._may_round = exact and np.abs([self.low, self.high]).max() >= LARGEST_WHOLE
+        self.categorical = np.repeat(
+            [not isinstance(leaf, Box) for _, leaf in self._leaves], [low.size for low in lows]
+        )
+        self.labelled = self.categorical | exact  # a column whose values are not measurements
+        self.names, self.periods = self._keys(), np.zeros(self.size)
 
     def flatten_batch(self, obs: Any, what: str = "the observation") -> tuple[Floats, bool]:
         """Give rows of flat observations, and whether ``obs`` was a batch."""
+        if self.names and len(names := columns.labels(obs) or ()) == self.size:
+            values = as_floats(obs, what)[..., columns.order(self.names, names, what)]
+            if self._may_round:
+                _require_exact(values, what)
+            return np.ascontiguousarray(values.reshape(-1, self.size)), values.ndim == 2
         if isinstance(self.space, Dict | Tuple) and self._is_listing(obs):
             return np.array([self.flatten(one, what) for one in obs]).reshape(-1, self.size), True
         parts = []
@@ -111,6 +124,16 @@ class Observations:
         ends = np.cumsum([np.prod(leaf.shape or (), dtype=int) for _, leaf in self._leaves])
         return _assemble(self.space, iter(np.split(flat, ends[:-1])))
 
+    def _keys(self) -> columns.Names:
+        """A Dict's columns, as ``read_log`` names them."""
+        if not any(isinstance(key, str) for path, _ in self._leaves for key in path):
+            return None
+        names = []
+        for path, leaf in self._leaves:
+            name, size = ".".join(map(str, path)), size_of(leaf)
+            names += [name] if size == 1 else [f"{name}[{i}]" for i in range(size)]
+        return columns.usable(names, self.size)
+
     def _is_listing(self, obs: Any) -> bool:
         """Whether a list holds whole observations, and not the parts of one."""
         if not isinstance(obs, list | np.ndarray):
@@ -134,7 +157,10 @@ class Observations:
 
 
 class Actions:
-    """Flattens the actions of a space. A Discrete one becomes its index, counted from 0."""
+    """Flattens the actions of a space. A Discrete one becomes its index, counted from 0.
+
+    ``grid`` has the values of a small, bounded Box that an action mask speaks of.
+    """
 
     def __init__(self, space: Space[Any]) -> None:
         if not isinstance(space, Discrete | Box):
@@ -147,6 +173,14 @@ class Actions:
         self.size = len(self.low)
         if self.count > MAX_ACTIONS:
             raise ValueError(f"{space} is past the limit of {MAX_ACTIONS} actions")
+        self.labelled = self.categorical = np.full(self.size, self.discrete)
+        self.names: columns.Names = None
+        self.grid: Floats | None = None
+        if not self.discrete and self.size <= 2 and np.abs([self.low, self.high]).max() < 1e30:
+            levels = np.linspace(self.low, self.high, 5 if self.size == 1 else 3)
+            as_sent = np.array(list(itertools.product(*levels.T))).astype(space.dtype)
+            self.grid = np.unique(as_sent, axis=0).astype(float)
+        self.choices = self.count if self.grid is None else len(self.grid)
 
     def flatten_batch(self, actions: ArrayLike, what: str) -> Floats:
         """Give one flat row for each of the actions, if all are in the space."""
@@ -154,7 +188,6 @@ class Actions:
         if rows.size != len(rows) * self.size:
             raise ValueError(f"{what} has shape {rows.shape[1:]}, but the space is {self.space}")
         rows = rows.reshape(len(rows), self.size)
-        # A real actuator's reading may overshoot its bounds, and is learned from as it is.
         wrong = (rows < self.low) | (rows > self.high) | (rows != np.round(rows))
         if self.discrete and wrong.any():
             raise ValueError(f"{what} {rows[wrong][0]:g} is not in {self.space}")
@@ -162,7 +195,8 @@ class Actions:
 
     def flatten(self, action: Any) -> Floats:
         """Give one flat action."""
-        return self.flatten_batch([action], "the action")[0]
+        flat = self.flatten_batch([action], "the action")[0]
+        return flat[columns.order(self.names, columns.labels(action), "the action")]
 
     def unflatten(self, flat: Floats | Sequence[float]) -> Any:
         """Give an action as the environment takes it."""
@@ -245,6 +279,28 @@ def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[An
     ]:
         if ours is not theirs and not _alike(ours, theirs):
             raise ValueError(f"the agent's {what} space is {ours}, but the env's is {theirs}")
+
+
+def names_with(
+    env: Env[Any, Any], observations: Observations, actions: Actions
+) -> tuple[columns.Names, columns.Names]:
+    """The names to keep in an env. One whose metadata contradict ours is refused."""
+
+    def kept(part: str, ours: Observations | Actions, unnamed: type) -> columns.Names:
+        key, space = f"{part}_names", getattr(env, f"{part}_space")
+        listed = env.metadata.get(key)
+        # Metadata pass through a wrapper that changes the columns, but no longer describe them.
+        if isinstance(space, unnamed) or (
+            listed is env.unwrapped.metadata.get(key)
+            and (listed is None or space != getattr(env.unwrapped, f"{part}_space", None))
+        ):
+            return ours.names
+        return columns.same_order(
+            ours.names, columns.usable(listed, ours.size), f"the env's {part}"
+        )
+
+    # A Dict has its keys, and the names of Discrete actions are those of the choices.
+    return kept("observation", observations, Dict), kept("action", actions, Discrete)
 
 
 def _require_exact(values: Floats, what: str) -> None:
