@@ -172,7 +172,6 @@ class BaseAgent(ABC):
             last_step, last_episode = run.steps + steps, run.n_episodes + episodes
             screen = None if self._keeps_faults else self._screen
             self._catch_up()
-            self._refit_if_due()
             while run.steps < last_step and run.n_episodes < last_episode:
                 stretch = min(last_step - run.steps, self._next_refit - self._samples)
                 left = last_episode - run.n_episodes
@@ -257,6 +256,7 @@ class BaseAgent(ABC):
         rows, batched = self._observations.flatten_batch(observation)
         with self._lock:
             self._catch_up()
+            self._require_policy()
             masks = as_masks(action_mask, len(rows), self._core.n_actions)
             actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))
         return (actions if batched else actions[0]), None
@@ -279,6 +279,9 @@ class BaseAgent(ABC):
         """Refuse an env in which what has been learned cannot go on."""
         spaces.require_same(env, self.observation_space, self.action_space)
 
+    def _require_policy(self) -> None:  # noqa: B027
+        """Refuse ``predict`` and ``evaluate`` if the data cannot support a policy."""
+
     def _take_names(self, env: Env) -> None:
         observations, actions = self._observations, self._actions
         observations.names, actions.names = spaces.names_with(env, observations, actions)
@@ -293,10 +296,11 @@ class BaseAgent(ABC):
         self._refit_if_due()
 
     def _catch_up(self) -> None:
-        """Finish an ``ingest``, which Ctrl-C may have cut short."""
+        """Finish an ``ingest`` or a refit, which Ctrl-C may have cut short."""
         if self._digesting:
             self._after_ingest()
             self._digesting = False
+        self._refit_if_due()
 
     def _refit_if_due(self) -> None:
         if self._samples >= self._next_refit:

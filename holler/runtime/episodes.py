@@ -101,6 +101,7 @@ def evaluate(
         names_with(env, agent._observations, agent._actions)
         with agent._lock:
             agent._catch_up()
+            agent._require_policy()
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:
         predictor, begun = Predictor(agent), -1
