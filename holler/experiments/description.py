@@ -29,17 +29,8 @@ class Cell:
     trials: int
     setup: Settings  # all that a trial needs, with names turned into objects
     key: str  # the digest of `setup`
-    modules: frozenset[str]  # the user's own, which a remote worker lacks
+    modules: set[str]  # the user's own, which a remote worker lacks
     families: tuple[str, str]  # the names of the task and agent before grids expanded them
-
-    @classmethod
-    def of(cls, task: str, agent: str, trials: int, setup: Settings, *families: str) -> "Cell":
-        """Check a setup, resolve its names and digest it."""
-        setup = resolve(setup)
-        mark = Fingerprint(setup)
-        task_family, agent_family = families or (task, agent)
-        modules = frozenset(mark.modules)
-        return cls(task, agent, trials, setup, mark.digest, modules, (task_family, agent_family))
 
 
 def expand(
@@ -168,4 +159,6 @@ def _cells(
                 setup["metric"] = {k: v for k, v in metric.items() if k != "grid"}
                 setup["metric"]["args"] = metric_args
             labels = _label(task, task_tags), _label(agent, agent_tags + metric_tags)
-            yield Cell.of(*labels, trials, setup, task, agent)
+            setup = resolve(setup)
+            mark = Fingerprint(setup)
+            yield Cell(*labels, trials, setup, mark.digest, mark.modules, (task, agent))

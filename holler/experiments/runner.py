@@ -145,7 +145,7 @@ def _pickle(cell: Cell, remote: bool) -> bytes:
     import cloudpickle
 
     try:
-        with _by_value(cell.modules if remote else frozenset()):
+        with _by_value(cell.modules if remote else set()):
             return cloudpickle.dumps(cell.setup)
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise ValueError(
@@ -154,7 +154,7 @@ def _pickle(cell: Cell, remote: bool) -> bytes:
 
 
 @contextmanager
-def _by_value(modules: frozenset[str]) -> Iterator[None]:
+def _by_value(modules: set[str]) -> Iterator[None]:
     """Send the code of these modules along, since a cluster may not have their files."""
     import cloudpickle
 

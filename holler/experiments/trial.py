@@ -62,8 +62,8 @@ class Trial:
             with self._timed():
                 cls, seed = self.setup["class"], self.seeds.agent
                 self.agent, self._learner = make_learner(cls, env, seed, **args)
-            if log is not None and self.setup["metric"].get("ingest"):
-                self.ingest(log)
+                if log is not None and self.setup["metric"].get("ingest"):
+                    self.agent.ingest(log)
             self._envs = self._envs.pop_all()
         return self
 
@@ -88,21 +88,16 @@ class Trial:
             return int(lengths.sum()) + self._learner.steps
         return len(lengths) + len(self._learner.episode_lengths)
 
-    def ingest(self, log: Any) -> None:
-        """Let the agent learn from logged transitions."""
-        with self._timed():
-            self.agent.ingest(log)
-
-    def run(self, progress: Callable[[int], object] | None = None) -> None:
+    def run(self) -> None:
         """Learn until the budget is spent or the evaluation says stop."""
         evaluation = self.setup.get("evaluation")
         if evaluation is None:
-            self._learn_until(self.budget, progress)
+            self._learn_until(self.budget)
             return
         for checkpoint in _checkpoints(evaluation, self.budget):
             if self.evaluations and checkpoint <= self.evaluations[-1][self.unit]:
                 continue  # collection has already passed it
-            self._learn_until(checkpoint, progress)
+            self._learn_until(checkpoint)
             if self._evaluate(evaluation):
                 break
 
@@ -151,15 +146,12 @@ class Trial:
         self.extras["metric"] = metric if control else learner.get_mahalanobis_matrix()
         return metric, log
 
-    def _learn_until(self, target: int, progress: Callable[[int], object] | None) -> None:
-        stride = max(1, self.budget // 200) if progress else self.budget
+    def _learn_until(self, target: int) -> None:
         while (before := self.spent(self.unit)) < target:
             with self._timed():
-                self._learner.learn(**{self.unit: min(stride, target - before)})
-            if (gained := self.spent(self.unit) - before) == 0:
+                self._learner.learn(**{self.unit: target - before})
+            if self.spent(self.unit) == before:
                 raise RuntimeError(f"learn() returned after no {self.unit} of its environment")
-            if progress:
-                progress(gained)
 
     def _evaluate(self, evaluation: Mapping[str, Any]) -> bool:
         """Measure the agent, and say whether to stop."""
