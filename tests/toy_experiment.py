@@ -31,6 +31,13 @@ class Corridor(gym.Env):
         return np.array([self.x, self.t], float), -1.0, self.x == self.length, self.t == 20, {}
 
 
+class Rig(Corridor):
+    """Leaves a file when it is closed."""
+
+    def close(self):
+        Path(self.tag).touch()
+
+
 class Walker:
     """Goes right with a chance that it draws from NumPy's global generator.
 

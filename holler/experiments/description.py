@@ -30,6 +30,7 @@ class Cell:
     setup: Settings  # all that a trial needs, with names turned into objects
     key: str  # the digest of `setup`
     modules: set[str]  # the user's own, which a remote worker lacks
+    lookups: set[str]  # what its code reaches by name, which the digest cannot follow
     families: tuple[str, str]  # the names of the task and agent before grids expanded them
 
 
@@ -161,4 +162,6 @@ def _cells(
             labels = _label(task, task_tags), _label(agent, agent_tags + metric_tags)
             setup = resolve(setup)
             mark = Fingerprint(setup)
-            yield Cell(*labels, trials, setup, mark.digest, mark.modules, (task, agent))
+            yield Cell(
+                *labels, trials, setup, mark.digest, mark.modules, mark.lookups, (task, agent)
+            )

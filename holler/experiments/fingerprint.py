@@ -2,13 +2,18 @@
 
 A user's own functions and classes count by their bytecode and by the globals that it reads:
 editing an agent changes the digest, and editing a comment or the rest of the script does not.
-Installed libraries, and holler, count by name.
+Installed libraries, and holler, count by name. `sources` covers what code reaches by name.
 """
 
 import contextlib
+import dis
+import functools
 import hashlib
 import inspect
+import itertools
+import os
 import random
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
@@ -21,7 +26,8 @@ from gymnasium import Space
 from gymnasium.envs.registration import EnvSpec
 
 _PLAIN = type(None), bool, int, float, str
-_STDLIB = sysconfig.get_path("stdlib")
+_LIBRARIES = sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep
+ANY_MODULE, ANY_ENV = "any module", "any environment"  # lookups of a name that is computed
 
 
 def describe(value: Any) -> Any:
@@ -52,23 +58,53 @@ def is_own(module: str | None) -> bool:
     """Whether a module is the user's, rather than installed."""
     if module in (None, "__main__") or module not in sys.modules:
         return True
-    file = getattr(sys.modules[module], "__file__", None) or ""
-    installed = file.startswith(_STDLIB) or {"site-packages", "dist-packages"} & {*Path(file).parts}
-    return file.endswith(".py") and not installed and module.partition(".")[0] != "holler"
+    return is_own_file(getattr(sys.modules[module], "__file__", None) or "")
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def is_own_file(file: str) -> bool:
+    """Whether a file is the user's source, rather than installed."""
+    if not file.endswith(".py") or file.startswith(_LIBRARIES):
+        return False
+    return not {"site-packages", "dist-packages"} & {*Path(file).parts}
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _names(constant)
+            yield from _codes(constant)
+
+
+@functools.lru_cache(10_000)
+def _scan(code: CodeType, package: str) -> tuple[list[str], set[str], set[str]]:
+    """The names that code reads, those that it uses other than before a dot, and its lookups."""
+    names = {name for inner in _codes(code) for name in inner.co_names}
+    steps = [step for inner in _codes(code) for step in dis.get_instructions(inner)]
+    steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
+    bare, lookups = set(), set()
+    for step, after in itertools.pairwise(steps):
+        if step.opname == "IMPORT_NAME":
+            lookups.add(step.argval.partition(".")[0] or package)
+        elif step.opcode in dis.hasname and after.opname not in ("LOAD_ATTR", "LOAD_METHOD"):
+            bare.add(step.argval)
+        elif isinstance(step.argval, str) and re.search(r"-v\d+$", step.argval):
+            lookups.add(ANY_ENV)
+    if names & {"import_module", "__import__", "globals"}:
+        lookups.add(ANY_MODULE)
+    if any(name.startswith("make") for name in names):  # gym.make, make_vec, make_vec_env
+        lookups.add(ANY_ENV)
+    return sorted(names), bare, lookups
 
 
 class Fingerprint:
-    """The digest of a value, and the user's own modules that it depends on."""
+    """The digest of a value, and the user's own modules that it depends on.
+
+    `lookups` names the top-level modules that it may use in ways which the digest cannot follow.
+    """
 
     def __init__(self, value: Any) -> None:
         self.modules: set[str] = set()
+        self.lookups: set[str] = set()
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so no id is reused
         self._add(value)
@@ -79,6 +115,8 @@ class Fingerprint:
             value = value.item()
         if type(value) in _PLAIN or isinstance(value, bytes | complex):
             self._hash.update(f"{value!r},".encode())
+            if isinstance(value, str) and (path := re.fullmatch(r"(\w+)[.:]\S+", value)):
+                self.lookups.add(path[1])  # "module:name", which a library may load
         elif type(value) in (list, tuple):
             self._hash.update(b"[")
             for entry in value:
@@ -100,6 +138,7 @@ class Fingerprint:
         if isinstance(value, CodeType):
             return value.co_code, value.co_names, value.co_consts
         if isinstance(value, ModuleType):
+            self.lookups.add(value.__name__.partition(".")[0])  # any part of it may be read
             return value.__name__
         if isinstance(value, property):
             return value.fget, value.fset
@@ -125,12 +164,14 @@ class Fingerprint:
         return cls.__bases__, {k: v for k, v in members if k[:2] != "__" or inspect.isfunction(v)}
 
     def _function(self, function: FunctionType) -> Any:
-        names = sorted(set(_names(function.__code__)))
+        names, bare, lookups = _scan(function.__code__, str(function.__module__).partition(".")[0])
+        self.lookups |= lookups
         read, scopes, entered = [], [function.__globals__], set()
         while scopes:  # `settings.SIZE` reads a global of another of the user's modules
             scope = scopes.pop()
-            for value in (scope[name] for name in names if name in scope):
-                read.append(value)
+            for name, value in ((name, scope[name]) for name in names if name in scope):
+                followed = isinstance(value, ModuleType) and name not in bare
+                read.append(value.__name__ if followed else value)
                 if isinstance(value, ModuleType) and is_own(value.__name__):
                     self.modules.add(value.__name__)
                     scopes += [] if value in entered else [vars(value)]

@@ -1,10 +1,12 @@
 """Run what is missing of an experiment, keeping each trial the moment it finishes."""
 
+import functools
+import itertools
 import pickle
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from holler._checks import whole
 from holler.data.archive import StrPath
 from holler.data.results import Results
 from holler.data.store import FAILURES, Entry, Manifest, Store
-from holler.experiments import names, workers
+from holler.experiments import cluster, names, sources, workers
 from holler.experiments.description import Cell, expand, select
+from holler.experiments.fingerprint import Fingerprint
 from holler.experiments.papers import PAPERS
 from holler.experiments.report import publish
 from holler.experiments.schema import checked, read_toml
@@ -107,7 +110,8 @@ def run(
     Raises
     ------
     ValueError
-        If the description is wrong. No trial has started.
+        If the description is wrong, or the cluster has another Python or holler. No trial has
+        started.
     TrialsFailed
         If a trial raised or crashed, after all the others have finished.
 
@@ -130,15 +134,46 @@ def execute(
 ) -> tuple[Results, str, str]:
     """Run and report. Return the results, the tables to print, and a sentence if trials failed."""
     jobs = None if jobs is None else whole(jobs, "jobs", 1)
-    payloads = {cell.key: _pickle(cell, remote=client is not None) for cell in chosen}
-    store = Store(out)
+    store, remote = Store(out), client is not None
+    if remote:
+        cluster.check(client)
+    keys = _current_keys(experiment.cells, store, remote)
+    chosen = [replace(cell, key=keys[cell.key]) for cell in chosen]
+    experiment = replace(experiment, cells=[replace(c, key=keys[c.key]) for c in experiment.cells])
+    payloads = {cell.key: _pickle(cell, remote) for cell in chosen}
     with store.locked():
         if shelf := store.begin(experiment.manifest()):
-            print(f"The description changed; its earlier results are in {shelf}", file=sys.stderr)
+            print(
+                f"The experiment changed; its earlier results are in {shelf}",
+                file=sys.stderr,
+            )
         failures = _run_missing(store, chosen, payloads, jobs, client)
         failure = _record_failures(store, failures, _left_out(experiment, chosen, store))
         results = Results.of(store)
         return results, publish(results), failure
+
+
+def _current_keys(cells: Sequence[Cell], store: Store, remote: bool) -> dict[str, str]:
+    """Where each digest's trials belong, given the user's files as they are now.
+
+    Which files a trial loads is known only once it has run, so they cannot be in the digest. It
+    starts a chain of keys instead, and the first that holds no outdated trial is used.
+    """
+    is_current = functools.cache(functools.partial(sources.is_current, remote=remote))
+
+    def is_outdated(key: str, index: int) -> bool:
+        outcome = store.load(key, index) if store.is_finished(key, index) else None
+        files = outcome.settings.get("sources", {}) if outcome else {}
+        return not all(itertools.starmap(is_current, files.items()))
+
+    keys = {}
+    for cell in sorted(cells, key=lambda cell: cell.trials):  # of equal ones, the longest decides
+        edits = sources.edits_since_import(cell.modules)
+        key = Fingerprint([cell.key, edits]).digest if edits else cell.key
+        while any(is_outdated(key, index) for index in range(cell.trials)):
+            key = Fingerprint(key).digest
+        keys[cell.key] = key
+    return keys
 
 
 def _pickle(cell: Cell, remote: bool) -> bytes:
@@ -146,7 +181,7 @@ def _pickle(cell: Cell, remote: bool) -> bytes:
 
     try:
         with _by_value(cell.modules if remote else set()):
-            return cloudpickle.dumps(cell.setup)
+            return cloudpickle.dumps((cell.setup, cell.lookups))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise ValueError(
             f"agent {cell.agent!r} on task {cell.task!r} cannot be sent to a worker: {error}"
@@ -189,11 +224,12 @@ def _run_missing(
     if client is None:
         running = workers.run_locally(work, jobs or _cores())
     else:
-        running = workers.run_on_dask(work, client)
+        running = cluster.run_on_dask(work, client)
     failures = []
     bar = tqdm(total=len(asked), initial=done, unit="trial", smoothing=0, mininterval=pace())
     with running as replies, bar:
-        import_module("matplotlib.figure")  # for the report, while the workers start
+        for module in ("matplotlib.figure", "scipy.stats"):  # for the report, while workers start
+            import_module(module)
         for position, reply in replies:
             key, index = missing[position]
             if isinstance(reply, Failure):

@@ -192,8 +192,6 @@ def seed_globals(seed: int) -> None:
 
 def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
     """Run a cell's trial of this number. It takes over the process's global generators."""
-    if setup["holler"] != holler.__version__:
-        raise RuntimeError(f"this worker has holler {holler.__version__}, not {setup['holler']}")
     seeds = Seeds.of(setup["seed"], index)
     seed_globals(seeds.agent)
     with Trial(setup, seeds) as trial:

@@ -17,7 +17,6 @@ import sys
 import threading
 import time
 import traceback
-import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
@@ -26,6 +25,7 @@ from multiprocessing import resource_tracker
 from typing import Any, NamedTuple
 
 from holler.data.store import Outcome
+from holler.experiments import sources
 from holler.experiments.trial import run_trial
 
 # One thread each: the cores are already shared out, and sums keep their order.
@@ -34,7 +34,7 @@ _STOPS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr
 _BRIEF = 0.5  # seconds, beside which a pause between trials is worth avoiding
 _GRACE = 0.5  # seconds in which a stopped trial may close its environments; Ctrl-C waits as long
 
-Job = tuple[bytes, int]  # a pickled setup and the number of the trial
+Job = tuple[bytes, int]  # a pickled setup with its lookups, and the number of the trial
 
 
 class Failure(NamedTuple):
@@ -50,10 +50,15 @@ _spawn_lock = threading.Lock()
 _in_trial, _stopping = threading.Lock(), threading.Event()  # of a worker
 
 
-def _attempt(setup: bytes, index: int) -> Outcome | Failure:
+def _attempt(payload: bytes, index: int) -> Outcome | Failure:
     try:
         with _in_trial:
-            return run_trial(pickle.loads(setup), index)
+            setup, lookups = pickle.loads(payload)
+            with sources.recording(lookups) as files:
+                outcome = run_trial(setup, index)
+        if files:
+            outcome.settings["sources"] = files
+        return outcome
     except BaseException as error:  # sys.exit() in a trial is a failure too
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     finally:
@@ -100,6 +105,7 @@ def _prepare(lifeline: Any) -> None:
     del os.environ["PYTHONSAFEPATH"]
     multiprocessing.set_start_method(None, force=True)
     process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # a big trial is no leak
+    sources.watch()
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -264,43 +270,3 @@ def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Replies]:
         for _ in range(min(processes, len(jobs))):
             threads.submit(supervise)
         yield replies()
-
-
-_POOLS: dict[str, Pool] = {}  # on a Dask worker, one for each run that has used it
-
-
-def _attempt_remotely(job: Job, run: str) -> Outcome | Failure:
-    with suppress(CancelledError, RuntimeError), _POOLS.setdefault(run, Pool()).borrow() as worker:
-        worker.send(job)
-        return worker.receive()
-    return Failure("the run was stopped")
-
-
-def _close_remotely(run: str) -> None:
-    _POOLS.setdefault(run, Pool()).close()
-
-
-def _fetch(future: Any) -> Outcome | Failure:
-    try:
-        return future.result()
-    except Exception as error:
-        return Failure(f"Dask could not run it: {type(error).__name__}: {error}")
-    finally:
-        future.release()
-
-
-@contextmanager
-def run_on_dask(jobs: Sequence[Job], client: Any) -> Iterator[Replies]:
-    """As `run_locally`. Results come back over the network, and Dask redoes a lost worker's."""
-    import distributed
-
-    run = uuid.uuid4().hex
-    submitted = client.map(_attempt_remotely, jobs, run=run, key=f"holler-{run}", pure=False)
-    futures = {future: i for i, future in enumerate(submitted)}
-    try:
-        finished = distributed.as_completed(submitted, loop=client.loop)
-        yield ((futures.pop(future), _fetch(future)) for future in finished)
-    finally:
-        if client.status == "running":
-            client.cancel(list(futures))
-            client.run(_close_remotely, run, on_error="ignore")

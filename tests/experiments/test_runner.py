@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,12 +13,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 from toy_experiment import TOML, describe, launcher
 
+import holler
 from holler.cli import main
 from holler.data.store import Store
-from holler.experiments import TrialsFailed, load, run, runner, workers, write_report
+from holler.experiments import TrialsFailed, cluster, load, run, runner, workers, write_report
 from holler.experiments.trial import Seeds
 
 SEEDS = [Seeds.of(0, index).agent for index in range(4)]
@@ -52,7 +55,6 @@ def wait_for(condition):
 
 
 def is_gone(pid):
-    psutil = pytest.importorskip("psutil")
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
@@ -173,6 +175,29 @@ def test_a_stopped_run_keeps_its_trials_and_leaves_no_workers(tmp_path, referenc
     assert [seed for seed, _ in started(diary)] == SEEDS[2:]
 
 
+@posix
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP", "SIGKILL"])
+def test_a_stopped_trial_closes_its_environment(tmp_path, stop):
+    diary, closed = tmp_path / "diary", tmp_path / "closed"
+    rig = f'Rig"\nargs.tag = "{closed}"'
+    (tmp_path / "x.toml").write_text(TOML.format(diary=diary).replace('Corridor"', rig))
+    (tmp_path / f"hang-{SEEDS[0]}").touch()
+    (tmp_path / "signal.py").write_text("open('shadowed', 'w')")  # no process may import this
+    listening = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
+    command = [*CLI, "run", "x.toml", "--jobs", "1"]
+    options = {"cwd": tmp_path, "start_new_session": True, "stderr": subprocess.PIPE, "text": True}
+    with process(command, **options, **listening) as child:
+        wait_for(lambda: started(diary))
+        # A terminal or a batch system signals every process of the command.
+        (os.kill if stop == "SIGKILL" else os.killpg)(child.pid, getattr(signal, stop))
+        said = child.communicate()[1]
+    ((_, worker),) = started(diary)
+    wait_for(lambda: is_gone(worker))
+    assert closed.exists()
+    assert not (tmp_path / "shadowed").exists()
+    assert "Traceback" not in said
+
+
 def test_a_full_disk_or_a_damaged_file_costs_only_its_trials(tmp_path, monkeypatch, reference):
     room = iter(range(3))  # the manifest and two trials
 
@@ -233,18 +258,16 @@ def test_a_newer_or_damaged_manifest_is_refused(tmp_path, change, message):
         Store(tmp_path).manifest()
 
 
-@posix
-def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, reference):
+@contextmanager
+def dask_cluster(folder, workers):
+    """A client and the workers' processes, which lack the tests' modules."""
     distributed = pytest.importorskip("distributed")
-    diary, out, file = tmp_path / "diary", tmp_path / "out", tmp_path / "x.toml"
-    file.write_text(TOML.format(diary=diary))
-    (hang := tmp_path / f"hang-{SEEDS[1]}").touch()
-    (elsewhere := tmp_path / "elsewhere").mkdir()
+    (elsewhere := folder / "elsewhere").mkdir()
     tests = str(Path(__file__).parents[1].resolve())
     path = [entry for entry in ENV["PYTHONPATH"].split(os.pathsep) if entry != tests]
     remote = {"cwd": elsewhere, "env": ENV | {"PYTHONPATH": os.pathsep.join(path)}}
     loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    dask, card = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
+    dask, card = [sys.executable, "-m", "dask"], folder / "scheduler.json"
 
     with ExitStack() as stack:
         command = [*dask, "scheduler", *loopback, "--port", "0", "--scheduler-file", card]
@@ -253,17 +276,26 @@ def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, refer
         address = json.loads(card.read_text())["address"]
         command = [*dask, "worker", address, *loopback, "--no-nanny", "--nthreads", "1"]
         command += ["--local-directory", elsewhere]
-        team = [stack.enter_context(process(command, **remote)) for _ in range(2)]
+        team = [stack.enter_context(process(command, **remote)) for _ in range(workers)]
         with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
+            client.wait_for_workers(workers, timeout=120)
+            yield client, team
 
+
+@posix
+def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, reference):
+    diary, out, file = tmp_path / "diary", tmp_path / "out", tmp_path / "x.toml"
+    file.write_text(TOML.format(diary=diary))
+    (hang := tmp_path / f"hang-{SEEDS[1]}").touch()
+    with dask_cluster(tmp_path, workers=2) as (client, team):
+        address = client.scheduler.address
         arguments = ["run", str(file), "--out", str(out), "--scheduler", address]
         running = threading.Thread(
             target=main, args=[arguments], kwargs={"standalone_mode": False}, daemon=True
         )
         running.start()
         wait_for(lambda: SEEDS[1] in dict(started(diary)))
-        stuck = pytest.importorskip("psutil").Process(dict(started(diary))[SEEDS[1]])
+        stuck = psutil.Process(dict(started(diary))[SEEDS[1]])
         (victim,) = (worker for worker in team if worker.pid == stuck.ppid())
         victim.kill()
         wait_for(lambda: is_gone(stuck.pid))
@@ -273,3 +305,41 @@ def test_dask_survives_a_lost_worker_and_needs_none_of_our_files(tmp_path, refer
 
     assert [seed for seed, _ in started(diary)].count(SEEDS[1]) == 2
     assert load(out).episodes.equals(reference)
+
+
+@posix
+def test_the_trials_of_a_dask_client_that_dies_stop(tmp_path, reference):
+    diary, file = tmp_path / "diary", tmp_path / "x.toml"
+    file.write_text(TOML.format(diary=diary))
+    for seed in SEEDS:
+        (tmp_path / f"hang-{seed}").touch()
+    with dask_cluster(tmp_path, workers=1) as (client, _):
+        command = [*CLI, "run", file, "--scheduler", client.scheduler.address]
+        with process(command, cwd=tmp_path):
+            wait_for(lambda: started(diary))
+        wait_for(lambda: is_gone(started(diary)[0][1]))
+        assert run(describe(), tmp_path / "out", client=client).episodes.equals(reference)
+        assert len(started(diary)) == 1
+
+
+@posix
+def test_a_cluster_with_other_software_is_refused(tmp_path, monkeypatch):
+    diary, out = tmp_path / "diary", tmp_path / "out"
+    python = "Python {}.{}".format(*sys.version_info)
+    ours = f"this machine has {python} and holler {holler.__version__}"
+
+    def refused(theirs):
+        with pytest.raises(ValueError, match=re.escape(f"has {theirs}, but {ours}")):
+            run(describe(diary=str(diary)), out, client=client)
+        assert not diary.exists()
+
+    with dask_cluster(tmp_path, workers=1) as (client, _):
+        client.run(exec, "import holler; holler.__version__ = '0.0.1'")
+        refused(f"{python} and holler 0.0.1")
+        client.run(exec, "import platform; platform.python_version = '3.99.1'.__str__")
+        refused("Python 3.99 and holler 0.0.1")
+        assert not out.exists()
+
+        checks = iter([lambda client: None, cluster.check])  # as if the worker joined later
+        monkeypatch.setattr(cluster, "check", lambda client: next(checks)(client))
+        refused("Python 3.99 and holler 0.0.1")
