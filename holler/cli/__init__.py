@@ -8,12 +8,17 @@ import click
 
 import holler
 from holler.cli import metric, report, reproduce, run, train
+from holler.cli.signals import interrupts
 
 
 class _Commands(click.Group):
     """Turns what a user can put right into one sentence."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        with interrupts.caught():
+            return self._invoke(ctx)
+
+    def _invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except ValueError as error:
@@ -25,7 +30,7 @@ class _Commands(click.Group):
             raise click.ClickException(where) from error
         except KeyboardInterrupt:
             click.echo("\nStopped.", err=True)
-            ctx.exit(130)
+            ctx.exit(128 + interrupts.received)
 
 
 @click.group(

@@ -21,6 +21,11 @@ from holler.cli.reading import read, reading_options
     help="One of holler's agents, or module:Class.",
 )
 @whole_option("--seed", 0, "The same seed gives the same agent.", 0)
+@whole_option(
+    "--eval-episodes",
+    0,
+    "Greedy episodes to score.  [default: 100; on your own env, those that fit in --steps]",
+)
 @out_option()
 @click.option(
     "--log",
@@ -34,6 +39,7 @@ def train(
     steps: int,
     agent: str,
     seed: int,
+    eval_episodes: int | None,
     out: Path | None,
     log: Path | None,
     **reading: Any,
@@ -41,7 +47,8 @@ def train(
     """Train one agent, score it, save it and draw what it learned.
 
     ENV_ID is a Gymnasium id such as MountainCar-v0, or module:EnvId for one that a module in the
-    current folder registers. The options from --action on say how to read the --log.
+    current folder registers. An environment that is not Gymnasium's or holler's is treated as
+    hardware. The options from --action on say how to read the --log.
     """
     from holler.cli.training import train
 
@@ -49,4 +56,4 @@ def train(
         raise click.UsageError(f"--{given[0]} says how to read a log, so it needs --log")
     out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
     logged = read(log, **reading) if log else None
-    show(train(env_id, agent, steps, seed, out, logged), out)
+    show(train(env_id, agent, steps, seed, out, logged, eval_episodes), out)

@@ -5,8 +5,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from copy import deepcopy
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,42 +14,47 @@ import numpy as np
 from tqdm import tqdm
 
 import holler
+from holler.cli.scoring import Hardware, Scorer, Simulator, is_simulator
+from holler.cli.signals import interrupts
+from holler.data.arrays import Floats
 from holler.data.results import load
 from holler.data.store import AGENT, Entry, Manifest, Outcome, Store
 from holler.data.transitions import Transitions
-from holler.experiments.adapters import make_learner
+from holler.experiments.adapters import Adapter, make_learner
 from holler.experiments.fingerprint import is_own
 from holler.experiments.names import find_agent, find_env
 from holler.experiments.runner import pace
-from holler.experiments.trial import Seeds, make_env, seed_globals, versions
-from holler.report.animation import LONGEST_EPISODE, animate, greedy_episode
-from holler.report.diagnostics import diagnose
+from holler.experiments.trial import Seeds, seed_globals, versions
 from holler.report.training import PART, publish, summary
 from holler.runtime.base import BaseAgent
-from holler.runtime.driver import Env, step_limit
-
-CHECKS = 10  # points on the learning curve
-CHECK_EPISODES = 5
-SCORE_EPISODES = 100
-
-
-def _returns(agent: Any, env: Any, episodes: int, seed: int) -> Any:
-    cap = None if step_limit(env) else LONGEST_EPISODE
-    return holler.evaluate(agent, env, episodes, seed, max_episode_steps=cap)
+from holler.runtime.driver import Env
 
 
 def train(
-    env_id: str, agent_name: str, steps: int, seed: int, out: Path, log: Transitions | None
+    env_id: str,
+    agent_name: str,
+    steps: int,
+    seed: int,
+    out: Path,
+    log: Transitions | None,
+    eval_episodes: int | None = None,
 ) -> str:
     """Write the saved agent and its report to `out`, and return a summary."""
     source, cls = find_env(env_id), find_agent(agent_name)
-    name, seeds, store = getattr(cls, "__name__", agent_name), Seeds.of(seed, 0), Store(out)
+    name, store = getattr(cls, "__name__", agent_name), Store(out)
     # A key of its own, so that a second training sets the first aside and replaces nothing.
     entry = Entry(env_id, name, 1, os.urandom(10).hex())
     seed_globals(seed)
     with _explained(), ExitStack() as stack:
-        env = stack.enter_context(make_env(source))
-        run = _Training(cls, env, seed)
+        kind = Simulator if is_simulator(source) else Hardware
+        scorer = kind(source, steps, eval_episodes, Seeds.of(seed, 0), stack)
+        total = (
+            f"At most {steps + scorer.most_steps:,} steps in {env_id}: {steps:,} to learn, "
+            f"and up to {scorer.most_steps:,} to score and draw"
+        )
+        if kind is Hardware:  # an outside agent may move it as soon as it is made
+            _note(total)
+        run = _Training(cls, scorer.env, seed)
         if not hasattr(run.agent, "predict"):
             raise ValueError(f"{name} cannot be evaluated, because it has no predict()")
         if log is not None:
@@ -59,25 +63,21 @@ def train(
             run.timed(run.agent.ingest, log)
         stack.enter_context(store.locked())
         if shelf := store.begin(Manifest(f"{name} on {env_id}", [entry], {PART: [env_id]})):
-            print(f"The earlier results in {out} are now in {shelf}", file=sys.stderr)
-        agent, env = run.agent, stack.enter_context(make_env(source))
+            _note(f"The earlier results in {out} are now in {shelf}")
+        if kind is Simulator:
+            _note(total)
         try:
-            run.learn(steps, lambda agent: _returns(agent, env, CHECK_EPISODES, seeds.evaluation))
+            run.learn(steps, scorer)
         finally:  # whatever stops the learning, its samples are saved
-            _save(agent, out / AGENT)
-        print(f"Scoring {SCORE_EPISODES} greedy episodes", file=sys.stderr)
-        scores = _returns(agent, env, SCORE_EPISODES, seeds.draws)
-        run.record(scores)
-        extras = {"scores": scores, "logged": 0 if log is None else len(log)}
-        episode = [*map(deepcopy, greedy_episode(agent, env, seeds.evaluation))]
-        if "rgb_array" in env.metadata.get("render_modes", ()):
-            extras |= animate(
-                agent,
-                lambda **args: stack.enter_context(make_env(source, **args)),
-                seeds.evaluation,
-                len(episode),
-            )
-        extras |= diagnose(agent, env, seeds.evaluation, episode, log)
+            with interrupts.held():
+                _save(run.agent, out / AGENT)
+        if log is not None:
+            _require_policy(run.agent)
+        if scorer.most_steps:
+            _note("Scoring greedy episodes")
+        extras = scorer.score(run.agent, log)
+        extras["logged"] = 0 if log is None else len(log)
+        run.record(extras["scores"])
         settings = {"env": env_id, "class": agent_name, "steps": steps, "seed": seed}
         outcome = run.outcome(extras, settings, versions({"env": source, "class": cls}))
         store.save(entry.key, 0, outcome)
@@ -95,30 +95,39 @@ class _Training:
 
     def timed(self, function: Callable[..., Any], *args: Any) -> Any:
         start = time.process_time()
-        result = function(*args)
-        self.seconds += time.process_time() - start
-        return result
+        try:
+            return function(*args)
+        finally:
+            self.seconds += time.process_time() - start
 
-    def learn(self, steps: int, check: Callable[[Any], Any]) -> None:
-        """Learn, pausing for the returns that `check` gives."""
-        stride = max(1, steps // 200)  # between updates of the bar
+    def learn(self, steps: int, scorer: Scorer) -> None:
+        """Learn, with the checks that `scorer` allows."""
+        if isinstance(self.learner, Adapter) and isinstance(scorer, Hardware):
+            self.learner.env.env = _Budget(scorer.env, steps - self.learner.steps)
         bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
-        with bar:
-            for pause in *range(0, steps, max(1, -(-steps // CHECKS))), steps:
-                while (before := self.learner.steps) < pause:
-                    self.timed(self.learner.learn, min(stride, pause - before))
-                    if self.learner.steps == before:
-                        raise RuntimeError("learn() returned after no steps of its environment")
-                    bar.update(self.learner.steps - before)
+        with bar, suppress(_BudgetSpent):
+            for pause in scorer.pauses:
+                self._learn_until(pause, steps, bar)
                 if not self.evaluations or self.evaluations[-1]["steps"] < self.learner.steps:
-                    self.record(returns := check(self.agent))
-                    bar.set_postfix_str(f"greedy return {np.mean(returns):.4g}", refresh=False)
+                    with suppress(holler.InsufficientData):  # steps will make up for a poor log
+                        self.record(returns := scorer.check(self.agent))
+                        bar.set_postfix_str(f"greedy return {returns.mean():.4g}", refresh=False)
+            self._learn_until(steps, steps, bar)
 
-    def record(self, returns: Any) -> None:
-        spent = {"steps": self.learner.steps, "episodes": len(self.learner.episode_lengths)}
-        self.evaluations.append(
-            spent | {"seconds": self.seconds, "return": np.mean(returns).item()}
-        )
+    def _learn_until(self, target: int, steps: int, bar: Any) -> None:
+        stride = max(1, steps // 200)  # between updates of the bar
+        while (before := self.learner.steps) < target:
+            try:
+                self.timed(self.learner.learn, min(stride, target - before))
+            finally:
+                bar.update(self.learner.steps - before)
+            if self.learner.steps == before:
+                raise RuntimeError("learn() returned after no steps of its environment")
+
+    def record(self, returns: Floats) -> None:
+        if len(returns):
+            spent = {"steps": self.learner.steps, "episodes": len(self.learner.episode_lengths)}
+            self.evaluations.append(spent | {"seconds": self.seconds, "return": returns.mean()})
 
     def outcome(
         self, extras: dict[str, Any], settings: dict[str, Any], versions: dict[str, str]
@@ -136,10 +145,43 @@ class _Training:
         )
 
 
+class _BudgetSpent(Exception):
+    """An agent asked for one step too many."""
+
+
+class _Budget(gym.Wrapper[Any, Any, Any, Any]):
+    """Stops an outside agent whose `learn` takes more steps than asked, as whole roll-outs do."""
+
+    def __init__(self, env: Env, steps: int) -> None:
+        super().__init__(env)
+        self._left = steps
+
+    def step(self, action: Any) -> Any:
+        if self._left <= 0:
+            raise _BudgetSpent
+        self._left -= 1
+        return self.env.step(action)
+
+
+def _note(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+def _require_policy(agent: Any) -> None:
+    """Say that a log was not enough, even where no episode is scored."""
+    if isinstance(agent, BaseAgent):
+        try:
+            agent.predict(agent.observation_space.sample())
+        except holler.InsufficientData:
+            raise
+        except ValueError:  # an agent with a model may refuse a state that does not exist
+            pass
+
+
 def _save(agent: Any, path: Path) -> None:
     if isinstance(agent, BaseAgent):
         agent.save(path)
-        print(f"Saved the agent, after {agent.steps:,} steps, as {path}", file=sys.stderr)
+        _note(f"Saved the agent, after {agent.steps:,} steps, as {path}")
 
 
 @contextmanager

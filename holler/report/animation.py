@@ -1,54 +1,96 @@
-"""One greedy episode of a trained agent, as observations and as an animation."""
+"""Record a trained agent's episodes, and make an animation of the first."""
 
 import io
-import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 
-from holler.runtime.base import BaseAgent
+from holler.runtime.driver import Env
 
-LONGEST_EPISODE = 1000  # where the environment sets no limit
 MAX_FRAMES = 120
 FRAME_SIZE = 520, 370
 
 
-def greedy_episode(agent: Any, env: Any, seed: int) -> Iterator[Any]:
-    """The observations of one greedy episode."""
-    obs, info = env.reset(seed=seed)
-    for _ in range(LONGEST_EPISODE):
-        yield obs
-        mask = {"action_mask": info.get("action_mask")} if isinstance(agent, BaseAgent) else {}
-        action, _ = agent.predict(obs, deterministic=True, **mask)
-        obs, _, terminated, truncated, info = env.step(action)
-        if terminated or truncated:
-            break
-    yield obs
+class Recording(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps each episode's observations if `observe`, and frames of the first if `render`.
+
+    Attributes
+    ----------
+    episodes : list of list
+        The observations.
+    length : int
+        The steps of the latest episode.
+    ended : bool
+        Whether the environment has ended that one.
+    failure : Exception or None
+        Why there are no frames.
+    """
+
+    def __init__(self, env: Env, observe: bool, render: bool) -> None:
+        super().__init__(env)
+        self.episodes: list[list[Any]] = []
+        self.length, self.ended = 0, False
+        self.failure: Exception | None = None
+        self._observe, self._render, self._stride = observe, render, 1
+        self._frames: list[Any] = []
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        result = self.env.reset(seed=seed, options=options)
+        self.episodes.append([])
+        self.length, self.ended = 0, False
+        self._keep(result[0])
+        return result
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.length, self.ended = self.length + 1, bool(result[2] or result[3])
+        self._keep(result[0])
+        return result
+
+    def _keep(self, obs: Any) -> None:
+        if self._observe:
+            self.episodes[-1].append(deepcopy(obs))  # an env may reuse one array
+        if self._render and len(self.episodes) == 1 and self.length % self._stride == 0:
+            try:
+                self._frames.append(_frame(self.env))
+            except Exception as error:  # a picture is never worth the run
+                self.failure, self._render = error, False
+            if len(self._frames) > MAX_FRAMES:  # nobody knows how long the episode will be
+                self._frames, self._stride = self._frames[::2], 2 * self._stride
+
+    def animation(self) -> dict[str, Any]:
+        """The GIF, or the reason that there is none, as the report reads them."""
+        from PIL import Image
+
+        if self.failure is not None:
+            return {"no_animation": _reason(self.failure)}
+        if not self._frames:
+            return {}
+        pause = int(np.clip(1000 * self._stride / (self.metadata.get("render_fps") or 30), 20, 250))
+        pauses = [pause] * (len(self._frames) - 1) + [1000]
+        first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in self._frames)
+        with io.BytesIO() as buffer:
+            first.save(buffer, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
+            return {"animation": np.frombuffer(buffer.getvalue(), np.uint8)}
 
 
-def animate(agent: Any, make_env: Callable[..., Any], seed: int, length: int) -> dict[str, Any]:
-    """A GIF of a greedy episode, or the reason that there is none."""
+def _frame(env: Env) -> Any:
     from PIL import Image
 
     for name in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # pygame needs no screen or speaker
         os.environ.setdefault(name, "dummy")
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    stride, frames = -(-length // MAX_FRAMES), []
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            env = make_env(render_mode="rgb_array")
-            steps = greedy_episode(agent, env, seed)
-            for _ in itertools.islice(steps, 0, stride * MAX_FRAMES, stride):
-                frames.append(Image.fromarray(np.asarray(env.render())).convert("RGB"))
-                frames[-1].thumbnail(FRAME_SIZE)
-    except Exception as error:  # a picture is never worth the run
-        return {"no_animation": f"{type(error).__name__}: {error}"}
-    pause = int(np.clip(1000 * stride / (env.metadata.get("render_fps") or 30), 20, 250))
-    pauses = [pause] * (len(frames) - 1) + [1000]
-    first, *rest = (frame.quantize(64, Image.Quantize.FASTOCTREE) for frame in frames)
-    with io.BytesIO() as buffer:
-        first.save(buffer, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
-        return {"animation": np.frombuffer(buffer.getvalue(), np.uint8)}
+    with warnings.catch_warnings(action="ignore"):
+        frame = Image.fromarray(np.asarray(env.render())).convert("RGB")
+    frame.thumbnail(FRAME_SIZE)
+    return frame
+
+
+def _reason(error: Exception) -> str:
+    if getattr(error.__cause__ or error, "name", None) == "pygame":
+        return "it needs pygame, which holler's extra classic-control installs"
+    return f"{type(error).__name__}: {error}"

@@ -1,6 +1,6 @@
 """Look into a trained agent: which sensors it uses, what it values, and what it does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -40,27 +40,44 @@ _LABELS = {
 }
 
 
+def can_diagnose(env: Any) -> bool:
+    """Whether an environment has neither too few sensors to draw, nor too many."""
+    return 2 <= Observations(env.observation_space).size <= MAX_SENSORS
+
+
 def diagnose(
-    agent: Any, env: Any, seed: int, episode: Sequence[Any], log: Transitions | None
+    agent: Any,
+    env: Any,
+    episodes: Sequence[Sequence[Any]],
+    log: Transitions | None,
+    elsewhere: Callable[[], Transitions | None],
 ) -> dict[str, Any]:
-    """The arrays that a report of training draws from, given a greedy episode's observations."""
+    """The arrays that a report of training draws from. It takes no step in `env`.
+
+    The maps span the observations of the greedy `episodes`, and those of the agent's experience
+    or, if it keeps none, those from `elsewhere`.
+    """
+    if not (hasattr(agent, "q_values") and can_diagnose(env)):
+        return {}
     space = Observations(env.observation_space)
-    if hasattr(agent, "q_values") and 2 <= space.size <= MAX_SENSORS:
-        with suppress(ValueError):  # an agent with a model may refuse states that do not exist
-            path = np.array([space.flatten(obs) for obs in episode])
-            return _inspect(agent, env, seed, space, path, log)
+    paths = [np.array([space.flatten(obs) for obs in episode]) for episode in episodes]
+    with suppress(ValueError):  # an agent with a model may refuse states that do not exist
+        experience = getattr(agent, "experience", None)
+        if not isinstance(experience, Transitions):
+            experience = elsewhere()
+        if seen := ([experience.observations] if experience else []) + paths:
+            path = paths[0] if paths else seen[0][:0]
+            return _inspect(agent, env, space, np.concatenate(seen), path, log)
     return {}
 
 
 def _inspect(
-    agent: Any, env: Any, seed: int, space: Observations, path: Array, log: Transitions | None
+    agent: Any, env: Any, space: Observations, visited: Array, path: Array, log: Transitions | None
 ) -> dict[str, Any]:
-    experience = getattr(agent, "experience", None)
-    if not isinstance(experience, Transitions):
-        experience = holler.collect(env, steps=2000, seed=seed, policy="persistent")
-    visited = np.concatenate([experience.observations, path])
     sensors, actions = _labels(env, space.size)
-    found: dict[str, Any] = {"sensors": (log and log.names) or sensors, "actions": actions}
+    if log and log.names and {*log.names} != {*sensors}:  # the same names may be in another order
+        sensors = list(log.names)
+    found: dict[str, Any] = {"sensors": sensors, "actions": actions}
 
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
     sensitivity = _sensitivity(agent, space, visited)

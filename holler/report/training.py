@@ -1,5 +1,6 @@
 """The report of one trained agent."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from holler.data.results import Results
 from holler.data.store import Outcome
 from holler.report import figures, folder
 from holler.report.figures import INK, PALETTE, plain
-from holler.report.formatting import mean_and_error
+from holler.report.formatting import count, mean_and_error, number
 from holler.report.page import Animation, Block, Picture, Section, Tiles
 
 if TYPE_CHECKING:
@@ -32,8 +33,8 @@ def publish(results: Results, formats: Sequence[str] = ("svg",)) -> None:
 def _sections(trial: Outcome) -> list[Section]:
     """How well the agent does, and what it has learned."""
     found = trial.extras
-    blocks: list[Block] = [Tiles(_headline(trial))]
-    if trial.steps:
+    blocks: list[Block] = [Tiles(_headline(trial)), *_shortfall(trial)]
+    if trial.steps and (len(trial.returns) or trial.evaluations):
         blocks.append(_learning(trial))
     if "animation" in found:
         blocks.append(Animation("animation", found["animation"].tobytes(), "One greedy episode."))
@@ -54,7 +55,21 @@ def summary(trial: Outcome) -> str:
         shares = zip(*_ranked(found, 6), strict=True)
         lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for name, share in shares if share)
     width = max(map(len, lines))
-    return "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
+    table = "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
+    return "\n\n".join([table, *(textwrap.fill(note, 100) for note in _shortfall(trial))])
+
+
+def _shortfall(trial: Outcome) -> list[str]:
+    """A note, if scoring ran out of steps."""
+    advice = "To score N whole episodes, pass --eval-episodes N."
+    if "unfinished" in trial.extras:
+        steps, total = trial.extras["unfinished"]
+        return [
+            "Scoring takes no more steps than learning, so a greedy episode was stopped after "
+            f"{count(int(steps), 'step')}, with a return of {number(total)} so far. It is not "
+            f"scored. {advice}"
+        ]
+    return [] if len(trial.extras["scores"]) else [f"No episode was scored. {advice}"]
 
 
 def _ranked(found: dict[str, Any], most: int) -> tuple[list[str], Any]:
@@ -66,7 +81,7 @@ def _ranked(found: dict[str, Any], most: int) -> tuple[list[str], Any]:
 def _headline(trial: Outcome) -> dict[str, str]:
     scores, logged = trial.extras["scores"], trial.extras["logged"]
     return {
-        f"Greedy return, {len(scores)} episodes": mean_and_error(scores),
+        f"Greedy return, {count(len(scores), 'episode')}": mean_and_error(scores),
         "Steps": f"{trial.steps:,}",
         **({"Logged transitions": f"{logged:,}"} if logged else {}),
         "Episodes": f"{len(trial.returns):,}",
@@ -80,14 +95,19 @@ def _learning(trial: Outcome) -> Picture:
         dots: dict[str, Any] = {"s": 22 if len(trial.returns) < 200 else 5, "linewidth": 0}
         dots |= {"color": PALETTE[4], "rasterized": len(trial.returns) > 2000}
         axes.scatter(np.cumsum(trial.lengths), trial.returns, label="while learning", **dots)
-    steps, returns = np.array([(row["steps"], row["return"]) for row in trial.evaluations]).T
-    axes.plot(steps[:-1], returns[:-1], "o-", color=PALETTE[0], markersize=4, label="greedy")
-    axes.plot(steps[-1], returns[-1], "D", color=INK, markersize=6, label="final score")
+    checks = [(row["steps"], row["return"]) for row in trial.evaluations]
+    final = checks.pop() if len(trial.extras["scores"]) else None
+    caption = ""
+    if checks:
+        axes.plot(*np.transpose(checks), "o-", color=figures.BLUE, markersize=4, label="greedy")
+        caption = (
+            "Each greedy point is the mean of a few test episodes, so it can differ from the final "
+            "score. Nothing is learned from either."
+        )
+    if final:
+        axes.plot(*final, "D", color=INK, markersize=6, label="final score")
+    axes.update_datalim([(0, 0)], updatey=False)
     figures.legend(axes)
-    caption = (
-        "Each greedy point is the mean of a few test episodes, so it can differ from the final "
-        "score. Nothing is learned from either."
-    )
     return Picture("learning curve", figure, caption)
 
 
@@ -120,7 +140,7 @@ def _trace(axes: "Axes", path: Any) -> None:
     limits = axes.get_xlim(), axes.get_ylim()
     wraps = (np.abs(np.diff(path, axis=0)) > 0.7 * np.ptp(limits, axis=1)).any(axis=1)
     axes.plot(*np.insert(path, np.flatnonzero(wraps) + 1, np.nan, axis=0).T, linewidth=1.1, **look)
-    axes.plot(*path[0], "o", markersize=5, **look)
+    axes.plot(*path[:1].T, "o", markersize=5, **look)
     axes.set(xlim=limits[0], ylim=limits[1])
 
 
@@ -151,7 +171,8 @@ def _policy(found: dict[str, Any]) -> Picture:
         figure, axes = _map(found, "Policy", "policy", cmap="coolwarm")
         _scale(figure, axes, "number of the action" if found["discrete"] else names[0])
     _trace(axes, found["path"])
-    return Picture("policy", figure, "The greedy action. The line is one episode, from the dot.")
+    line = " The line is one episode, from the dot." * bool(len(found["path"]))
+    return Picture("policy", figure, f"The greedy action.{line}")
 
 
 def _importance(found: dict[str, Any]) -> Picture:

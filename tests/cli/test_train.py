@@ -2,6 +2,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import holler
-from holler.cli import main, training
+from holler.cli import main, scoring, training
 from holler.experiments import load
 from holler.report import animation, diagnostics
 
@@ -90,7 +91,7 @@ def test_train_repeats_code_that_draws_from_the_global_generator(tmp_path, monke
 def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
     monkeypatch.setattr(diagnostics, "RESOLUTION", 8)
     monkeypatch.setattr(animation, "MAX_FRAMES", 1)
-    monkeypatch.setattr(training, "SCORE_EPISODES", 1)
+    monkeypatch.setattr(scoring, "SCORE_EPISODES", 1)
     monkeypatch.setattr(training, "publish", lambda results: "")
     cli(
         "train",
@@ -111,7 +112,7 @@ def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
 
 
 def test_a_grid_is_mapped_cell_by_cell(tmp_path, monkeypatch):
-    monkeypatch.setattr(training, "SCORE_EPISODES", 1)
+    monkeypatch.setattr(scoring, "SCORE_EPISODES", 1)
     monkeypatch.setattr(training, "publish", lambda results: "")
     monkeypatch.setattr(animation, "MAX_FRAMES", 1)
     cli("train", "holler/Maze-v0", "--agent", "q-learning", "--steps", 500, "--out", tmp_path)
@@ -141,3 +142,44 @@ def test_a_folder_that_the_first_release_wrote_still_opens(tmp_path):
 def test_help_imports_no_heavy_library():
     script = "import sys, holler.cli; print(*{'scipy', 'pandas', 'matplotlib'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-P", "-c", script]).split() == []
+
+
+@pytest.fixture
+def no_pygame(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygame", None)
+    monkeypatch.setattr(diagnostics, "RESOLUTION", 8)
+    monkeypatch.setattr(animation, "MAX_FRAMES", 4)
+
+
+def page_of(task, agent, out):
+    result = cli("train", task, "--agent", agent, "--steps", 20, "--eval-episodes", 2, "--out", out)
+    assert "Greedy return, 2 episodes" in result.stdout
+    return (out / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("task", ["MountainCar-v0", "CartPole-v1", "Acrobot-v1", "Pendulum-v1"])
+def test_the_classic_tasks_are_animated_without_pygame(tmp_path, no_pygame, task):
+    assert GIF in page_of(task, "Agent", tmp_path)
+
+
+def test_a_task_that_needs_pygame_names_the_extra(tmp_path, no_pygame):
+    page = page_of("FrozenLake-v1", "Agent", tmp_path)
+    assert GIF not in page
+    assert "extra classic-control" in page
+
+
+@pytest.mark.parametrize("steps", [0, 30])
+def test_a_log_that_supports_no_policy_loses_nothing(tmp_path, monkeypatch, steps):
+    def predict(agent, *args, predict=holler.Agent.predict, **options):
+        if not agent.steps:
+            raise holler.InsufficientData("record more")
+        return predict(agent, *args, **options)
+
+    monkeypatch.setattr(holler.Agent, "predict", predict)
+    monkeypatch.setattr(diagnostics, "RESOLUTION", 8)
+    monkeypatch.setattr(animation, "MAX_FRAMES", 1)
+    log = holler.collect("holler/CartPole-v1", steps=200, seed=0)
+    with nullcontext() if steps else pytest.raises(holler.InsufficientData):
+        training.train("holler/CartPole-v1", "Agent", steps, 0, tmp_path, log, 0)
+    assert len(holler.load(tmp_path / "agent.holler").experience) == 200 + steps
+    assert (tmp_path / "report.html").exists() == bool(steps)

@@ -1,0 +1,187 @@
+"""The environments of `holler train`, and how many steps it may take in them to score an agent."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from importlib.util import find_spec
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+import holler
+from holler.cli.signals import interrupts
+from holler.data.arrays import Floats
+from holler.data.transitions import Transitions
+from holler.experiments.names import find_env
+from holler.experiments.trial import Seeds, make_env
+from holler.report.animation import Recording
+from holler.report.diagnostics import can_diagnose, diagnose
+from holler.runtime.driver import Env, step_limit
+
+CHECKS = 10  # points on a simulator's learning curve
+CHECK_EPISODES = 5
+SCORE_EPISODES = 100
+LONGEST_EPISODE = 1000  # where the environment sets no limit
+EXPLORATION = 2000  # random steps that find a simulator's states, for an agent that keeps none
+
+Source = EnvSpec | Callable[..., Any]
+
+
+def is_simulator(source: Source) -> bool:
+    """Whether all of an environment's code is Gymnasium's or holler's. Its id proves nothing."""
+    maker = getattr(source, "entry_point", source)
+    home = str(getattr(maker, "__module__", ""))
+    wrappers = [wrapper.entry_point for wrapper in getattr(source, "additional_wrappers", ())]
+    makes_another = maker is gym.make or (inspect.isclass(maker) and issubclass(maker, gym.Wrapper))
+    return (
+        home.startswith(("gymnasium.envs.", "holler.envs."))
+        and all(wrapper.startswith(("gymnasium.", "holler.")) for wrapper in wrappers)
+        and not makes_another
+    )
+
+
+class Scorer(ABC):
+    """Opens the environment that an agent learns in, and scores the agent. `stack` closes it.
+
+    Attributes
+    ----------
+    env : gymnasium.Env
+    pauses : sequence of int
+        The steps of learning after which to call `check`.
+    most_steps : int
+        A bound on the steps that `check` and `score` take.
+    """
+
+    env: Env
+    pauses: Sequence[int] = ()
+    most_steps: int
+
+    def __init__(
+        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, stack: ExitStack
+    ) -> None:
+        self._source, self._seeds, self._envs = source, seeds, stack.enter_context(ExitStack())
+        self._episodes = SCORE_EPISODES if episodes is None else episodes
+        self._start(steps, episodes)
+
+    @abstractmethod
+    def _start(self, steps: int, episodes: int | None) -> None:
+        """Set the attributes."""
+
+    @abstractmethod
+    def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
+        """The returns of greedy episodes as "scores", and whatever else the report draws from."""
+
+    def check(self, agent: Any) -> Floats:
+        """The returns of a few greedy episodes, during a pause in learning."""
+        raise NotImplementedError
+
+    @property
+    def _longest(self) -> int:
+        return step_limit(self.env) or LONGEST_EPISODE
+
+    def _open(self, source: Source, **args: Any) -> Env:
+        env = make_env(source, **args)
+        self._envs.callback(interrupts.held()(env.close))
+        return env
+
+    def _open_recorded(self, source: Source) -> Recording:
+        """A copy that renders if it can. To find that out must not take a copy of its own."""
+        env, failure = None, None
+        if _offers_frames(source):
+            try:
+                env = self._open(source, render_mode="rgb_array")
+            except Exception as error:  # if rendering is not the cause, it is raised again below
+                failure = error
+        rendered = env is not None
+        env = self._open(source) if env is None else env
+        recording = Recording(env, can_diagnose(env), rendered or env.render_mode == "rgb_array")
+        if not rendered and env.render_mode is None and _declares_frames(env):
+            failure = failure or TypeError("what makes the env has no render_mode parameter")
+        recording.failure = failure
+        return recording
+
+
+class Simulator(Scorer):
+    """Steps are free, so scores come from further copies, while learning and after it."""
+
+    def _start(self, steps: int, episodes: int | None) -> None:
+        self.env, self._test_env = self._open(self._source), self._open(self._source)
+        self.pauses = [*range(0, steps, max(1, -(-steps // CHECKS))), steps]
+        played = CHECK_EPISODES * len(self.pauses) + self._episodes + 1
+        self.most_steps = played * self._longest + EXPLORATION
+
+    def check(self, agent: Any) -> Floats:
+        return self._returns(agent, CHECK_EPISODES, self._seeds.evaluation)
+
+    def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
+        scores, seed = (
+            self._returns(agent, self._episodes, self._seeds.draws),
+            self._seeds.evaluation,
+        )
+        recording = self._open_recorded(_drawable(self._source))
+        cap = min(self._longest, LONGEST_EPISODE)
+        holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
+
+        def explore() -> Transitions:
+            return holler.collect(self._test_env, steps=EXPLORATION, seed=seed, policy="persistent")
+
+        found = diagnose(agent, self.env, recording.episodes, log, explore)
+        return {"scores": scores} | recording.animation() | found
+
+    def _returns(self, agent: Any, episodes: int, seed: int) -> Floats:
+        return holler.evaluate(
+            agent, self._test_env, episodes, seed, max_episode_steps=self._longest
+        )
+
+
+class Hardware(Scorer):
+    """Any step may move something real. One copy is opened, and scored once learning is over."""
+
+    def _start(self, steps: int, episodes: int | None) -> None:
+        self._recording = self._open_recorded(self._source)
+        self.env = self._recording.env
+        whole = self._episodes * self._longest
+        self.most_steps = min(steps, whole) if episodes is None else whole
+
+    def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
+        recording, left, needed = self._recording, self.most_steps, 1
+        scores: list[float] = []
+        found: dict[str, Any] = {}
+        while len(scores) < self._episodes and left >= needed:
+            seed, cap = self._seeds.draws + len(scores), min(left, self._longest)
+            (total,) = holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
+            if not recording.ended and cap < self._longest:
+                found["unfinished"] = cap, total
+                break
+            scores.append(total)
+            left -= recording.length
+            # Start only what can finish, or the score would favour short episodes.
+            needed = step_limit(self.env) or max(needed, recording.length)
+        self._envs.close()  # before the slow drawing
+        found |= diagnose(agent, self.env, recording.episodes, log, lambda: log)
+        return {"scores": np.array(scores)} | recording.animation() | found
+
+
+def _declares_frames(env: Any) -> bool:
+    return "rgb_array" in env.metadata.get("render_modes", ())
+
+
+def _offers_frames(source: Source) -> bool:
+    if getattr(source, "kwargs", {}).get("render_mode"):
+        return False  # registered with a mode, which stays
+    maker: Any = getattr(source, "entry_point", source)
+    if isinstance(getattr(maker, "metadata", None), Mapping):
+        return _declares_frames(maker)
+    return "render_mode" in inspect.signature(maker).parameters
+
+
+def _drawable(source: Source) -> Source:
+    """Gymnasium draws its classic tasks with pygame. holler's twins of them need only NumPy."""
+    if isinstance(source, EnvSpec) and not source.kwargs and find_spec("pygame") is None:
+        twin = f"holler/{source.id}"
+        if twin in gym.registry and "classic_control" in source.entry_point.__module__:
+            return find_env(twin)
+    return source
