@@ -71,8 +71,8 @@ def train(
         finally:  # whatever stops the learning, its samples are saved
             with interrupts.held():
                 _save(run.agent, out / AGENT)
-        if log is not None:
-            _require_policy(run.agent)
+        if log is not None:  # takes no step, but says so if the log cannot support a policy
+            holler.evaluate(run.agent, scorer.env, episodes=0)
         if scorer.most_steps:
             _note("Scoring greedy episodes")
         extras = scorer.score(run.agent, log)
@@ -165,17 +165,6 @@ class _Budget(gym.Wrapper[Any, Any, Any, Any]):
 
 def _note(text: str) -> None:
     print(text, file=sys.stderr)
-
-
-def _require_policy(agent: Any) -> None:
-    """Say that a log was not enough, even where no episode is scored."""
-    if isinstance(agent, BaseAgent):
-        try:
-            agent.predict(agent.observation_space.sample())
-        except holler.InsufficientData:
-            raise
-        except ValueError:  # an agent with a model may refuse a state that does not exist
-            pass
 
 
 def _save(agent: Any, path: Path) -> None:

@@ -170,16 +170,15 @@ def test_a_task_that_needs_pygame_names_the_extra(tmp_path, no_pygame):
 
 @pytest.mark.parametrize("steps", [0, 30])
 def test_a_log_that_supports_no_policy_loses_nothing(tmp_path, monkeypatch, steps):
-    def predict(agent, *args, predict=holler.Agent.predict, **options):
+    def refuse(agent):
         if not agent.steps:
             raise holler.InsufficientData("record more")
-        return predict(agent, *args, **options)
 
-    monkeypatch.setattr(holler.Agent, "predict", predict)
+    monkeypatch.setattr(holler.Agent, "_require_policy", refuse)
     monkeypatch.setattr(diagnostics, "RESOLUTION", 8)
     monkeypatch.setattr(animation, "MAX_FRAMES", 1)
     log = holler.collect("holler/CartPole-v1", steps=200, seed=0)
-    with nullcontext() if steps else pytest.raises(holler.InsufficientData):
+    with nullcontext() if steps else pytest.raises(ValueError, match="record more"):
         training.train("holler/CartPole-v1", "Agent", steps, 0, tmp_path, log, 0)
     assert len(holler.load(tmp_path / "agent.holler").experience) == 200 + steps
     assert (tmp_path / "report.html").exists() == bool(steps)
