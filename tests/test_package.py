@@ -100,6 +100,28 @@ def test_c_includes_run_the_same_way():
 
 
 @pytest.mark.skipif(not (ROOT / "csrc").exists(), reason="needs the C sources")
+def test_no_c_files_call_each_other():
+    units = {}  # a header and its source are one
+    for path in (ROOT / "csrc").rglob("*.[ch]"):
+        code = re.sub(r"(?s)/\*.*?\*/", "", path.read_text("utf-8"))
+        units[path.with_suffix("")] = units.get(path.with_suffix(""), "") + code
+    defined = {
+        name: unit
+        for unit, code in units.items()
+        for name in re.findall(r"(?m)^\w[\w *]*?\b(hl_\w+)\([^;{]*\)\s*\{", code)
+    }
+    calls = {
+        unit: {defined[name] for name in re.findall(r"\bhl_\w+", bodies) if name in defined}
+        - {unit}
+        for unit, code in units.items()
+        for bodies in ["".join(re.findall(r"(?m)(?:^ +|\{).*", code))]
+    }
+    finite = ROOT / "csrc/baselines/finite"
+    assert {finite / "retrieval", finite / "expedition"} <= calls[finite / "capi"]
+    graphlib.TopologicalSorter(calls).prepare()  # raises on a cycle
+
+
+@pytest.mark.skipif(not (ROOT / "csrc").exists(), reason="needs the C sources")
 def test_c_knows_nothing_of_python():
     sources = list((ROOT / "csrc").rglob("*.[ch]"))
     assert sources

@@ -4,6 +4,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "expedition.h"
+
 enum { WORK_PER_POLL = 1 << 18 };
 
 /* The learning rate halves over this many revisions of a case, and goes on falling as 1/n. */
@@ -17,11 +19,6 @@ typedef enum { PREDICTING, ACTING, REVISING } purpose;
 static bool exceeds(double a, double b) { return a > b && a - b >= ROUNDING * fabs(b); }
 
 static void count(int32_t *counter) { *counter += *counter < INT32_MAX; }
-
-hl_status hl_capi_cover(hl_capi *capi) {
-    HL_TRY(hl_pad(&capi->records, (size_t)capi->mdp->states.size));
-    return hl_pad(&capi->memos, (size_t)capi->mdp->states.size);
-}
 
 static void note_reward(hl_capi *capi, double reward) {
     if (reward >= capi->lowest_reward) return;

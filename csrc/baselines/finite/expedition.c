@@ -2,7 +2,7 @@
  *
  * The paper's rule strays only a few steps from the greedy path, so the first goal that it finds
  * would hide any better one beyond the reach of a projection. */
-#include "capi.h"
+#include "expedition.h"
 
 void hl_capi_schedule(hl_capi *capi, int64_t steps) {
     hl_schedule *schedule = &capi->schedule;

@@ -1,7 +1,7 @@
 /* CAPI's retrieve and reuse steps: by projection, by Manhattan distance, or by landmarks. */
-#include <math.h>
+#include "retrieval.h"
 
-#include "capi.h"
+#include <math.h>
 
 enum { SWEEPS = 4 };
 enum { MAX_REACHED = 1 << 23 }; /* past this, stored projections are dropped to bound memory */
