@@ -1,11 +1,12 @@
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
+from holler.data.stored import Exchange
 from holler.runtime._core import Core
+
+FRESHNESS: np.dtype[np.void]
 
 def surprises(
     rows: Floats,
@@ -17,7 +18,6 @@ def surprises(
 
 @disjoint_base
 class FittedRMaxCore(Core):
-    rng: NDArray[np.uint64]
     def __new__(
         cls,
         settings: dict[str, float],
@@ -35,19 +35,6 @@ class FittedRMaxCore(Core):
     def box(self) -> Floats: ...
     @property
     def filter(self) -> Floats: ...
-    @property
-    def rows(self) -> Floats: ...
     def remember(self, rows: Floats) -> None: ...
     def plan(self, updates: int) -> None: ...
-    def state(self) -> dict[str, NDArray[Any]]: ...
-    def restore(
-        self,
-        rows: Floats,
-        nodes: Floats,
-        modelled_at: NDArray[np.int32],
-        slack: NDArray[np.float32],
-        values: Floats,
-        q: Floats,
-        priorities: NDArray[np.uint8],
-        cursor: int,
-    ) -> None: ...
+    def exchange(self, io: Exchange) -> None: ...

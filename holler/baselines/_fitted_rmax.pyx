@@ -7,18 +7,17 @@ from holler._c cimport hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport (
     Core,
-    experience_rows,
     hl_agent,
     hl_experience,
     hl_transition,
-    rng_from_array,
-    rng_to_array,
     to_array,
 )
 from holler.baselines._projection cimport as_projection, hl_projection
 from holler.index._kdtree cimport hl_kdtree, hl_kdtree_points
 
 import numpy as np
+
+from holler.runtime.rows import exchange_rows
 
 
 cdef extern from "baselines/fitted_rmax.h" nogil:
@@ -66,6 +65,8 @@ cdef extern from "baselines/fitted_rmax.h" nogil:
     hl_status hl_rmax_model(hl_rmax *, int32_t)
     hl_status hl_rmax_add_node(hl_rmax *, const double *)
 
+FRESHNESS = np.dtype([("lightest", np.float32), ("slack", np.float32), ("samples", np.int32)])
+
 cdef enum:
     NODES_PER_POLL = 64
     UPDATES_PER_POLL = 1_000_000
@@ -107,7 +108,8 @@ cdef class FittedRMaxCore(Core):
         self.matrix, self.origin, self.box, self.filter = matrix, origin, box, filter
         cdef hl_projection projection = as_projection(matrix, origin)
         check(hl_rmax_init(&self.agent, &settings, &projection, &self.table))
-        hl_rng_seed(&self.agent.rng, seed)
+        self.generator, self.experience = &self.agent.rng, &self.agent.experience
+        hl_rng_seed(self.generator, seed)
         for axis in range(projection.dim):
             self.agent.low[axis], self.agent.high[axis] = box[:, axis]
         cdef const double[:, ::1] rows = filter
@@ -116,19 +118,6 @@ cdef class FittedRMaxCore(Core):
 
     def __dealloc__(self):
         hl_rmax_free(&self.agent)
-
-    @property
-    def rows(self):
-        """Every transition so far."""
-        return experience_rows(&self.agent.experience)
-
-    @property
-    def rng(self):
-        return rng_to_array(&self.agent.rng)
-
-    @rng.setter
-    def rng(self, words):
-        rng_from_array(&self.agent.rng, words)
 
     def remember(self, const double[:, ::1] rows):
         """Store rows, whose shape and actions the caller has checked, without planning."""
@@ -155,37 +144,30 @@ cdef class FittedRMaxCore(Core):
             budget -= done
             PyErr_CheckSignals()
 
-    def state(self):
-        """What ``restore`` takes."""
-        cdef hl_sweeper *sweeper = &self.agent.sweeper
-        count, dim = sweeper.n_states, self.agent.projection.dim
-        fields = [("lightest", np.float32), ("slack", np.float32), ("samples", np.int32)]
-        freshness = to_array(self.agent.freshness, self.agent.modelled * self.n_actions, fields)
-        return {
-            "rows": self.rows,
-            "nodes": to_array(hl_kdtree_points(self.agent.nodes), (count, dim), float),
-            "modelled_at": freshness["samples"].reshape(-1, self.n_actions).copy(),
-            "slack": freshness["slack"].reshape(-1, self.n_actions).copy(),
-            "values": to_array(sweeper.values, count, float),
-            "q": to_array(sweeper.q, (count, self.n_actions), float),
-            "priorities": to_array(sweeper.priorities, count, np.uint8),
-            "cursor": np.array(sweeper.cursor, np.int32),
-        }
-
-    def restore(
-        self,
-        rows,
-        const double[:, ::1] nodes,
-        modelled_at,
-        const float[:, ::1] slack,
-        const double[::1] values,
-        const double[:, ::1] q,
-        const uint8_t[::1] priorities,
-        int32_t cursor,
-    ):
-        """Give a new core a saved state, whose shapes and ranges the caller has checked."""
+    def exchange(self, io):
+        """Save, or load into a new core, through a ``stored.Exchange``."""
         cdef hl_sweeper *sweeper = &self.agent.sweeper
         cdef Py_ssize_t node, action, choice, stored = 0, n_actions = self.table.n_actions
+        n, dim = sweeper.n_states, self.agent.projection.dim
+        fresh = to_array(self.agent.freshness, (self.agent.modelled, n_actions), FRESHNESS)
+        points = to_array(hl_kdtree_points(self.agent.nodes), (n, dim), float)
+
+        rows = exchange_rows(io, self.rows, n_actions)
+        cdef const double[:, ::1] nodes = io("nodes", points, None, within=(-1e15, 1e15))
+        modelled_at = io("modelled_at", fresh["samples"], None, within=(0, len(rows)))
+        cdef const float[:, :] slack = io("slack", fresh["slack"], len(modelled_at))
+        cdef const double[::1] values = io("values", to_array(sweeper.values, n, float), len(nodes))
+        cdef const double[:, ::1] q = io(
+            "q", to_array(sweeper.q, (n, n_actions), float), len(nodes))
+        cdef const uint8_t[::1] priorities = io(
+            "priorities", to_array(sweeper.priorities, n, np.uint8), len(nodes), within=(0, 7))
+        cursor = io("cursor", np.int32(sweeper.cursor), within=(0, max(len(nodes) - 1, 0)))
+        self.rng = io("rng", self.rng)
+        if not io.loading:
+            return
+
+        if len(modelled_at) > len(nodes):
+            raise ValueError("there are more models than nodes")
         for node in range(nodes.shape[0]):
             check(hl_rmax_add_node(&self.agent, &nodes[node, 0]))
         if <Py_ssize_t>sweeper.n_states != nodes.shape[0]:

@@ -7,18 +7,17 @@ from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport (
     Core,
-    experience_rows,
     hl_agent,
     hl_doubles,
     hl_experience,
     hl_experience_clear,
-    rng_from_array,
-    rng_to_array,
     to_array,
 )
 from holler.baselines._projection cimport as_projection, hl_projection
 
 import numpy as np
+
+from holler.runtime.rows import exchange_rows
 
 
 cdef extern from "baselines/sarsa.h" nogil:
@@ -57,77 +56,55 @@ cdef class SarsaCore(Core):
         self.matrix, self.origin = matrix, origin
         cdef hl_projection projection = as_projection(matrix, origin)
         check(hl_sarsa_init(&self.agent, &settings, &projection, &self.table))
-        hl_rng_seed(&self.agent.rng, seed)
+        self.generator, self.experience = &self.agent.rng, &self.agent.experience
+        hl_rng_seed(self.generator, seed)
         self.agent.remembering = True
 
     def __dealloc__(self):
         hl_sarsa_free(&self.agent)
-
-    @property
-    def rows(self):
-        """The transitions so far, unless they have been forgotten."""
-        return experience_rows(&self.agent.experience)
-
-    @rows.setter
-    def rows(self, const double[:, ::1] rows):
-        cdef hl_doubles *kept = &self.agent.experience.rows
-        check(hl_reserve(kept, rows.shape[0] * rows.shape[1]))
-        kept.size = rows.shape[0] * rows.shape[1]
-        if kept.size:
-            memcpy(kept.at, &rows[0, 0], kept.size * sizeof(double))
-
-    @property
-    def rng(self):
-        return rng_to_array(&self.agent.rng)
-
-    @rng.setter
-    def rng(self, words):
-        rng_from_array(&self.agent.rng, words)
 
     def forget(self):
         """Keep no transitions from now on."""
         self.agent.remembering = False
         hl_experience_clear(&self.agent.experience)
 
-    def state(self):
-        """What ``restore`` takes."""
+    def exchange(self, io):
+        """Save, or load into a new core, through a ``stored.Exchange``."""
         cdef hl_sarsa *agent = &self.agent
-        return {
-            "keys": to_array(agent.keys, agent.n_tiles, np.uint64),
-            "weights": to_array(agent.weights.at, (agent.n_tiles, self.n_actions), float),
-            "eligible": to_array(agent.eligible, agent.traces.size, np.int32),
-            "traces": to_array(agent.traces.at, agent.traces.size, float),
-            "open_obs": to_array(agent.open_obs, (<int>agent.open, self.table.obs_dim), float),
-            "open_error": to_array(&agent.open_error, <int>agent.open, float),
-            "remembering": np.array(agent.remembering, bool),
-            "prior": to_array(&agent.prior, <int>agent.started, float),
-            "epsilon": np.array(agent.settings.epsilon),
-        }
+        cdef size_t n = agent.n_tiles, n_eligible = agent.traces.size
+        cdef const uint64_t[::1] keys = io("keys", to_array(agent.keys, n, np.uint64), None)
+        cdef const double[:, ::1] weights = io(
+            "weights", to_array(agent.weights.at, (n, self.n_actions), float), len(keys))
+        cdef const int32_t[::1] eligible = io(
+            "eligible", to_array(agent.eligible, n_eligible, np.int32), None)
+        cdef const double[::1] traces = io(
+            "traces", to_array(agent.traces.at, n_eligible, float), len(eligible), within=(0, 1))
+        cdef const double[:, ::1] rows = exchange_rows(io, self.rows, self.n_actions)
+        # These three are empty until they mean something.
+        prior = io("prior", to_array(&agent.prior, <int>agent.started, float), None)
+        error = io("open_error", to_array(&agent.open_error, <int>agent.open, float), None)
+        shape = <int>agent.open, self.table.obs_dim
+        open_obs = io("open_obs", to_array(agent.open_obs, shape, float), len(error))
+        agent.settings.epsilon = io("epsilon", agent.settings.epsilon, within=(0, 1))
+        agent.remembering = io("remembering", bool(agent.remembering))
+        self.rng = io("rng", self.rng)
+        if not io.loading:
+            return
 
-    def restore(
-        self,
-        const uint64_t[::1] keys,
-        const double[:, ::1] weights,
-        const int32_t[::1] eligible,
-        const double[::1] traces,
-        const double[:, ::1] open_obs,
-        const double[::1] open_error,
-        const double[::1] prior,
-        double epsilon,
-    ):
-        """Give a new core a saved state, whose shapes the caller has checked."""
-        cdef size_t n_tiles = keys.shape[0], n_eligible = eligible.shape[0]
+        n, n_eligible = len(keys), len(eligible)
         check(hl_sarsa_restore(
-            &self.agent,
-            n_tiles, &keys[0] if n_tiles else NULL, &weights[0, 0] if n_tiles else NULL,
+            agent,
+            n, &keys[0] if n else NULL, &weights[0, 0] if n else NULL,
             n_eligible, &eligible[0] if n_eligible else NULL, &traces[0] if n_eligible else NULL,
         ))
-        self.agent.settings.epsilon = epsilon
-        self.agent.started = prior.shape[0] > 0
-        if self.agent.started:
-            self.agent.prior = prior[0]
-        self.agent.open = open_error.shape[0] > 0
-        if self.agent.open:
-            self.agent.open_error = open_error[0]
+        agent.started, agent.open = len(prior) > 0, len(error) > 0
+        if agent.started:
+            agent.prior = prior[0]
+        if agent.open:
+            agent.open_error = error[0]
             for i in range(self.table.obs_dim):
-                self.agent.open_obs[i] = open_obs[0, i]
+                agent.open_obs[i] = open_obs[0, i]
+        if agent.remembering and len(rows):
+            check(hl_reserve(&agent.experience.rows, rows.shape[0] * rows.shape[1]))
+            agent.experience.rows.size = rows.shape[0] * rows.shape[1]
+            memcpy(agent.experience.rows.at, &rows[0, 0], rows.nbytes)

@@ -11,13 +11,13 @@ from holler.baselines import geometry
 from holler.baselines._fitted_rmax import FittedRMaxCore
 from holler.baselines.denoising import fit_filter
 from holler.data.arrays import Floats
-from holler.data.stored import Arrays, take
+from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.index.mahalanobis import Metric
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount, horizon
 from holler.runtime.driver import UNLIMITED, Env
-from holler.runtime.rows import from_rows, take_rows
+from holler.runtime.rows import from_rows
 from holler.runtime.spaces import LARGEST
 
 PAPER_BREADTH = 0.03
@@ -29,7 +29,7 @@ NOTICEABLE = 1.3  # the factor by which some distance must change for the lattic
 FIRST_FIT, FEWEST_SETTLED, LAST_FIT = 128, 4000, 50_000  # samples
 
 
-class Layout(NamedTuple):
+class KernelSpace(NamedTuple):
     """The space of the kernel and the lattice: ``factor @ (obs - origin)``."""
 
     factor: Floats
@@ -150,7 +150,7 @@ class FittedRMax(BaseAgent):
         super()._after_ingest()
         self._core.plan(FULL_PLAN)
 
-    def _lay_out(self, factor: Floats | None, rows: Floats) -> Layout:
+    def _lay_out(self, factor: Floats | None, rows: Floats) -> KernelSpace:
         """Choose what the user has not, for a metric's factor and the transitions so far."""
         breadth, resolution = self._chosen["model_breadth"], self._chosen["resolution_factor"]
         origin, half = geometry.extent(self._observations, rows)
@@ -169,9 +169,11 @@ class FittedRMax(BaseAgent):
             spacing = float(min(np.clip(side / across, fine, 2 * fine), breadth))
         else:
             spacing = 2.0**-resolution
-        return Layout(factor, np.zeros_like(origin) if self._given else origin, breadth, spacing)
+        return KernelSpace(
+            factor, np.zeros_like(origin) if self._given else origin, breadth, spacing
+        )
 
-    def _new_core(self, layout: Layout, filter_rows: Floats | None = None) -> FittedRMaxCore:
+    def _new_core(self, layout: KernelSpace, filter_rows: Floats | None = None) -> FittedRMaxCore:
         chosen, matrix = self._chosen, layout.matrix
         settings = chosen | {
             "n_actions": self._actions.count,
@@ -222,55 +224,24 @@ class FittedRMax(BaseAgent):
     def _settings(self) -> dict[str, Any]:
         return self._chosen
 
-    def _state(self) -> Arrays:
-        core = self._core
-        layout = {name: np.asarray(value) for name, value in self._layout._asdict().items()}
-        return (
-            core.state()
-            | layout
-            | {
-                "filter": core.filter,
-                "rng": core.rng,
-                "mean": self._mean,
-                "fits": np.array(self._fits, np.int64),
-                "horizon": np.array(self._horizon),
-            }
+    def _exchange(self, io: Exchange) -> None:
+        layout, wide, sizes = self._layout, (-1e200, 1e200), (1e-60, 1e60)
+        self._horizon = io("horizon", self._horizon, within=(1, 1e19))
+        self._mean = io("mean", self._mean, None, within=wide)
+        self._fits = io("fits", np.int64(self._fits), within=(0, 64 * len(self._mean)))
+        self._layout = layout = KernelSpace(
+            io("factor", layout.factor, None, within=wide),
+            io("origin", layout.origin, within=(-LARGEST, LARGEST)),
+            io("breadth", layout.breadth, within=sizes),
+            io("spacing", layout.spacing, within=sizes),
         )
-
-    def _restore(self, arrays: Arrays) -> None:
-        size, n_actions = self._observations.size, self._actions.count
-        self._horizon = take(arrays, "horizon", float, within=(1, 1e19)).item()
-        self._mean = take(arrays, "mean", float, None, size, within=(-1e200, 1e200))
-        self._fits = take(arrays, "fits", np.int64, within=(0, 64 * len(self._mean))).item()
-        self._layout = Layout(
-            take(arrays, "factor", float, None, size, within=(-1e200, 1e200)),
-            take(arrays, "origin", float, size, within=(-LARGEST, LARGEST)),
-            take(arrays, "breadth", float, within=(1e-60, 1e60)).item(),
-            take(arrays, "spacing", float, within=(1e-60, 1e60)).item(),
-        )
-        dim = len(self._layout.factor)
-        filter_rows = take(arrays, "filter", float, None, dim)
-        if len(filter_rows) not in (0, 1 + dim + n_actions):
+        dim = len(layout.factor)
+        filter_rows = io("filter", self._core.filter, None, dim)
+        if len(filter_rows) not in (0, 1 + dim + self._actions.count):
             raise ValueError("the filter does not fit the metric")
-        core = self._new_core(self._layout, filter_rows)
-        core.rng = take(arrays, "rng", np.uint64, 4)
-
-        rows = take_rows(arrays, size, n_actions)
-        nodes = take(arrays, "nodes", float, None, dim, within=(-1e15, 1e15))
-        modelled_at = take(arrays, "modelled_at", np.int32, None, n_actions, within=(0, len(rows)))
-        if len(modelled_at) > len(nodes):
-            raise ValueError("there are more models than nodes")
-        core.restore(
-            rows,
-            nodes,
-            modelled_at,
-            take(arrays, "slack", np.float32, *modelled_at.shape),
-            take(arrays, "values", float, len(nodes)),
-            take(arrays, "q", float, len(nodes), n_actions),
-            take(arrays, "priorities", np.uint8, len(nodes), within=(0, 7)),
-            take(arrays, "cursor", np.int32, within=(0, max(len(nodes) - 1, 0))).item(),
-        )
-        self._core = core
+        if io.loading:
+            self._core = self._new_core(layout, filter_rows)
+        self._core.exchange(io)
 
 
 def _optional(value: Any, name: str, low: float, high: float) -> float | None:

@@ -9,12 +9,11 @@ from holler._checks import number, whole
 from holler.baselines import geometry
 from holler.baselines._sarsa import SarsaCore
 from holler.data.arrays import Floats
-from holler.data.stored import Arrays, take
+from holler.data.stored import Exchange
 from holler.index.mahalanobis import Metric
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount, horizon
 from holler.runtime.driver import UNLIMITED, Env
-from holler.runtime.rows import take_rows
 
 MAX_WEIGHTS = 2**22
 SETTLED = 20_000  # samples, after which the range of an unbounded column is taken as known
@@ -125,32 +124,9 @@ class Sarsa(BaseAgent):
     def _settings(self) -> dict[str, Any]:
         return self._learning | {"metric": self._metric, "tiles": self._tiles}
 
-    def _state(self) -> Arrays:
-        core = self._core
-        shared = {"matrix": core.matrix, "origin": core.origin, "rows": core.rows, "rng": core.rng}
-        return core.state() | shared | {"horizon": np.array(self._horizon)}
-
-    def _restore(self, arrays: Arrays) -> None:
-        size = self._observations.size
-        self._horizon = take(arrays, "horizon", float, within=(1, 1e19)).item()
-        core = self._new_core(
-            take(arrays, "matrix", float, None, size), take(arrays, "origin", float, size)
-        )
-        core.rng = take(arrays, "rng", np.uint64, 4)
-        keys = take(arrays, "keys", np.uint64, None)
-        eligible = take(arrays, "eligible", np.int32, None)
-        open_error = take(arrays, "open_error", float, None)
-        core.restore(
-            keys,
-            take(arrays, "weights", float, len(keys), core.n_actions),
-            eligible,
-            take(arrays, "traces", float, len(eligible), within=(0, 1)),
-            take(arrays, "open_obs", float, len(open_error), size),
-            open_error,
-            take(arrays, "prior", float, None),
-            take(arrays, "epsilon", float, within=(0, 1)).item(),
-        )
-        core.rows = take_rows(arrays, size, core.n_actions)
-        if not take(arrays, "remembering", bool):
-            core.forget()
-        self._core = core
+    def _exchange(self, io: Exchange) -> None:
+        self._horizon = io("horizon", self._horizon, within=(1, 1e19))
+        matrix, origin = io("matrix", self._core.matrix, None), io("origin", self._core.origin)
+        if io.loading:
+            self._core = self._new_core(matrix, origin)
+        self._core.exchange(io)

@@ -48,6 +48,37 @@ def take_records(
     return records
 
 
+class Exchange:
+    """Lets one function list the saved fields for both saving and loading: ``x = io("x", x)``.
+
+    Saving, it notes each field in ``arrays`` and gives it back. Loading, it gives the saved one,
+    if that is in range and has the type and shape of the one that it replaces.
+    """
+
+    def __init__(self, saved: Arrays | None = None) -> None:
+        self.loading, self.arrays = saved is not None, dict(saved or {})
+
+    def __call__(self, name: str, value: Any, *lengths: int | None, within: Bounds = FINITE) -> Any:
+        """``lengths`` stand in for those of the first axes of ``value``. None is any."""
+        array = np.asarray(value)
+        if not self.loading:
+            self.arrays[name] = array.copy()
+            return value
+        shape = *lengths, *array.shape[len(lengths) :]
+        found = take(self.arrays, name, array.dtype, *shape, within=within)
+        return found if shape else found.item()
+
+    def records(
+        self, records: NDArray[Any], length: int, within: Bounds = FINITE, **narrower: Bounds
+    ) -> NDArray[Any]:
+        """The same for C structs, with an array for each of their fields."""
+        if not self.loading:
+            self.arrays |= fields(records)
+            return records
+        shape = length, *records.shape[1:]
+        return take_records(self.arrays, records.dtype, *shape, within=within, **narrower)
+
+
 def prefixed(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
     """Name one part's arrays, so that several parts can share a file."""
     return {f"{prefix}.{name}": array for name, array in arrays.items()}

@@ -38,6 +38,8 @@ cdef extern from "runtime/experience.h" nogil:
 
 cdef class Core:
     cdef hl_agent table
+    cdef hl_rng *generator
+    cdef hl_experience *experience
 
     cdef int learn_from(self, const double[::1] row) except -1
 

@@ -4,6 +4,9 @@ from typing_extensions import disjoint_base
 
 @disjoint_base
 class Core:
+    rng: NDArray[np.uint64]
+    @property
+    def rows(self) -> NDArray[np.float64]: ...
     @property
     def n_actions(self) -> int: ...
     def act(self, obs: NDArray[np.float64], mask: NDArray[np.uint8]) -> NDArray[np.float64]: ...

@@ -19,6 +19,23 @@ cdef class Core:
     def n_actions(self):
         return self.table.n_actions
 
+    @property
+    def rng(self):
+        """The words of the agent's generator."""
+        require(self.generator != NULL)
+        return rng_to_array(self.generator)
+
+    @rng.setter
+    def rng(self, words):
+        require(self.generator != NULL)
+        rng_from_array(self.generator, words)
+
+    @property
+    def rows(self):
+        """The transitions that the agent has stored."""
+        require(self.experience != NULL)
+        return experience_rows(self.experience)
+
     def act(self, const double[::1] obs, const uint8_t[::1] mask):
         """Choose an action while learning."""
         require(obs.shape[0] == self.table.obs_dim and mask.shape[0] == self.table.n_actions)

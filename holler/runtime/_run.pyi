@@ -1,10 +1,11 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from holler.data.stored import Exchange
 from holler.runtime._core import Core
 
 EPISODE: np.dtype[np.void]
@@ -41,8 +42,9 @@ class Run:
     def episodes(self) -> NDArray[np.void]: ...
     @property
     def recorded(self) -> NDArray[np.float64]: ...
-    def state(self) -> dict[str, NDArray[Any]]: ...
-    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None: ...
+    @property
+    def running(self) -> bool: ...
+    def exchange(self, io: Exchange) -> None: ...
 
 @disjoint_base
 class Policy(Core):

@@ -21,8 +21,6 @@ from holler.runtime._core cimport (
 
 import numpy as np
 
-from holler.data.stored import take
-
 
 cdef extern from "runtime/run.h" nogil:
     ctypedef struct hl_episode:
@@ -168,36 +166,28 @@ cdef class Run:
     def recorded(self):
         return experience_rows(&self.recording)
 
-    def state(self):
-        episodes = self.episodes
-        return {
-            "seeds": rng_to_array(&self.run.seeds),
-            "env_rng": rng_to_array(&self.run.env_rng),
-            "env_state": self.env_state.copy(),
-            "obs": self.obs.copy(),
-            "mask": self.mask.copy(),
-            "running": np.array(self.run.running, bool),
-            "steps": np.array(self.run.steps, np.int64),
-            # The last entry of each is the unfinished episode's.
-            "returns": np.append(episodes["total_reward"], self.run.current.total_reward),
-            "lengths": np.append(episodes["length"], self.run.current.length),
-        }
+    @property
+    def running(self):
+        return self.run.running
 
-    def restore(self, arrays):
-        rng_from_array(&self.run.seeds, take(arrays, "seeds", np.uint64, 4))
-        rng_from_array(&self.run.env_rng, take(arrays, "env_rng", np.uint64, 4))
-        self.env_state = take(arrays, "env_state", np.float64, None)
-        self.obs = take(arrays, "obs", np.float64, len(self.obs))
-        self.mask = take(arrays, "mask", np.uint8, None)
-        self.run.running = take(arrays, "running", bool).item()
-        self.run.steps = take(arrays, "steps", np.int64, within=(0, 2**62)).item()
-        returns = take(arrays, "returns", np.float64, None)
-        lengths = take(arrays, "lengths", np.int64, len(returns), within=(0, 2**62))
-        self.run.current = hl_episode(returns[-1], lengths[-1])
-        check(hl_reserve(&self.run.finished, <size_t>len(returns)))
-        self.run.finished.size = len(returns) - 1
-        for i in range(self.run.finished.size):
-            self.run.finished.at[i] = hl_episode(returns[i], lengths[i])
+    def exchange(self, io):
+        """Save or load, through a ``stored.Exchange``."""
+        cdef hl_run *run = &self.run
+        rng_from_array(&run.seeds, io("seeds", rng_to_array(&run.seeds)))
+        rng_from_array(&run.env_rng, io("env_rng", rng_to_array(&run.env_rng)))
+        self.env_state = io("env_state", self.env_state, None)
+        self.obs, self.mask = io("obs", self.obs), io("mask", self.mask, None)
+        run.running = io("running", bool(run.running))
+        run.steps = io("steps", np.int64(run.steps), within=(0, 2**62))
+        episodes = np.append(self.episodes, to_array(&run.current, 1, EPISODE))
+        returns = io("returns", episodes["total_reward"], None)
+        lengths = io("lengths", episodes["length"], len(returns), within=(0, 2**62))
+        if io.loading:
+            run.current = hl_episode(returns[-1], lengths[-1])
+            check(hl_reserve(&run.finished, <size_t>len(returns)))
+            run.finished.size = len(returns) - 1
+            for i in range(run.finished.size):
+                run.finished.at[i] = hl_episode(returns[i], lengths[i])
 
 
 cdef class Policy(Core):

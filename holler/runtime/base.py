@@ -1,7 +1,7 @@
 """The interface that every agent shares.
 
 A subclass names the spaces that it supports, calls ``__init__``, sets ``_core``, and writes
-``_settings``, ``_state`` and ``_restore``. One that refits in Python as data come also sets
+``_settings`` and ``_exchange``. One that refits in Python as data come also sets
 ``_next_refit`` and writes ``_refit``. One whose saved state changes sets its own ``_format``.
 """
 
@@ -18,7 +18,7 @@ from holler._checks import whole
 from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.faults import may_be_code
-from holler.data.stored import Arrays, part, prefixed
+from holler.data.stored import Arrays, Exchange, part, prefixed
 from holler.data.transitions import Transitions
 from holler.data.versions import Format
 from holler.runtime import columns, spaces
@@ -109,13 +109,16 @@ class BaseAgent(ABC):
     def _settings(self) -> dict[str, Any]:
         """The constructor's own arguments as plain data, with those taken from the env resolved."""
 
-    @abstractmethod
-    def _state(self) -> Arrays:
-        """All that has been learned, as named arrays."""
+    def _exchange(self, io: Exchange) -> None:
+        """Pass all that has been learned through ``io``, to save it or to load a new agent."""
+        raise NotImplementedError
 
-    @abstractmethod
+    def _state(self) -> Arrays:
+        self._exchange(io := Exchange())
+        return io.arrays
+
     def _restore(self, arrays: Arrays) -> None:
-        """Put ``_state`` back into a new agent. Read each array with ``stored.take``."""
+        self._exchange(Exchange(arrays))
 
     def _refit(self) -> int:
         """Called once ``_samples`` reaches ``_next_refit``. Returns the count for the next call."""
@@ -321,7 +324,8 @@ class BaseAgent(ABC):
                 "next_refit": self._next_refit,
                 "left_at": self._driver.left_at,
             }
-            arrays = prefixed("run", self._driver.run.state()) | prefixed("agent", self._state())
+            self._driver.run.exchange(run := Exchange())
+            arrays = prefixed("run", run.arrays) | prefixed("agent", self._state())
         return header, arrays
 
     @classmethod
@@ -333,7 +337,7 @@ class BaseAgent(ABC):
             seed=header["seed"],
             **header["settings"],
         )
-        agent._driver.run.restore(part("run", arrays))
+        agent._driver.run.exchange(Exchange(part("run", arrays)))
         agent._driver.left_at = header["left_at"]
         agent._driver.run.ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
         agent._digesting = bool(header.get("digesting"))

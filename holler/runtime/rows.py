@@ -3,7 +3,7 @@
 import numpy as np
 
 from holler.data.arrays import Floats
-from holler.data.stored import Arrays, take
+from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.runtime import columns, screening
 from holler.runtime.spaces import LARGEST, Actions, Observations, require_usable
@@ -100,9 +100,9 @@ def from_rows(rows: Floats, observations: Observations, actions: Actions) -> Tra
     )
 
 
-def take_rows(arrays: Arrays, obs_size: int, n_actions: int) -> Floats:
-    """Copy the saved transitions of an agent with discrete actions."""
-    rows = take(arrays, "rows", float, None, 2 * obs_size + 4, within=(-LARGEST, LARGEST))
-    if not np.isin(rows[:, 2 * obs_size], range(n_actions)).all():
+def exchange_rows(io: Exchange, rows: Floats, n_actions: int) -> Floats:
+    """Save or load the transitions of an agent with discrete actions."""
+    rows = io("rows", rows, None, within=(-LARGEST, LARGEST))
+    if not np.isin(rows[:, -4], range(n_actions)).all():
         raise ValueError("a saved action is not in the action space")
     return rows

@@ -1,14 +1,17 @@
 """The owner of a C agent of the CAPI family."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memcpy
 
 from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check, poll
-from holler.runtime._core cimport Core, hl_agent, rng_from_array, rng_to_array, to_array
+from holler.runtime._core cimport Core, hl_agent, to_array
 from holler.baselines.finite._mdp cimport Mdp, hl_mdp
 from holler.index._casebase cimport hl_casebase, hl_match
 
 import numpy as np
+
+from holler.runtime.spaces import LARGEST
 
 
 cdef extern from "baselines/finite/capi.h" nogil:
@@ -110,7 +113,8 @@ cdef class CapiCore(Core):
             self.c.embedding, self.c.n_landmarks = &self.embedding[0, 0], self.embedding.shape[1]
         self.mdp, self.c.mdp, self.c.poll = mdp, &mdp.c, poll
         self.c.lowest_reward = lowest_reward
-        hl_rng_seed(&self.c.rng, seed)
+        self.generator = &self.c.rng
+        hl_rng_seed(self.generator, seed)
         check(hl_capi_start(&self.c, &self.table))
 
     def __dealloc__(self):
@@ -133,44 +137,35 @@ cdef class CapiCore(Core):
         """Whether learning has read each state's outcomes from the model."""
         return self.records()["consulted"]
 
-    def state(self):
-        """All that has been learned, but for the model."""
-        records, (case_states, case_values) = self.records(), self.cases()
-        flags = self.c.explored, self.c.earned, self.c.ventured, self.c.sought
-        schedule = self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff
-        return {
-            "case_states": case_states,
-            "case_values": case_values,
-            "visits": records["visits"].copy(),
-            "revisions": records["revisions"].copy(),
-            "consulted": records["consulted"].astype(np.uint8),
-            "noisy": records["noisy"].astype(np.uint8),
-            "tried": records["tried"].astype(np.uint8),
-            "episode": to_array(self.c.episode.at, self.c.episode.size, np.int32),
-            "episode_flags": np.array(flags, np.uint8),
-            "schedule": np.array(schedule, np.int64),
-            "lowest_reward": np.array([self.c.lowest_reward]),
-            "rng": rng_to_array(&self.c.rng),
-        }
+    def exchange(self, io):
+        """Save, or load into a new core, all but the model, through a ``stored.Exchange``."""
+        cdef hl_capi *c = &self.c
+        records, (states, values), known = self.records(), self.cases(), (0, len(self.mdp) - 1)
+        for name in RECORD.names[1:]:  # the cases are numbered as they are stored
+            column = records[name].view(np.uint8) if RECORD[name] == bool else records[name]
+            records[name] = io(name, column, within=(0, 2**31))
+        states = io("case_states", states, None, within=known)
+        values = io("case_values", values, len(states))
+        episode = to_array(c.episode.at, c.episode.size, np.int32)
+        episode = io("episode", episode, None, within=known)
+        flags = io("episode_flags", np.uint8([c.explored, c.earned, c.ventured, c.sought]))
+        c.explored, c.earned, c.ventured, c.sought = flags.astype(bool).tolist()
+        c.schedule.idle, c.schedule.seeking, c.schedule.backoff = io(
+            "schedule", to_array(&c.schedule, 3, np.int64), within=(0, 2**60))
+        c.lowest_reward, = io("lowest_reward", [c.lowest_reward], within=(-LARGEST, 0))
+        self.rng = io("rng", self.rng)
+        if not io.loading:
+            return
 
-    def restore(self, arrays):
-        """Put ``state`` back into a new core, from arrays that have been checked."""
-        cdef const int32_t[::1] visits = arrays["visits"], revisions = arrays["revisions"]
-        cdef const uint8_t[::1] consulted = arrays["consulted"], noisy = arrays["noisy"]
-        cdef const uint8_t[::1] tried = arrays["tried"]
-        for i in range(self.mdp.c.states.size):
-            self.c.records.at[i] = hl_record(
-                0, visits[i], revisions[i], consulted[i] != 0, noisy[i] != 0, tried[i] != 0)
-        for state, value in zip(arrays["case_states"].tolist(), arrays["case_values"].tolist()):
-            check(hl_capi_store(&self.c, state, value))
-        check(hl_reserve(&self.c.episode, len(arrays["episode"])))
-        for state in arrays["episode"].tolist():
-            self.c.episode.at[self.c.episode.size] = state
-            self.c.episode.size += 1
-        flags, schedule = arrays["episode_flags"].astype(bool).tolist(), arrays["schedule"].tolist()
-        self.c.explored, self.c.earned, self.c.ventured, self.c.sought = flags
-        self.c.schedule.idle, self.c.schedule.seeking, self.c.schedule.backoff = schedule
-        rng_from_array(&self.c.rng, arrays["rng"])
+        cdef const uint8_t[::1] raw = records.view(np.uint8)
+        if len(raw):
+            memcpy(c.records.at, &raw[0], len(raw))
+        for state, value in zip(states.tolist(), values.tolist()):
+            check(hl_capi_store(c, state, value))
+        check(hl_reserve(&c.episode, len(episode)))
+        for state in episode.tolist():
+            c.episode.at[c.episode.size] = state
+            c.episode.size += 1
 
     def estimate(self, const double[::1] obs):
         """The value that retrieval and reuse give an observation."""

@@ -1,7 +1,7 @@
 import numpy as np
-from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from holler.data.stored import Exchange
 from holler.runtime._core import Core
 
 ENTRY: np.dtype[np.void]
@@ -17,7 +17,4 @@ class QLearningCore(Core):
         learning_rate: float,
         seed: int,
     ) -> QLearningCore: ...
-    def state(self) -> tuple[NDArray[np.float64], NDArray[np.void], NDArray[np.uint64]]: ...
-    def restore(
-        self, states: NDArray[np.float64], entries: NDArray[np.void], words: NDArray[np.uint64]
-    ) -> None: ...
+    def exchange(self, io: Exchange) -> None: ...

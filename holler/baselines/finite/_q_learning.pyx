@@ -5,10 +5,12 @@ from libc.string cimport memcpy
 
 from holler._c cimport hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
-from holler.runtime._core cimport Core, hl_agent, rng_from_array, rng_to_array, to_array
+from holler.runtime._core cimport Core, hl_agent, to_array
 from holler.index._casebase cimport hl_keys
 
 import numpy as np
+
+from holler.baselines.finite.tabular import exchange_states
 
 
 cdef extern from "baselines/finite/q_learning.h" nogil:
@@ -43,27 +45,23 @@ cdef class QLearningCore(Core):
     def __cinit__(self, obs_dim, n_actions, gamma, epsilon, learning_rate, uint32_t seed):
         self.c.states.dim, self.c.n_actions = obs_dim, n_actions
         self.c.gamma, self.c.epsilon, self.c.learning_rate = gamma, epsilon, learning_rate
-        hl_rng_seed(&self.c.rng, seed)
+        self.generator = &self.c.rng
+        hl_rng_seed(self.generator, seed)
         check(hl_q_learning_start(&self.c, &self.table))
 
     def __dealloc__(self):
         hl_q_learning_free(&self.c)
 
-    def state(self):
-        """The states, their entries, and the generator's words."""
-        size = self.c.states.size
-        return (
-            to_array(self.c.states.vectors.at, (size, self.c.states.dim), float),
-            to_array(self.c.entries.at, (size, self.c.n_actions), ENTRY),
-            rng_to_array(&self.c.rng),
-        )
-
-    def restore(self, const double[:, ::1] states, entries, words):
-        """Put ``state`` back into a new core."""
-        cdef int32_t state
-        shapes = (states.shape[1], entries.shape, entries.dtype)
-        if shapes != (self.c.states.dim, (states.shape[0], self.c.n_actions), ENTRY):
-            raise ValueError("the table does not fit the spaces")
+    def exchange(self, io):
+        """Save, or load into a new core, through a ``stored.Exchange``."""
+        cdef int32_t state, size = self.c.states.size
+        cdef const double[:, ::1] states = exchange_states(
+            io, to_array(self.c.states.vectors.at, (size, self.c.states.dim), float))
+        entries = to_array(self.c.entries.at, (size, self.c.n_actions), ENTRY)
+        entries = io.records(entries, len(states), tries=(0, 1e300))
+        self.rng = io("rng", self.rng)
+        if not io.loading:
+            return
         for i in range(states.shape[0]):
             check(hl_q_learning_state(&self.c, &states[i, 0], &state))
             if state != i:
@@ -71,4 +69,3 @@ cdef class QLearningCore(Core):
         cdef const uint8_t[::1] raw = entries.reshape(-1).view(np.uint8)
         if raw.shape[0]:
             memcpy(self.c.entries.at, &raw[0], raw.shape[0])
-        rng_from_array(&self.c.rng, words)

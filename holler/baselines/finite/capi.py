@@ -5,7 +5,7 @@ from typing import Any, Literal
 from gymnasium import Space
 
 from holler._checks import whole
-from holler.baselines.finite.case_based import CaseBasedAgent, Model
+from holler.baselines.finite.case_based import CaseBasedAgent, ModelSource
 from holler.runtime.driver import Env
 
 COMPILED_NEIGHBOURS = 4
@@ -56,7 +56,7 @@ class CAPI(CaseBasedAgent):
         self,
         env: Env | str | None = None,
         *,
-        model: Model = None,
+        model: ModelSource = None,
         gamma: float | None = None,
         epsilon: float = 0.1,
         expansions: int = 32,

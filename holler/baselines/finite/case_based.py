@@ -6,25 +6,25 @@ import numpy as np
 
 from holler._checks import number, whole
 from holler.baselines.finite._capi import CapiCore
-from holler.baselines.finite._mdp import OUTCOME, Mdp
+from holler.baselines.finite._mdp import Mdp
 from holler.baselines.finite.explanation import Explanation, by_distance, by_projection
 from holler.baselines.finite.landmarks import embed
 from holler.baselines.finite.models import (
     ASSUMED_STEP_LIMIT,
-    Function,
+    ModelFunction,
     ModelReader,
-    Table,
+    ModelTable,
     default_gamma,
     is_table,
 )
-from holler.baselines.finite.tabular import TabularAgent, compact
+from holler.baselines.finite.tabular import TabularAgent, exchange_states
 from holler.data.arrays import Floats
-from holler.data.stored import Arrays, fields, take, take_records
+from holler.data.stored import Exchange, fields
 from holler.index.casebase import CaseBase
 from holler.runtime.driver import Env
 from holler.runtime.spaces import LARGEST
 
-Model = Literal["learn"] | Table | Function | None
+ModelSource = Literal["learn"] | ModelTable | ModelFunction | None
 
 MAX_SURVEYED = 20_000
 MAX_COUNT = 2**31 - 1
@@ -40,7 +40,7 @@ class CaseBasedAgent(TabularAgent):
 
     def _set_up(
         self,
-        model: Model,
+        model: ModelSource,
         retrieval: dict[str, Any],
         *,
         gamma: float | None,
@@ -60,7 +60,7 @@ class CaseBasedAgent(TabularAgent):
             raise ValueError(f"online must be True or False, not {online!r}")
         self._reader = ModelReader(self._observations, self._actions, min_reward)
         self._retrieval, self._min_reward = retrieval, min_reward
-        self._function: Function | None = model if callable(model) else None
+        self._function: ModelFunction | None = model if callable(model) else None
         self._source, mdp = self._find_model(model)
         if self._source == "learned":
             self._require_repeating_states()
@@ -78,7 +78,7 @@ class CaseBasedAgent(TabularAgent):
         }
         self._start(mdp, float(mdp.outcomes()["reward"].min(initial=min(min_reward or 0, 0))))
 
-    def _find_model(self, model: Model) -> tuple[str, Mdp]:
+    def _find_model(self, model: ModelSource) -> tuple[str, Mdp]:
         reader = self._reader
         if model is None and self.env is not None and (found := reader.from_env(self.env)):
             return "env", found[0]
@@ -149,7 +149,7 @@ class CaseBasedAgent(TabularAgent):
                 allowed = allowed[self._core.consulted()]
         return 0 if self._source == "learned" else int(allowed.sum())
 
-    def use_model(self, function: Function) -> None:
+    def use_model(self, function: ModelFunction) -> None:
         """Give a loaded agent the model function that it was made with."""
         if self._source != "function" or not callable(function):
             raise TypeError("use_model takes a function, for an agent that was made with one")
@@ -189,58 +189,30 @@ class CaseBasedAgent(TabularAgent):
         model = "learn" if self._source == "learned" else f"saved {self._source}"
         return {"model": model, **self._shared}
 
-    def _state(self) -> Arrays:
-        mdp = self._core.mdp
-        return {
-            "states": compact(mdp.states()),
-            "counts": mdp.counts(),
-            "tries": mdp.tries(),
-            "defined": mdp.defined(),
-            **fields(mdp.outcomes()),
-            **self._core.state(),
-        }
+    def _exchange(self, io: Exchange) -> None:
+        mdp = self._reader.empty() if io.loading else self._core.mdp
+        states = exchange_states(io, mdp.states())
+        counts = io("counts", mdp.counts(), len(states), within=(0, MAX_COUNT))
+        tries = io("tries", mdp.tries(), len(states), within=(0, MAX_COUNT))
+        defined = io("defined", mdp.defined(), len(states))
+        size, usable = len(io("next", mdp.outcomes()["next"], None)), (-LARGEST, LARGEST)
+        outcomes = io.records(mdp.outcomes(), size, usable, probability=(5e-324, 1))
+        if io.loading:
+            if [mdp.add(state) for state in states] != list(range(len(states))):
+                raise ValueError("a state is listed twice")
+            mdp.define(0, counts, outcomes)
+            mdp.mark(defined, tries)
+            self._resume(mdp)
+        self._core.exchange(io)
 
-    def _restore(self, arrays: Arrays) -> None:
-        mdp = self._restore_model(arrays)
-        found = self.env is not None and self._require_same_model(self.env, mdp)
-        run = self._driver.run.state()
-        if found and run["running"] and not (mdp.states() == run["obs"]).all(axis=1).any():
-            raise ValueError("the unfinished episode is in a state that the model lacks")
-
-        size, states, counts = len(mdp), (0, len(mdp) - 1), (0, MAX_COUNT)
-        case_states = take(arrays, "case_states", np.int32, None, within=states)
-        self._start(mdp, take(arrays, "lowest_reward", float, 1, within=(-LARGEST, 0)).item())
-        self._core.restore(
-            {
-                "case_states": case_states,
-                "case_values": take(arrays, "case_values", float, len(case_states)),
-                "visits": take(arrays, "visits", np.int32, size, within=counts),
-                "revisions": take(arrays, "revisions", np.int32, size, within=counts),
-                "consulted": take(arrays, "consulted", np.uint8, size),
-                "noisy": take(arrays, "noisy", np.uint8, size),
-                "tried": take(arrays, "tried", np.uint8, size),
-                "episode": take(arrays, "episode", np.int32, None, within=states),
-                "episode_flags": take(arrays, "episode_flags", np.uint8, 4),
-                "schedule": take(arrays, "schedule", np.int64, 3, within=(0, 2**60)),
-                "rng": take(arrays, "rng", np.uint64, 4),
-            }
-        )
-
-    def _restore_model(self, arrays: Arrays) -> Mdp:
-        mdp, states = self._reader.empty(), self._take_states(arrays)
-        if [mdp.add(state) for state in states] != list(range(len(states))):
-            raise ValueError("a state is listed twice")
-        if not len(states) and self._source in ("env", "table"):
+    def _resume(self, mdp: Mdp) -> None:
+        if not len(mdp) and self._source in ("env", "table"):
             raise ValueError("the model is empty")
-        shape = len(states), self._actions.count
-        count, usable = len(take(arrays, "next", np.int32, None)), (-LARGEST, LARGEST)
-        outcomes = take_records(arrays, OUTCOME, count, within=usable, probability=(5e-324, 1))
-        mdp.define(0, take(arrays, "counts", np.int32, *shape), outcomes)
-        mdp.mark(
-            take(arrays, "defined", np.uint8, len(states)),
-            take(arrays, "tries", np.int32, *shape, within=(0, MAX_COUNT)),
-        )
-        return mdp
+        found = self.env is not None and self._require_same_model(self.env, mdp)
+        run = self._driver.run
+        if found and run.running and mdp.find(run.obs) < 0:
+            raise ValueError("the unfinished episode is in a state that the model lacks")
+        self._start(mdp, 0)  # the lowest reward is loaded with the cases
 
 
 def _same(one: Mdp, other: Mdp) -> bool:

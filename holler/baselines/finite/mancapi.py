@@ -5,7 +5,7 @@ from typing import Any, Literal
 from gymnasium import Space
 
 from holler._checks import whole
-from holler.baselines.finite.case_based import CaseBasedAgent, Model
+from holler.baselines.finite.case_based import CaseBasedAgent, ModelSource
 from holler.runtime.driver import Env
 
 
@@ -36,7 +36,7 @@ class ManCAPI(CaseBasedAgent):
         self,
         env: Env | str | None = None,
         *,
-        model: Model = None,
+        model: ModelSource = None,
         gamma: float | None = None,
         epsilon: float = 0.1,
         neighbours: int = 4,

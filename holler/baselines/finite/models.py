@@ -21,8 +21,8 @@ from holler.runtime.spaces import Actions, Observations, as_reward
 
 # As in Gymnasium's P: (probability, next observation, reward, terminated).
 Outcomes = Sequence[tuple[float, Any, float, bool]]
-Function = Callable[[Any, int], Outcomes]
-Table = Mapping[Any, Any] | Sequence[Any]
+ModelFunction = Callable[[Any, int], Outcomes]
+ModelTable = Mapping[Any, Any] | Sequence[Any]
 
 ASSUMED_STEP_LIMIT = 1000  # where the env states none
 FORM = "a list of (probability, next observation, reward, terminated)"
@@ -66,7 +66,7 @@ class ModelReader:
             (mdp.states() - self.observations.low).astype(int)[:, 0]
         ]
 
-    def from_table(self, table: Table) -> Mdp:
+    def from_table(self, table: ModelTable) -> Mdp:
         """Read ``table[observation][action]``. An action that is left out is not allowed."""
         mdp, labels = self.empty(), self._labels()
         rows = _entries(table, int(self.observations.low[0]))
@@ -89,7 +89,7 @@ class ModelReader:
         self._require_no_dead_end(mdp)
         return mdp
 
-    def ask(self, function: Function, mdp: Mdp, state: int, flat: Floats) -> None:
+    def ask(self, function: ModelFunction, mdp: Mdp, state: int, flat: Floats) -> None:
         """Define one state by calling ``function(observation, action)`` for each action."""
         obs = self.observations.unflatten(flat)
         answers = (function(deepcopy(obs), action) for action in self._labels())
@@ -184,7 +184,7 @@ def default_gamma(mdp: Mdp, step_limit: int | None) -> float:
     return discount(None, step_limit)
 
 
-def _entries(table: Table, start: int) -> Mapping[Any, Any]:
+def _entries(table: ModelTable, start: int) -> Mapping[Any, Any]:
     return table if isinstance(table, Mapping) else dict(enumerate(table, start))
 
 

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 from gymnasium import Space
 
 from holler._checks import number
-from holler.baselines.finite._q_learning import ENTRY, QLearningCore
-from holler.baselines.finite.tabular import TabularAgent, compact
-from holler.data.stored import Arrays, fields, take, take_records
+from holler.baselines.finite._q_learning import QLearningCore
+from holler.baselines.finite.tabular import TabularAgent
+from holler.data.stored import Exchange
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
 
@@ -65,11 +64,5 @@ class QLearning(TabularAgent):
     def _settings(self) -> dict[str, Any]:
         return dict(self._own)
 
-    def _state(self) -> Arrays:
-        states, entries, rng = self._core.state()
-        return {"states": compact(states), "rng": rng, **fields(entries)}
-
-    def _restore(self, arrays: Arrays) -> None:
-        states = self._take_states(arrays)
-        entries = take_records(arrays, ENTRY, len(states), self._actions.count, tries=(0, 1e300))
-        self._core.restore(states, entries, take(arrays, "rng", np.uint64, 4))
+    def _exchange(self, io: Exchange) -> None:
+        self._core.exchange(io)

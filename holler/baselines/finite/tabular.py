@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.stored import Arrays, take
+from holler.data.stored import Exchange
 from holler.runtime.base import BaseAgent
 from holler.runtime.spaces import LARGEST, describe
 
@@ -28,17 +27,15 @@ class TabularAgent(BaseAgent):
                 "holler.Agent or holler.FittedRMax"
             )
 
-    def _take_states(self, arrays: Arrays) -> Floats:
-        """Read back what ``compact`` gave."""
-        dtype = np.uint8 if "states" in arrays and arrays["states"].dtype == np.uint8 else float
-        size, bounds = self._observations.size, (-LARGEST, LARGEST)
-        return take(arrays, "states", dtype, None, size, within=bounds).astype(float)
 
-
-def compact(states: Floats) -> NDArray[Any]:
-    """States as bytes if that loses nothing, which makes a file of bitmaps 8 times smaller."""
+def exchange_states(io: Exchange, states: Floats) -> Floats:
+    """Save or load states, as bytes if that loses nothing: bitmaps are then 8 times smaller."""
     narrow = states.clip(0, 255).astype(np.uint8)
-    return narrow if np.array_equal(narrow, states) else states
+    as_bytes = np.array_equal(narrow, states)
+    if io.loading:
+        as_bytes = io.arrays.get("states", states).dtype == np.uint8
+    saved = io("states", narrow if as_bytes else states, None, within=(-LARGEST, LARGEST))
+    return saved.astype(float)
 
 
 def _holds_floats(description: dict[str, Any]) -> bool:
