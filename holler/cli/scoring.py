@@ -104,7 +104,7 @@ class Scorer(ABC):
         return recording
 
 
-class Simulator(Scorer):
+class SimulatorScorer(Scorer):
     """Steps are free, so scores come from further copies, while learning and after it."""
 
     def _start(self, steps: int, episodes: int | None) -> None:
@@ -137,7 +137,7 @@ class Simulator(Scorer):
         )
 
 
-class Hardware(Scorer):
+class HardwareScorer(Scorer):
     """Any step may move something real. One copy is opened, and scored once learning is over."""
 
     def _start(self, steps: int, episodes: int | None) -> None:

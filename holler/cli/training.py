@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 import holler
-from holler.cli.scoring import Hardware, Scorer, Simulator, is_simulator
+from holler.cli.scoring import HardwareScorer, Scorer, SimulatorScorer, is_simulator
 from holler.cli.signals import interrupts
 from holler.data.arrays import Floats
 from holler.data.results import load
@@ -46,13 +46,13 @@ def train(
     entry = Entry(env_id, name, 1, os.urandom(10).hex())
     seed_globals(seed)
     with _explained(), ExitStack() as stack:
-        kind = Simulator if is_simulator(source) else Hardware
+        kind = SimulatorScorer if is_simulator(source) else HardwareScorer
         scorer = kind(source, steps, eval_episodes, Seeds.of(seed, 0), stack)
         total = (
             f"At most {steps + scorer.most_steps:,} steps in {env_id}: {steps:,} to learn, "
             f"and up to {scorer.most_steps:,} to score and draw"
         )
-        if kind is Hardware:  # an outside agent may move it as soon as it is made
+        if kind is HardwareScorer:  # an outside agent may move it as soon as it is made
             _note(total)
         run = _Training(cls, scorer.env, seed)
         if not hasattr(run.agent, "predict"):
@@ -64,7 +64,7 @@ def train(
         stack.enter_context(store.locked())
         if shelf := store.begin(Manifest(f"{name} on {env_id}", [entry], {PART: [env_id]})):
             _note(f"The earlier results in {out} are now in {shelf}")
-        if kind is Simulator:
+        if kind is SimulatorScorer:
             _note(total)
         try:
             run.learn(steps, scorer)
@@ -102,7 +102,7 @@ class _Training:
 
     def learn(self, steps: int, scorer: Scorer) -> None:
         """Learn, with the checks that `scorer` allows."""
-        if isinstance(self.learner, Adapter) and isinstance(scorer, Hardware):
+        if isinstance(self.learner, Adapter) and isinstance(scorer, HardwareScorer):
             self.learner.env.env = _Budget(scorer.env, steps - self.learner.steps)
         bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
         with bar, suppress(_BudgetSpent):

@@ -88,6 +88,7 @@ class Findings:
         ]
         errors = list(self.errors.values())
         figure = figures.blank(7.5, 2.4 + 0.3 * len(shown))
+        figure.set_layout_engine("constrained", w_pad=0.15, h_pad=0.12)
         title = f"{shortened(title, 36)}: {self.transitions:,} transitions"
         figure.suptitle(figures.plain(title, 70), color=figures.INK)
         above, below = figure.subplots(2, height_ratios=[len(shown), len(errors)])

@@ -146,7 +146,8 @@ def _trace(axes: "Axes", path: Any) -> None:
 
 def _value(found: dict[str, Any]) -> Picture:
     near = found["value"][(found["distance"] < 0.1) & np.isfinite(found["value"])]
-    low, high = (near.min(), near.max()) if len(near) else (None, None)
+    # Without the extremes: one cell that ends episodes can hold a value far from all others.
+    low, high = np.percentile(near, [0.5, 99.5], method="nearest") if len(near) else (None, None)
     figure, axes = _map(found, "Value", "value", cmap="viridis", vmin=low, vmax=high)
     _scale(figure, axes, "value of the best action")
     _trace(axes, found["path"])

@@ -78,6 +78,7 @@ class Hounded(holler.Sarsa):
         super().save(path)
         note("save")
 """
+CLI = [sys.executable, "-P", "-c", "from holler.cli import main; main()"]
 posix = pytest.mark.skipif(os.name != "posix", reason="needs SIGHUP")
 
 
@@ -174,9 +175,8 @@ def test_the_entry_point_says_what_is_a_simulator():
 
 def start(agent="sarsa", prefix=(), **streams):
     """Start learning, and wait until the rig has moved."""
-    script = "from holler.cli import main; main()"
     words = f"train bench_rig:Slow-v0 --agent {agent} --steps 20000 --out out".split()
-    child = subprocess.Popen([*prefix, sys.executable, "-P", "-c", script, *words], **streams)
+    child = subprocess.Popen([*prefix, *CLI, *words], **streams)
     wait_for(child, 20)
     return child
 
@@ -237,3 +237,16 @@ def test_nohup_is_honoured():
     wait_for(child, events().count("step") + 20)
     child.terminate()
     assert_stopped_in_order(child, signal.SIGTERM)
+
+
+@posix
+def test_sigterm_stops_an_experiment_and_its_worker():
+    Path("e.toml").write_text(
+        'trials = 1\nsteps = 20000\nagents = ["Sarsa"]\n[tasks.t]\nenv = "bench_rig:Slow-v0"\n'
+    )
+    child = subprocess.Popen([*CLI, "run", "e.toml", "--jobs", "1"], stderr=subprocess.PIPE)
+    wait_for(child, 20)
+    child.terminate()
+    # The pipe ends only when the worker, which shares it, is gone too.
+    assert b"Finished trials are kept" in child.communicate(timeout=20)[1]
+    assert child.returncode == 128 + signal.SIGTERM
