@@ -32,7 +32,7 @@ from holler.experiments.trial import run_trial
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _STOPS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, s)]
 _BRIEF = 0.5  # seconds, beside which a pause between trials is worth avoiding
-_GRACE = 0.5  # seconds in which a stopped trial may close its environments; Ctrl-C waits as long
+_GRACE = 0.3  # seconds in which a stopped trial may close its environments; Ctrl-C waits as long
 
 Job = tuple[bytes, int]  # a pickled setup with its lookups, and the number of the trial
 
@@ -119,6 +119,8 @@ def _spawning() -> Iterator[None]:
         if "PYTHONSAFEPATH" not in os.environ:
             os.environ["PYTHONSAFEPATH"] = "1"
             undo.callback(os.environ.pop, "PYTHONSAFEPATH")
+        sys.warnoptions.append("ignore:resource_tracker")  # it tidies up after a kill, and says so
+        undo.callback(sys.warnoptions.pop)
         this = multiprocessing.current_process()
         undo.callback(setattr, this, "daemon", this.daemon)
         this.daemon = False  # Dask's workers are daemons, which may have no children

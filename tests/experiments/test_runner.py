@@ -195,7 +195,7 @@ def test_a_stopped_trial_closes_its_environment(tmp_path, stop):
     wait_for(lambda: is_gone(worker))
     assert closed.exists()
     assert not (tmp_path / "shadowed").exists()
-    assert "Traceback" not in said
+    assert not re.search("Traceback|Warning", said)
 
 
 def test_a_full_disk_or_a_damaged_file_costs_only_its_trials(tmp_path, monkeypatch, reference):
