@@ -27,7 +27,8 @@ from gymnasium.envs.registration import EnvSpec
 
 _PLAIN = type(None), bool, int, float, str
 _LIBRARIES = sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]) + os.sep
-ANY_MODULE, ANY_ENV = "any module", "any environment"  # lookups of a name that is computed
+# Lookups of a name that may be computed.
+ANY_MODULE, ANY_ENV, ANY_DATA = "any module", "any environment", "any data file"
 
 
 def describe(value: Any) -> Any:
@@ -58,14 +59,13 @@ def is_own(module: str | None) -> bool:
     """Whether a module is the user's, rather than installed."""
     if module in (None, "__main__") or module not in sys.modules:
         return True
-    return is_own_file(getattr(sys.modules[module], "__file__", None) or "")
+    file = getattr(sys.modules[module], "__file__", None) or ""
+    return file.endswith(".py") and not is_installed(file)
 
 
-def is_own_file(file: str) -> bool:
-    """Whether a file is the user's source, rather than installed."""
-    if not file.endswith(".py") or file.startswith(_LIBRARIES):
-        return False
-    return not {"site-packages", "dist-packages"} & {*Path(file).parts}
+def is_installed(file: str) -> bool:
+    """Whether a file belongs to Python, a library or holler."""
+    return file.startswith(_LIBRARIES) or "site-packages" in file or "dist-packages" in file
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:
@@ -165,7 +165,7 @@ class Fingerprint:
 
     def _function(self, function: FunctionType) -> Any:
         names, bare, lookups = _scan(function.__code__, str(function.__module__).partition(".")[0])
-        self.lookups |= lookups
+        self.lookups |= lookups | {ANY_DATA}
         read, scopes, entered = [], [function.__globals__], set()
         while scopes:  # `settings.SIZE` reads a global of another of the user's modules
             scope = scopes.pop()

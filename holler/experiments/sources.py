@@ -1,12 +1,15 @@
-"""Which of the user's source files a trial depends on, where its digest cannot tell.
+"""Which of the user's files a trial depends on, where its digest cannot tell.
 
-A `Fingerprint` follows references. Code can also reach a module by name: an import inside a
-function, `gym.make(id)`, a path. A worker therefore notes each of the user's files that it
-executes, and a trial that reached any by name is stored with the digests of them all.
+A `Fingerprint` follows references. Code also reaches things by name: an import inside a function,
+`gym.make(id)`, a path. A worker therefore notes the user's files that it executes or reads, and
+a trial that may have needed them is stored with their digests.
 """
 
 import ast
 import functools
+import hashlib
+import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,10 +18,17 @@ from typing import Any
 
 import gymnasium as gym
 
-from holler.experiments.fingerprint import ANY_ENV, ANY_MODULE, Fingerprint, is_own_file
+from holler.experiments.fingerprint import ANY_DATA, ANY_ENV, ANY_MODULE, Fingerprint, is_installed
 
-_texts: dict[str, bytes] = {}  # as they were when executed
-_executed: list[str] = []  # since the trial began
+_SYSTEM = (
+    *("/dev/", "/proc/", "/sys/", "/etc/", "/System/", "/Library/"),
+    *(f"{top}/{part}/" for top in ("/usr", sys.base_prefix) for part in ("lib", "share")),
+)
+
+_texts: dict[str, bytes] = {}  # of source files, as they were when executed
+_data: dict[str, str] = {}  # the digests of other files, as they were when first read
+_written: set[str] = set()  # what trials write is no input
+_events: set[str] = set()  # "exec" and "open", if this trial did so to a file of the user's
 _registry: dict[str, Any] = {}  # before any of the user's code
 _imported: dict[str, tuple[object, str]] = {}  # a module's spec, and its digest when first seen
 
@@ -36,20 +46,49 @@ def _digest(text: bytes) -> str:
         return Fingerprint(text).digest
 
 
+def _digest_file(path: Path) -> str:
+    if path.suffix == ".py":
+        return _digest(path.read_bytes())
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
 def watch() -> None:
-    """Note the user's files that this process executes from now on."""
+    """Note the user's files that this process executes or reads from now on."""
     roots = sorted(_roots(), reverse=True)  # a folder comes before its parent
     _registry.update(gym.registry)
 
+    def locate(file: str) -> tuple[Path, str]:
+        """The name is relative, so that a copy of a project is checked against its own files."""
+        path = Path(file).resolve()
+        inside = (path.relative_to(root) for root in roots if path.is_relative_to(root))
+        return path, next(inside, path).as_posix()
+
+    def executed(file: str) -> None:
+        if file.endswith(".py") and not is_installed(file):
+            path, name = locate(file)
+            _texts[name] = path.read_bytes()
+            _events.add("exec")
+
+    def opened(file: str, flags: int) -> None:
+        if is_installed(file) or file.startswith(_SYSTEM) or re.search(r"\.pyc?(\.\d+)?$", file):
+            return
+        path, name = locate(file)
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            _written.add(name)
+        elif "/." not in f"/{name}" and path.is_file():  # libraries' caches are hidden
+            _events.add("open")
+            if name not in _data:
+                _data[name] = ""  # since reading it comes here again
+                _data[name] = _digest_file(path)
+
     def hear(event: str, details: tuple[Any, ...]) -> None:
-        if event == "exec" and is_own_file(file := getattr(details[0], "co_filename", "")):
-            path = Path(file).resolve()
-            # Relative, so that a copy of a project is checked against its own files.
-            inside = (path.relative_to(root) for root in roots if path.is_relative_to(root))
-            name = next(inside, path).as_posix()
-            with suppress(OSError):
-                _texts[name] = path.read_bytes()
-                _executed.append(name)
+        if event in ("exec", "open"):
+            with suppress(OSError, TypeError, ValueError, AttributeError):  # not a readable path
+                if event == "exec":
+                    executed(details[0].co_filename)
+                else:
+                    opened(os.fsdecode(details[0]), details[2])
 
     sys.addaudithook(hear)
 
@@ -58,15 +97,17 @@ def watch() -> None:
 def recording(lookups: set[str]) -> Iterator[dict[str, str]]:
     """Give a dict that the end of the block fills with the digest of each file that it needed.
 
-    A module runs only once in a worker, so later trials are known to need it by their `lookups`.
+    A worker loads most files only once, so later trials are judged by their `lookups`.
     """
-    _executed.clear()
+    _events.clear()
     files: dict[str, str] = {}
     yield files
     reachable = {part for name in _texts for part in name.removesuffix(".py").split("/")}
     reachable |= {ANY_MODULE} if gym.registry == _registry else {ANY_MODULE, ANY_ENV}
-    if _executed or lookups & reachable:
+    if "exec" in _events or lookups & reachable:
         files |= {name: _digest(text) for name, text in sorted(_texts.items())}
+    if "open" in _events or ANY_DATA in lookups:
+        files |= {name: digest for name, digest in _data.items() if digest and name not in _written}
 
 
 def is_current(name: str, digest: str, remote: bool) -> bool:
@@ -76,7 +117,7 @@ def is_current(name: str, digest: str, remote: bool) -> bool:
     """
     for root in _roots():
         if (path := root / name).is_file():
-            return _digest(path.read_bytes()) == digest
+            return _digest_file(path) == digest
     return remote or Path(name).is_absolute()
 
 
@@ -86,7 +127,7 @@ def edits_since_import(modules: set[str]) -> dict[str, str]:
     for name in modules & sys.modules.keys() - {"__main__"}:
         spec = getattr(sys.modules[name], "__spec__", None)  # a reload makes a new one
         with suppress(OSError):
-            digest = _digest(Path(getattr(spec, "origin", None) or "").read_bytes())
+            digest = _digest_file(Path(getattr(spec, "origin", None) or ""))
             if name not in _imported or _imported[name][0] is not spec:
                 _imported[name] = spec, digest
             elif _imported[name][1] != digest:

@@ -23,6 +23,10 @@ WAYS = {
     "a computed import": ("", "return paid(importlib.import_module('yap'[::-1]).PAY)"),
     "a module as a value": ("import pay", "return paid(getattr(pay, 'PAY'))"),
     "a path": ("", "return paid(runpy.run_path(__file__[:-7] + 'pay.py')['PAY'])"),
+    "a data file": (
+        "import functools\n@functools.cache\ndef read(): return float(open('pay.txt').read())",
+        "return paid(read())",
+    ),
     "an id": ("gym.register('Paid-v0', 'inner:build')", "return gym.make('Paid-v0')"),
     "a computed id": (
         "import pay; gym.register('Paid-v0', lambda: paid(pay.PAY))",
@@ -37,6 +41,7 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # Python misses an edit within a second
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "inner.py").write_text("import pay, task\ndef build(): return task.paid(pay.PAY)")
     yield tmp_path
     forget()
@@ -51,6 +56,7 @@ def forget():
 
 def returns(project, pay, restart=True):
     (project / "pay.py").write_text(f"PAY = {pay}")
+    (project / "pay.txt").write_text(str(pay)[0])
     if restart:
         forget()
     # Two agents and two trials, so that most trials find their modules already loaded.
@@ -74,17 +80,21 @@ def test_an_edit_is_noticed_however_the_module_is_reached(project, way):
     (project / "task.py").write_text(TASK.format(top=top, body=body))
     assert returns(project, 1) == [20] * 4
     assert returns(project, 3) == [60] * 4
-    assert len(files := stored(project)) == 8 + 4
+    # Any code of the user's may have been handed what another trial read.
+    assert len(files := stored(project)) == 8 + (8 if way == "a data file" else 4)
     assert paid(load(project / "out" / "earlier" / "1")) == [20] * 4
     assert returns(project, "1  # as it was") == [20] * 4
     assert stored(project) == files
 
 
 def test_code_that_a_trial_cannot_reach_may_change(project):
-    body = "gym.make('CartPole-v1'); import math; return paid(pay.PAY)"
+    body = (
+        "gym.make('CartPole-v1'); import math; open('log', 'a'); open('log'); return paid(pay.PAY)"
+    )
     (project / "task.py").write_text(TASK.format(top="import pay", body=body))
     assert returns(project, 1) == [20] * 4
     files = stored(project)
+    (project / "log").write_text("an output")
     assert returns(project, "1\nclass Another: pass") == [20] * 4
     assert stored(project) == files
 
