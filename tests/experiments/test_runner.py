@@ -196,6 +196,7 @@ def test_a_stopped_trial_closes_its_environment(tmp_path, stop):
     assert closed.exists()
     assert not (tmp_path / "shadowed").exists()
     assert not re.search("Traceback|Warning", said)
+    assert stop == "SIGKILL" or "the same command does the rest" in said
 
 
 def test_a_full_disk_or_a_damaged_file_costs_only_its_trials(tmp_path, monkeypatch, reference):
