@@ -84,7 +84,8 @@ static hl_forecast foresee_ending(const hl_dynamics *model, const double *inputs
     /* A few endings fit many boundaries, so believe ours only near those that were seen. */
     log_odds = fmin(log_odds, 2 * SURE - 64 * like.distance2 / model->dim);
     const double chance = log_odds > SURE ? 1 : 1 / (1 + exp(-log_odds));
-    return (hl_forecast){reward + chance * model->bonuses[like.index], chance};
+    reward += chance * model->bonuses[like.index];
+    return (hl_forecast){fmin(reward, model->best_reward), chance};
 }
 
 hl_forecast hl_dynamics_step(const hl_dynamics *model, double *state, const double *features) {

@@ -50,6 +50,7 @@ typedef struct {
     const hl_term *ending_terms; /* the log-odds of an ending, from the next state and the action */
     const hl_kdtree *endings;    /* those inputs, at each ending that was seen */
     const double *bonuses;       /* [endings], what each paid beyond the usual reward */
+    double best_reward;          /* of those seen, which no forecast exceeds */
 } hl_dynamics;
 
 /* What the model expects of one step, besides the next state. */

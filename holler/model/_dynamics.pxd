@@ -24,6 +24,7 @@ cdef extern from "model/dynamics.h" nogil:
         const void *bonuses
         hl_kdtree *instances
         hl_kdtree *endings
+        double best_reward
 
     ctypedef struct hl_forecast:
         double reward, ending

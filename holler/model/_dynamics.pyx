@@ -52,6 +52,7 @@ cdef class Dynamics:
         self.c.metric, self.c.residuals = address(model.metric), address(model.residuals)
         self.c.n_ending_terms = len(model.ending_terms)
         self.c.ending_terms, self.c.bonuses = address(model.ending_terms), address(model.bonuses)
+        self.c.best_reward = model.best_reward
 
     def step(self, states, const double[:, ::1] features):
         """Give the next state, the reward and the chance of an ending for each row."""

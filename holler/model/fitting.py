@@ -78,6 +78,7 @@ def _trend_alone(variables: Records, steps: Steps) -> Model:
         ending_terms=to_terms([]),
         endings=np.zeros((0, n_inputs)),
         bonuses=np.zeros(0),
+        best_reward=np.array(steps.rewards.max()),
     )
 
 

@@ -36,3 +36,4 @@ class Model(NamedTuple):
     ending_terms: Records
     endings: Floats
     bonuses: Floats
+    best_reward: Floats

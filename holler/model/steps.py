@@ -54,18 +54,6 @@ class Steps(NamedTuple):
         return self.take(np.sort(shuffled[order[np.lexsort((order, place_in_cell))[:count]]]))
 
 
-def without_glitches(log: Transitions) -> Transitions:
-    """Leave out rare readings far beyond the rest, such as a 999 that marks a sensor's fault.
-
-    One of them would set a variable's scale, and shrink all the real data to a point.
-    """
-    low, high = np.quantile(log.observations, (0.01, 0.99), axis=0)
-    reach = np.where(high > low, 20 * (high - low), np.inf)
-    readings = np.stack([log.observations, log.next_observations])
-    tame = (np.abs(readings - (low + high) / 2) <= reach).all(axis=(0, 2))
-    return log[tame] if tame.mean() > 0.9 else log
-
-
 def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     """Make each column a variable whose data span [-1, 1], or two if it is an angle that wraps.
 
@@ -77,7 +65,7 @@ def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     variables: list[tuple[float, ...]] = []
     for column in columns:
         values = readings[:, column]
-        if period := find_period(values, changes[:, column]):
+        if period := log.periods[column] or find_period(values, changes[:, column]):
             turn = 2 * np.pi / period
             variables += [(column, column, turn, phase, 0, 1) for phase in (0, -np.pi / 2)]
             continue

@@ -11,13 +11,13 @@ from holler.runtime.driver import Env
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from holler.baselines.finite.explanation import Explanation
+    from holler.baselines.finite.explanation import Retrieval
 
 MOST_LABELS = 8
 
 
-def draw(explanation: "Explanation", env: Env, axes: "Axes | None") -> "Axes":
-    """See `Explanation.draw`."""
+def draw(explanation: "Retrieval", env: Env, axes: "Axes | None") -> "Axes":
+    """See `Retrieval.draw`."""
     maze = env.unwrapped
     if not isinstance(maze, Maze):
         raise TypeError(f"an explanation can be drawn on a holler/Maze-v0, not on {maze}")

@@ -7,8 +7,6 @@ from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.wrappers import FrameStackObservation, TimeLimit, TransformObservation
 
 import holler
-from holler.model.terms import column
-from holler.model.trend import fit_trend
 
 
 def car(**kwargs):
@@ -35,16 +33,30 @@ def test_labelled_states_are_learned_one_by_one_without_the_envs_table():
     assert holler.evaluate(holler.Agent(env, seed=0).learn(1000), env, 1)[0] == -13
 
 
+def test_an_agent_for_labels_learns_as_capi_does_and_saves_as_an_agent(tmp_path):
+    agent = holler.Agent("FrozenLake-v1", seed=3).learn(episodes=30)
+    agent.save(tmp_path / "agent.holler")
+    agent = holler.load(tmp_path / "agent.holler")
+    agent.env = "FrozenLake-v1"
+    capi = holler.CAPI("FrozenLake-v1", model="learn", seed=3).learn(episodes=30).learn(2000)
+    assert type(agent.learn(2000)) is holler.Agent and agent.gamma == capi.gamma
+    np.testing.assert_array_equal(agent.episode_returns, capi.episode_returns)
+    np.testing.assert_array_equal(agent.q_values(np.arange(16)), capi.q_values(np.arange(16)))
+    assert agent.explain(14).value == capi.explain(14).value and len(agent.cases) == len(capi.cases)
+    assert agent.metric is None and agent.actions.tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
-    ("space", "kind"),
+    ("space", "labelled"),
     [
-        (Dict({"a": Discrete(100), "b": Discrete(100)}), holler.CAPI),
-        (Dict({"a": Discrete(100), "b": Discrete(101)}), holler.Agent),
-        (Dict({"a": Discrete(2), "b": Box(0, 1)}), holler.Agent),
+        (Dict({"a": Discrete(100), "b": Discrete(100)}), True),
+        (Dict({"a": Discrete(100), "b": Discrete(101)}), False),
+        (Dict({"a": Discrete(2), "b": Box(0, 1)}), False),
     ],
 )
-def test_few_discrete_observations_count_as_labels(space, kind):
-    assert type(holler.Agent(observation_space=space, action_space=Discrete(2))) is kind
+def test_few_discrete_observations_count_as_labels(space, labelled):
+    agent = holler.Agent(observation_space=space, action_space=Discrete(2))
+    assert type(agent) is holler.Agent and hasattr(agent, "cases") == labelled
 
 
 @pytest.mark.parametrize(
@@ -172,30 +184,6 @@ def test_values_equal_value_iteration_on_a_chain():
     agent = holler.Agent(observation_space=Box(0, 8, (1,)), action_space=Discrete(2), gamma=0.9)
     values = agent.ingest(log).q_values(np.c_[np.arange(8)]).max(axis=1)
     np.testing.assert_allclose(values, -(1 - 0.9 ** (8 - np.arange(8))) / 0.1, atol=0.15)
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_the_trend_finds_a_sparse_polynomial_despite_wild_rows(seed):
-    rng = np.random.default_rng(seed)
-    a, b, c = rng.uniform(0.5, 1, 3)
-
-    def truth(x):
-        return a * x[:, 0] + b * x[:, 1] * x[:, 2] - c * x[:, 0] ** 2 * x[:, 3]
-
-    inputs, unseen = rng.uniform(-1, 1, (2, 400, 4))
-    values = truth(inputs)
-    values[:5] += 30
-    fitted = fit_trend(inputs, values, dim=4)
-    predicted = sum(weight * column(product, unseen) for product, weight in fitted.items())
-    np.testing.assert_allclose(predicted, truth(unseen), atol=0.02)
-
-
-def test_the_trend_stays_tame_beside_a_curve_of_data():
-    angles = np.random.default_rng(0).uniform(-np.pi, np.pi, 1000)
-    circle = np.c_[np.cos(angles), np.sin(angles)].astype(np.float32).astype(float)
-    fitted = fit_trend(circle, np.abs(angles) ** 2 / 10, dim=2)
-    beside = sum(weight * column(product, 0.95 * circle) for product, weight in fitted.items())
-    assert np.abs(beside).max() < 2
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Files that a release has stored open, whole, in every later one."""
 
+import hashlib
 import json
 import subprocess
 import sys
@@ -19,6 +20,17 @@ SAMPLES = [
 ]
 
 
+def assert_whole(agent, expected):
+    """An Agent's plan is a cache, so only its return is held to what it was."""
+    log = agent.experience
+    parts = log.observations, log.actions, log.next_observations, log.rewards
+    rows = np.column_stack([*parts, log.terminated, log.truncated]).astype("<f8")
+    assert hashlib.sha256(rows.tobytes()).hexdigest() == expected["experience"]
+    assert (agent.gamma, agent.seed) == (expected["gamma"], expected["seed"])
+    score = holler.evaluate(agent, expected["task"], 20).mean()
+    assert score >= expected["score"] - 0.1 * abs(expected["score"])
+
+
 @pytest.mark.parametrize(("path", "expected"), SAMPLES)
 def test_a_stored_file_holds_what_it_held(path, expected):
     if "matrix" in expected:
@@ -26,7 +38,10 @@ def test_a_stored_file_holds_what_it_held(path, expected):
         return
     agent = holler.load(path, env=expected["task"])
     assert agent.episode_returns.tolist() == expected["returns"]
-    np.testing.assert_allclose(agent.q_values(expected["obs"]), expected["q"], rtol=1e-6)
+    if isinstance(agent, holler.Agent):
+        assert_whole(agent, expected)
+    else:
+        np.testing.assert_allclose(agent.q_values(expected["obs"]), expected["q"], rtol=1e-6)
     assert agent.learn(30).steps == expected["steps"] + 30
 
 
@@ -61,3 +76,14 @@ def test_a_baseline_loads_without_scikit_learn(tmp_path):
     holler.Sarsa("MountainCar-v0").save(tmp_path / "a")
     script = "import sys, holler; holler.load('a'); assert 'sklearn' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("name", ["agent-solved", "agent-box"])
+def test_an_agent_without_its_plan_plans_again(name, tmp_path):
+    folder = Path(__file__).parents[1] / "samples" / "saved-1"
+    holler.load(folder / f"{name}.holler").save(path := tmp_path / "agent.holler")
+    kind, header, arrays = archive.read(path)
+    kept = {name: array for name, array in arrays.items() if not name.startswith("agent.plan.")}
+    assert len(kept) < len(arrays)
+    archive.write(path, kind, header, kept)
+    assert_whole(holler.load(path), json.loads((folder / "expected.json").read_text())[name])

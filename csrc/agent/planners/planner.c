@@ -1,6 +1,7 @@
 #include "planner.h"
 
 #include <math.h>
+#include <string.h>
 
 static void look_ahead(const hl_lookahead *policy, int32_t n_actions, const double *obs,
                        double *q) {
@@ -14,11 +15,48 @@ static void look_ahead(const hl_lookahead *policy, int32_t n_actions, const doub
     hl_lookahead_q_values(policy, state, q);
 }
 
+static int32_t count(const uint8_t *mask, int32_t n_actions) {
+    int32_t allowed = 0;
+    for (int32_t a = 0; a < n_actions; a++) allowed += mask[a] != 0;
+    return allowed;
+}
+
+static bool is_tried(const hl_planner *planner, int32_t choice) {
+    const hl_agent *table = &planner->table;
+    if (!planner->stand_ins) return true;
+    const double *stand_in = planner->stand_ins + choice * table->action_dim;
+    if (!table->grid) return *stand_in == choice;
+    const double *own = table->grid + choice * table->action_dim;
+    return !memcmp(stand_in, own, (size_t)table->action_dim * sizeof *own);
+}
+
+/* A continuous action is worth what its stand-in is, but a label is like no other. */
 static hl_status q_values(void *self, const double *obs, const uint8_t *mask, double *q) {
     const hl_planner *planner = self;
     (void)mask;
     look_ahead(planner->greedy, planner->table.n_actions, obs, q);
+    for (int32_t a = 0; a < planner->table.n_actions; a++)
+        if (!planner->table.grid && !is_tried(planner, a)) q[a] = -INFINITY;
     return HL_OK;
+}
+
+/* Writes the policy's best action that has been tried. A mask speaks of the grid alone, so one that
+ * forbids anything rules out stand-ins, and may leave only untried actions. */
+static void follow(const hl_planner *planner, const hl_lookahead *policy, const double *obs,
+                   const uint8_t *mask, hl_rng *rng, double *action) {
+    const hl_agent *table = &planner->table;
+    const int32_t n_actions = table->n_actions, dim = table->action_dim;
+    double q[HL_MAX_CHOICES];
+    look_ahead(policy, n_actions, obs, q);
+    if (planner->stand_ins && count(mask, n_actions) == n_actions) {
+        const int32_t best = hl_best_action(q, mask, n_actions, rng);
+        memcpy(action, planner->stand_ins + best * dim, (size_t)dim * sizeof *action);
+        return;
+    }
+    uint8_t tried[HL_MAX_CHOICES] = {0};
+    for (int32_t a = 0; a < n_actions; a++) tried[a] = mask[a] && is_tried(planner, a);
+    if (count(tried, n_actions)) mask = tried;
+    hl_write_action(table, hl_best_action(q, mask, n_actions, rng), action);
 }
 
 /* Writes the continuous action that does least: 0 clipped to the Box or, if the mask forbids
@@ -26,11 +64,9 @@ static hl_status q_values(void *self, const double *obs, const uint8_t *mask, do
 static void rest(const hl_agent *table, const uint8_t *mask, double *action) {
     const int32_t dim = table->action_dim, n_actions = table->n_actions;
     double smallness[HL_MAX_CHOICES] = {0};
-    bool all_allowed = true;
-    for (int32_t a = 0; a < n_actions; a++) {
-        all_allowed &= mask[a] != 0;
+    const bool all_allowed = count(mask, n_actions) == n_actions;
+    for (int32_t a = 0; a < n_actions; a++)
         for (int32_t i = 0; i < dim; i++) smallness[a] -= fabs(table->grid[a * dim + i]);
-    }
     hl_write_action(table, hl_best_action(smallness, mask, n_actions, NULL), action);
     const double *low = table->grid, *high = low + (n_actions - 1) * dim; /* the grid is sorted */
     for (int32_t i = 0; all_allowed && i < dim; i++) action[i] = fmin(fmax(0, low[i]), high[i]);
@@ -39,28 +75,20 @@ static void rest(const hl_agent *table, const uint8_t *mask, double *action) {
 static hl_status greedy(void *self, const double *obs, const uint8_t *mask, double *action) {
     const hl_planner *planner = self;
     const hl_agent *table = &planner->table;
-    if (!planner->greedy && table->grid) {
+    if (!planner->greedy && table->grid)
         rest(table, mask, action);
-    } else {
-        double q[HL_MAX_CHOICES];
-        look_ahead(planner->greedy, table->n_actions, obs, q);
-        hl_write_action(table, hl_best_action(q, mask, table->n_actions, NULL), action);
-    }
+    else
+        follow(planner, planner->greedy, obs, mask, NULL, action);
     return HL_OK;
 }
 
 static hl_status act(void *self, const double *obs, const uint8_t *mask, double *action) {
     hl_planner *planner = self;
-    const int32_t n_actions = planner->table.n_actions;
-    int32_t choice;
-    if (hl_rng_uniform(&planner->rng) < planner->epsilon) {
-        choice = hl_random_action(mask, n_actions, &planner->rng);
-    } else {
-        double q[HL_MAX_CHOICES];
-        look_ahead(planner->explorer, n_actions, obs, q);
-        choice = hl_best_action(q, mask, n_actions, &planner->rng);
-    }
-    hl_write_action(&planner->table, choice, action);
+    const hl_agent *table = &planner->table;
+    if (hl_rng_uniform(&planner->rng) < planner->epsilon)
+        hl_write_action(table, hl_random_action(mask, table->n_actions, &planner->rng), action);
+    else
+        follow(planner, planner->explorer, obs, mask, &planner->rng, action);
     return HL_OK;
 }
 

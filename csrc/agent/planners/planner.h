@@ -10,6 +10,9 @@ typedef struct {
     hl_rng rng;
     hl_experience experience;
     const hl_lookahead *greedy, *explorer; /* NULL until the first plan */
+    /* [n_actions][action_dim], or NULL if every action has been tried. Each is the action itself,
+     * or else the nearest that has been tried, with which the policies were planned. */
+    const double *stand_ins;
     double epsilon; /* the chance of a random action, which shows what the actions do */
 } hl_planner;
 

@@ -48,6 +48,7 @@ cdef extern from "agent/planners/planner.h" nogil:
         hl_experience experience
         const hl_lookahead *greedy
         const hl_lookahead *explorer
+        const void *stand_ins
         double epsilon
 
     void hl_planner_start(hl_planner *, uint32_t seed)

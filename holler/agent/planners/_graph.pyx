@@ -149,14 +149,21 @@ cdef class Planner(Core):
     def __dealloc__(self):
         hl_experience_clear(&self.c.experience)
 
-    def follow(self, Lookahead greedy not None, Lookahead explorer not None, double epsilon):
-        """Act on these policies from now on."""
+    def follow(
+        self, Lookahead greedy not None, Lookahead explorer not None, stand_ins, double epsilon
+    ):
+        """Act on these policies from now on. ``planner.h`` says what stand-ins are."""
+        self.c.stand_ins = address(stand_ins)
         self.c.greedy, self.c.explorer, self.c.epsilon = &greedy.c, &explorer.c, epsilon
-        self.policies = greedy, explorer
+        self.policies = greedy, explorer, stand_ins
 
     @property
     def epsilon(self):
         return self.c.epsilon
+
+    @epsilon.setter
+    def epsilon(self, double chance):
+        self.c.epsilon = chance
 
     @property
     def rows(self):

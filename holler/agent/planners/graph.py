@@ -17,9 +17,11 @@ HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pa
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
-MARGIN = (
-    0.02  # its optimism: how far the unknown beats the best known, as a share of a whole return
-)
+MARGIN = 0.02  # how far it takes the unknown to beat the best known, as a share of a whole return
+# A cautious plan's chance that the model fails within the horizon, for each half range that a node
+# lies outside the data. Less lets a reward lure it out, and more keeps it from the data's edge.
+OUTSIDE = 10.0
+SLACK = 0.02  # half ranges outside that cost nothing, since a goal may lie at the very edge
 
 
 class Plan(NamedTuple):
@@ -35,9 +37,17 @@ class Plan(NamedTuple):
 
 
 def make_plan(
-    dynamics: Dynamics, actions: Floats, gamma: float, steps: Steps, last: Plan | None
+    dynamics: Dynamics,
+    actions: Floats,
+    gamma: float,
+    steps: Steps,
+    last: Plan | None,
+    cautious: bool,
 ) -> Plan:
-    """Plan afresh. ``actions`` holds the features of each action to choose among."""
+    """Plan afresh. ``actions`` holds the features of each action to choose among.
+
+    A ``cautious`` greedy policy keeps within the range of the data, whatever may lie beyond.
+    """
     horizon = 1 / (1 - gamma)
     reward = dynamics.model.outputs[-1]
     stake = max(abs(reward["least"]), abs(reward["most"])) or np.abs(steps.rewards).max() or 1.0
@@ -49,15 +59,15 @@ def make_plan(
     nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
     holds = _holds(nodes, steps)
     if informed:
-        champion = last and _carried_over(last.greedy, dynamics, gamma)
+        champion = last and _carried_over(last.greedy, dynamics, actions, gamma)
         if champion:  # edges far shorter or longer than its own have lost before
             holds = [h for h in holds if 0.25 <= h / champion.graph.hold <= 4] or holds
         longest = int(min(horizon, 1000))
-        greedy = _best_in_rehearsal(_policies(nodes, gamma, steps, holds), steps, longest)
+        greedy = _best_in_rehearsal(_policies(nodes, gamma, steps, holds, cautious), steps, longest)
         if champion:
             greedy = _best_in_rehearsal([greedy, champion], steps, longest)
     else:
-        greedy = _policies(nodes, gamma, steps, holds[1:2])[0]
+        greedy = _policies(nodes, gamma, steps, holds[1:2], cautious)[0]
     best = max(greedy.values.max(), reward["most"] * horizon)
     optimistic = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
     return with_new_goals(Plan(greedy, greedy, optimistic), gamma, steps, rounds=40)
@@ -107,13 +117,20 @@ def _holds(nodes: Graph, steps: Steps) -> list[int]:
     return [round(np.clip(crossing * factor, 1, longest)) for factor in HOLDS]
 
 
-def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> list[Lookahead]:
+def _policies(
+    nodes: Graph, gamma: float, steps: Steps, holds: list[int], cautious: bool
+) -> list[Lookahead]:
     """Solve the graph for each length of edge, and read each solution in several ways."""
     states, (_, dim) = nodes.states, steps.states.shape
     ongoing = steps.rewards[~steps.terminated] if not steps.terminated.all() else np.zeros(1)
     poor, usual = np.quantile(ongoing, (0.1, 0.5)) / (1 - gamma)
     pessimistic = steps.rewards[steps.terminated].min(initial=poor)
     hazards = CAUTION * (_distances(nodes, steps) / STRAY) ** 4
+    if cautious:
+        visited = np.vstack([steps.states, steps.nexts])
+        outside = np.abs(states - states.clip(visited.min(axis=0), visited.max(axis=0)))
+        hazards += OUTSIDE * (1 - gamma) * np.maximum(outside.max(axis=1) - SLACK, 0)
+        pessimistic = min(pessimistic, 2 * poor - ongoing.max() / (1 - gamma))
     widest = max(4, min(8 * dim, 48, 160 // len(nodes.actions)))
 
     policies = []
@@ -129,7 +146,9 @@ def _policies(nodes: Graph, gamma: float, steps: Steps, holds: list[int]) -> lis
     return policies
 
 
-def _carried_over(policy: Lookahead, dynamics: Dynamics, gamma: float) -> Lookahead | None:
+def _carried_over(
+    policy: Lookahead, dynamics: Dynamics, actions: Floats, gamma: float
+) -> Lookahead | None:
     """The last plan's policy on the new model, unless the data have outgrown its nodes.
 
     Plans vary by luck, so a good one stays until a new one beats it.
@@ -143,7 +162,7 @@ def _carried_over(policy: Lookahead, dynamics: Dynamics, gamma: float) -> Lookah
     if not np.allclose(growth, 1, atol=0.15):
         return None
     same_places = Dynamics(model._replace(to_place=old.dynamics.model.to_place * growth))
-    graph = Graph(same_places, old.actions, gamma, old.spacing, old.hold)
+    graph = Graph(same_places, actions, gamma, old.spacing, old.hold)
     graph.add(old.states / growth + (before["centre"] - after["centre"]) / after["scale"])
     return Lookahead(graph, policy.values, policy.steps, policy.blend)
 

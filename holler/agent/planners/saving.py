@@ -25,7 +25,7 @@ def plan_to_arrays(plan: Plan) -> dict[str, NDArray[Any]]:
         "ahead": np.array(greedy.steps, np.int64),
         "blend": np.array(greedy.blend, np.int64),
         "values": np.array([greedy.values, plan.explorer.values]),
-        "hope": np.array(plan.optimistic_value, np.float64),
+        "optimistic_value": np.array(plan.optimistic_value, np.float64),
     }
     for name, array in plan.dynamics.model._asdict().items():
         arrays |= prefixed(name, fields(array)) if array.dtype.names else {name: array}
@@ -48,7 +48,7 @@ def plan_from_arrays(arrays: Arrays, n_columns: int, actions: Floats, gamma: flo
         Lookahead(graph, values, *reading)
         for values in take(arrays, "values", float, 2, len(nodes))
     )
-    return Plan(greedy, explorer, float(take(arrays, "hope", float)))
+    return Plan(greedy, explorer, float(take(arrays, "optimistic_value", float)))
 
 
 def _model(arrays: Arrays, n_columns: int, n_features: int) -> Model:
@@ -74,6 +74,7 @@ def _model(arrays: Arrays, n_columns: int, n_features: int) -> Model:
         ending_terms=_terms(arrays, "ending_terms", n_inputs, 1),
         endings=endings,
         bonuses=take(arrays, "bonuses", float, len(endings)),
+        best_reward=take(arrays, "best_reward", float),
     )
 
 

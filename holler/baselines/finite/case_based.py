@@ -7,7 +7,7 @@ import numpy as np
 from holler._checks import number, whole
 from holler.baselines.finite._capi import CapiCore
 from holler.baselines.finite._mdp import Mdp
-from holler.baselines.finite.explanation import Explanation, by_distance, by_projection
+from holler.baselines.finite.explanation import Retrieval, by_distance, by_projection
 from holler.baselines.finite.landmarks import embed
 from holler.baselines.finite.models import (
     ASSUMED_STEP_LIMIT,
@@ -155,7 +155,7 @@ class CaseBasedAgent(TabularAgent):
             raise TypeError("use_model takes a function, for an agent that was made with one")
         self._function = function
 
-    def explain(self, obs: Any) -> Explanation:
+    def explain(self, obs: Any) -> Retrieval:
         """Show which cases an observation retrieves, and what they make it worth.
 
         Examples

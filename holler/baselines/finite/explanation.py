@@ -45,7 +45,7 @@ class Retrieved:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Retrieval:
     """What ``agent.explain(obs)`` gives.
 
     Attributes
@@ -79,7 +79,7 @@ class Explanation:
 
 def by_projection(
     core: CapiCore, flat: Floats, observations: Observations, actions: Actions
-) -> Explanation:
+) -> Retrieval:
     """Explain CAPI's estimate. A state's own case is the one with the empty path."""
     nodes, (states, values) = core.project(flat), core.cases()
     stored = dict(zip(states.tolist(), values.tolist(), strict=True))
@@ -108,12 +108,12 @@ def by_projection(
     # Every case on the best path gives its estimate, up to rounding. The furthest shows most.
     cases = sorted(found.values(), key=lambda c: (-float(f"{c.estimate:.12g}"), -len(c.path or ())))
     expanded = [obs for obs, node in zip(shown, nodes, strict=True) if node["expanded"]]
-    return Explanation(observations.unflatten(flat), core.estimate(flat), cases, expanded)
+    return Retrieval(observations.unflatten(flat), core.estimate(flat), cases, expanded)
 
 
 def by_distance(
     core: CapiCore, flat: Floats, observations: Observations, is_cost: bool
-) -> Explanation:
+) -> Retrieval:
     """Explain an estimate from neighbours, whose distance may be the cost of getting there."""
     states, values = (array.tolist() for array in core.cases())
     cases = [
@@ -128,4 +128,4 @@ def by_distance(
     ]
     if is_cost:
         cases.sort(key=lambda case: -case.estimate)
-    return Explanation(observations.unflatten(flat), core.estimate(flat), cases)
+    return Retrieval(observations.unflatten(flat), core.estimate(flat), cases)

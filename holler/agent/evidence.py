@@ -1,0 +1,102 @@
+"""What stored experience supports. None of this depends on who plans, or how."""
+
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from holler.agent.choices import Choices
+from holler.data.arrays import Floats
+from holler.data.errors import InsufficientData
+from holler.data.faults import sound_steps
+from holler.data.transitions import Transitions
+from holler.index.kdtree import KDTree
+from holler.metric.learner import Holler
+from holler.model.excitation import require_excitation
+
+FEWEST = 20  # samples that a model is fitted on
+SPAN = 2.0  # of the data in each variable, and so the distance of what they say nothing about
+# An action counts as tried once this many stored ones lie within NEAR of it, where its space spans
+# 2. One reading may be a slip, and a random draw never lands on the very end of a Box.
+TRIES, NEAR = 3, 0.1
+
+
+class Evidence:
+    """The steps that a model may rest on: the first ``count`` stored, less those with faults."""
+
+    def __init__(self, experience: Transitions, choices: Choices) -> None:
+        self.count, self.choices = len(experience), choices
+        self.rows = np.flatnonzero(sound_steps(experience))
+        self.log = experience if len(self.rows) == self.count else experience[self.rows]
+        self.actions = choices.actions.flatten_batch(self.log.actions, "the action")
+        self.features = choices.features_of(self.actions)
+
+    @cached_property
+    def metric(self) -> Holler | None:
+        """The learned metric, unless the samples are too few or nothing in them moves."""
+        try:
+            return Holler().fit(self.log)
+        except ValueError:
+            return None
+
+    @property
+    def columns(self) -> list[int]:
+        """The columns of an observation that matter."""
+        dropped = self.metric.dropped_ if self.metric else {}
+        return [c for c in range(self.log.observations.shape[1]) if c not in dropped]
+
+    @cached_property
+    def stand_ins(self) -> Floats:
+        """Each of the choices if it has been tried, and otherwise the nearest action that has."""
+        choices = self.choices
+        gaps, rows = self._nearest_tried(choices.features, TRIES)
+        flat = np.where(gaps[:, None] <= NEAR, choices.flat, self.actions[rows])
+        return flat.clip(choices.flat.min(axis=0), choices.flat.max(axis=0))
+
+    @property
+    def all_tried(self) -> bool:
+        return np.array_equal(self.stand_ins, self.choices.flat)
+
+    def strangeness(self, obs: Floats, actions: Floats) -> Floats:
+        """For each flat action, how far it lies from those taken, at a flat observation.
+
+        A sensor that has never moved is no part of any model, so a new reading of it counts too.
+        """
+        gaps = self._nearest_tried(self.choices.features_of(actions), 1)[0]
+        fixed, readings = self._fixed
+        moved = not np.allclose(obs[fixed], readings, rtol=1e-6, atol=0)
+        return np.maximum(np.where(gaps > NEAR, gaps, 0), SPAN * moved)
+
+    def require_support(self, columns: list[int]) -> None:
+        """Raise ``InsufficientData`` unless a policy on these columns can rest on the steps."""
+        assert self.log.rewards is not None
+        require_aim(self.log.rewards, self.log.terminated)
+        if len(self.choices.flat) > 1:
+            require_excitation(self.log, columns)
+
+    def _nearest_tried(self, features: Floats, rank: int) -> tuple[Floats, NDArray[np.intp]]:
+        gaps, rows = self._taken.query(features, rank)
+        return gaps.reshape(-1, rank)[:, -1], rows.reshape(-1, rank)[:, -1]
+
+    @cached_property
+    def _taken(self) -> KDTree:
+        return KDTree(self.features)
+
+    @cached_property
+    def _fixed(self) -> tuple[NDArray[np.bool_], Floats]:
+        """The columns that never moved, and their readings."""
+        first = self.log.observations[0]
+        fixed = ((self.log.observations == first) & (self.log.next_observations == first)).all(0)
+        return fixed, first[fixed]
+
+
+def require_aim(rewards: Floats, terminated: NDArray[np.bool_]) -> None:
+    """Raise ``InsufficientData`` if every policy would seem to earn the same."""
+    if not len(rewards):
+        raise InsufficientData("the log holds no usable step: record some")
+    if not np.ptp(rewards) and not (terminated.any() and rewards[0]):
+        raise InsufficientData(
+            f"every reward in the log is {rewards[0]:g}{' and nothing ends' * bool(rewards[0])}, "
+            "so no policy is better than another: record steps that reach the goal or fail, with "
+            "their rewards and their `terminated` flags"
+        )

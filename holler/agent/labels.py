@@ -1,0 +1,69 @@
+"""Learning a task whose observations are labels, where no metric applies: CAPI does it."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Discrete
+
+from holler.agent.evidence import require_aim
+from holler.baselines.finite.capi import CAPI
+from holler.data.errors import InsufficientData
+from holler.data.stored import Arrays, take
+from holler.runtime._core import Core
+from holler.runtime.spaces import count_values
+
+MOST_LABELS = 10_000  # discrete observations that are learned one by one
+LONGEST = 2**31 - 1  # of the step limits that CAPI takes
+
+
+def are_labels(observations: Space[Any], actions: Space[Any]) -> bool:
+    return isinstance(actions, Discrete) and count_values(observations) <= MOST_LABELS
+
+
+class LabelLearner:
+    """A CAPI that counts its own model, and whose core the agent drives."""
+
+    def __init__(
+        self,
+        observations: Space[Any],
+        actions: Space[Any],
+        gamma: float | None,
+        step_limit: int | None,
+        seed: int,
+    ) -> None:
+        self._settings: dict[str, Any] = {
+            "observation_space": observations,
+            "action_space": actions,
+            "seed": seed,
+        }
+        self._start(gamma, min(step_limit or 0, LONGEST))
+
+    @property
+    def core(self) -> Core:
+        return self.capi._core
+
+    def require_support(self) -> None:
+        """Raise ``InsufficientData`` unless the samples alone can support a policy."""
+        mdp = self.capi._core.mdp
+        require_aim(mdp.outcomes()["reward"], mdp.outcomes()["terminal"])
+        tried = mdp.tries().sum(axis=0)
+        if np.count_nonzero(tried) == 1 < len(tried):
+            raise InsufficientData(
+                "the log always takes the same action, so the others' effects are unknown: "
+                "record each of them, at random"
+            )
+
+    def state(self) -> Arrays:
+        return {**self.capi._state(), "step_limit": np.array(self._step_limit, np.int64)}
+
+    def restore(self, arrays: Arrays, samples: int) -> None:
+        self._start(self.gamma, take(arrays, "step_limit", np.int64, within=(0, LONGEST)).item())
+        self.capi._restore(arrays)
+
+    def _start(self, gamma: float | None, step_limit: int) -> None:
+        self.capi = CAPI(
+            model="learn", gamma=gamma, step_limit=step_limit or None, **self._settings
+        )
+        self.gamma: float = self.capi.gamma
+        self._step_limit = step_limit

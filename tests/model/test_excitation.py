@@ -1,0 +1,63 @@
+"""Which logs show what their action does, on a plant whose truth is known."""
+
+import numpy as np
+import pytest
+
+import holler
+from holler.model.excitation import require_excitation
+
+
+def run(law, seed, noise=0.1):
+    """A log of x' = 0.95x + 0.5u + noise, where law(x, t, rng, memory) gives u."""
+    rng, memory = np.random.default_rng(seed), {}
+    x, u = np.zeros((1001, 1)), np.zeros((1000, 1))
+    for t in range(1000):
+        u[t] = law(x[t, 0], t, rng, memory)
+        x[t + 1] = 0.95 * x[t] + 0.5 * u[t] + noise * rng.normal()
+    return holler.Transitions(x[:-1], u, x[1:])
+
+
+def pi(error, memory):
+    memory["sum"] = memory.get("sum", 0) + error
+    return 0.4 * error + 0.08 * memory["sum"]
+
+
+FEEDBACK = {
+    "proportional": lambda x, *_: -0.8 * x,
+    "rounded": lambda x, *_: round(-0.8 * x, 2),
+    "curved": lambda x, *_: -0.5 * np.tanh(4 * x),
+    "integral": lambda x, t, rng, memory: pi(-x, memory),
+    "too faint a dither": lambda x, t, rng, _: -0.8 * x + 0.002 * rng.normal(),
+}
+INFORMATIVE = {
+    "random": lambda x, t, rng, _: rng.uniform(-1, 1),
+    "steps": lambda x, t, *_: [0, 1, -1, 0.5, 0][t // 200],
+    "sweep": lambda x, t, *_: np.sin(2e-4 * t**2),
+    "dither": lambda x, t, rng, _: -0.8 * x + 0.08 * rng.normal(),
+    "set-points": lambda x, t, rng, memory: pi([0, 1, -1, 0.5, 2][t // 200] - x, memory),
+}
+
+
+@pytest.mark.parametrize("seed", range(20, 23))
+@pytest.mark.parametrize("name", [*FEEDBACK, *INFORMATIVE])
+def test_only_pure_feedback_is_refused(name, seed):
+    try:
+        require_excitation(run((FEEDBACK | INFORMATIVE)[name], seed), [0])
+    except holler.InsufficientData as error:
+        assert name in FEEDBACK and "record it with random moves" in str(error)
+    else:
+        assert name in INFORMATIVE
+
+
+@pytest.mark.parametrize(
+    ("second", "words"),
+    [(lambda u: 0 * u + 1, "fan is always 1"), (lambda u: 2 * u, "heater follows.*other actions")],
+)
+def test_each_action_must_move_on_its_own(second, words):
+    log = run(INFORMATIVE["random"], 0)
+    both = np.c_[log.actions, second(log.actions)]
+    log = holler.Transitions(
+        log.observations, both, log.next_observations, action_names=["heater", "fan"]
+    )
+    with pytest.raises(holler.InsufficientData, match=words):
+        require_excitation(log, [0])
