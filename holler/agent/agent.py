@@ -15,7 +15,7 @@ from holler.agent.migrations import FORMAT
 from holler.baselines.finite.explanation import Retrieval
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
-from holler.data.stored import Arrays
+from holler.data.stored import Arrays, Exchange
 from holler.data.transitions import Transitions
 from holler.index.casebase import CaseBase
 from holler.metric.learner import Holler
@@ -191,18 +191,14 @@ class Agent(BaseAgent):
                 self._shortfall = str(error)
 
     def _require_policy(self) -> None:
-        super()._require_policy()
         if self._shortfall and not self.steps:
             raise InsufficientData(self._shortfall)
 
     def _settings(self) -> dict[str, Any]:
         return {"gamma": self.gamma}
 
-    def _state(self) -> Arrays:
-        return self._learner.state()
-
-    def _restore(self, arrays: Arrays) -> None:
-        self._learner.restore(arrays, self._samples)
+    def _exchange(self, io: Exchange) -> None:
+        self._learner.exchange(io, self._samples)
         self._core = self._learner.core
 
     @classmethod

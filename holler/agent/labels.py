@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from holler.agent.evidence import require_aim
 from holler.baselines.finite.capi import CAPI
 from holler.data.errors import InsufficientData
-from holler.data.stored import Arrays, take
+from holler.data.stored import Exchange
 from holler.runtime._core import Core
 from holler.runtime.spaces import count_values
 
@@ -54,12 +54,11 @@ class LabelLearner:
                 "record each of them, at random"
             )
 
-    def state(self) -> Arrays:
-        return {**self.capi._state(), "step_limit": np.array(self._step_limit, np.int64)}
-
-    def restore(self, arrays: Arrays, samples: int) -> None:
-        self._start(self.gamma, take(arrays, "step_limit", np.int64, within=(0, LONGEST)).item())
-        self.capi._restore(arrays)
+    def exchange(self, io: Exchange, samples: int) -> None:
+        step_limit = io("step_limit", self._step_limit, within=(0, LONGEST))
+        if io.loading:
+            self._start(self.gamma, step_limit)
+        self.capi._exchange(io)
 
     def _start(self, gamma: float | None, step_limit: int) -> None:
         self.capi = CAPI(

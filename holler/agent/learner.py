@@ -9,10 +9,10 @@ from holler.agent.choices import Choices
 from holler.agent.evidence import FEWEST, Evidence
 from holler.agent.planners._graph import Planner
 from holler.agent.planners.graph import Plan, make_plan, with_new_goals
-from holler.agent.planners.saving import plan_from_arrays, plan_to_arrays
+from holler.agent.planners.saving import exchange_plan
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
-from holler.data.stored import Arrays, part, prefixed, take
+from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import Dynamics, encode
@@ -110,14 +110,15 @@ class Learner:
     def refit(self, cautious: bool, afresh: bool = False) -> int:
         """Plan afresh or only renew the explorer's goals, and say at what count to do so again."""
         evidence = self.evidence()
+        epsilon = EPSILON / (1 + evidence.count / 1000)
         if self._latest and not afresh:
             basis, plan = self._latest
             steps = basis.steps(evidence)
             afresh = _outdated(basis, evidence, steps)
             if not afresh:
-                self._follow(basis, with_new_goals(plan, self.gamma, steps), evidence.count)
+                self._follow(basis, with_new_goals(plan, self.gamma, steps), epsilon)
         if (afresh or not self._latest) and len(evidence.log) >= FEWEST:
-            self._follow(*self._plan_afresh(evidence, cautious), evidence.count)
+            self._follow(*self._plan_afresh(evidence, cautious), epsilon)
         return evidence.count + max(10, evidence.count // 24)
 
     def require_support(self) -> None:
@@ -130,33 +131,25 @@ class Learner:
         columns = np.unique(self.basis.dynamics.model.variables["column"])
         self.basis.evidence.require_support(columns.tolist())
 
-    def state(self) -> Arrays:
-        """The experience, and as a cache the plan."""
-        arrays = {"experience": self.core.rows, "rng": self.core.rng}
-        if self._latest is None:
-            return arrays
-        basis, plan = self._latest
-        cache = {
-            "epsilon": np.array(self.core.epsilon),
-            "planned_at": np.array(self.planned_at, np.int64),
-            "cautious": np.array(basis.cautious),
-        }
-        return arrays | prefixed("plan", cache | plan_to_arrays(plan))
-
-    def restore(self, arrays: Arrays, samples: int) -> None:
-        """Undo ``state``. The plan may have been left out."""
-        actions, size, width = self.choices.actions, self.observations.size, self.core.rows.shape[1]
-        rows = take(arrays, "experience", float, samples, width, within=(-LARGEST, LARGEST))
-        actions.flatten_batch(rows[:, 2 * size : -3] + actions.start, "the stored action")
-        self.core.feed(rows)
-        self.core.rng = take(arrays, "rng", np.uint64, 4)
-        if cache := part("plan", arrays):
-            count = take(cache, "planned_at", np.int64, within=(FEWEST, samples)).item()
-            evidence = Evidence(self.experience[:count], self.choices)
-            cautious = take(cache, "cautious", bool).item()
-            plan = plan_from_arrays(cache, size, self._features(evidence, cautious), self.gamma)
-            self._follow(Basis(evidence, plan.dynamics, cautious), plan, count)
-            self.core.epsilon = take(cache, "epsilon", float, within=(0, 1)).item()
+    def exchange(self, io: Exchange, samples: int) -> None:
+        """Save or load the experience and, as a cache that a file may lack, the plan."""
+        actions, size = self.choices.actions, self.observations.size
+        rows = io("experience", self.core.rows, samples, within=(-LARGEST, LARGEST))
+        self.core.rng = io("rng", self.core.rng)
+        if io.loading:
+            actions.flatten_batch(rows[:, 2 * size : -3] + actions.start, "the stored action")
+            self.core.feed(rows)
+        with io.part("plan") as cache:
+            if not (cache.arrays or self._latest):
+                return
+            basis, plan = self._latest or (None, None)
+            count = cache("planned_at", self.planned_at, within=(FEWEST, samples))
+            cautious = cache("cautious", bool(basis and basis.cautious))
+            epsilon = cache("epsilon", self.core.epsilon, within=(0, 1))
+            evidence = basis.evidence if basis else Evidence(self.experience[:count], self.choices)
+            plan = exchange_plan(cache, plan, size, self._features(evidence, cautious), self.gamma)
+        if io.loading:
+            self._follow(Basis(evidence, plan.dynamics, cautious), plan, epsilon)
 
     def _plan_afresh(self, evidence: Evidence, cautious: bool) -> tuple[Basis, Plan]:
         variables = find_variables(evidence.log, evidence.columns)
@@ -178,11 +171,12 @@ class Learner:
         """Those of the actions to plan with."""
         return self.choices.features_of(evidence.stand_ins) if cautious else self.choices.features
 
-    def _follow(self, basis: Basis, plan: Plan, samples: int) -> None:
+    def _follow(self, basis: Basis, plan: Plan, epsilon: float) -> None:
         untried = basis.cautious and not basis.evidence.all_tried
-        epsilon = EPSILON_UNTRIED if untried else EPSILON / (1 + samples / 1000)
         stand_ins = basis.evidence.stand_ins if untried else None
-        self.core.follow(plan.greedy, plan.explorer, stand_ins, epsilon)
+        self.core.follow(
+            plan.greedy, plan.explorer, stand_ins, EPSILON_UNTRIED if untried else epsilon
+        )
         self._latest = basis, plan
 
 

@@ -1,6 +1,7 @@
 """The named arrays of a saved agent, each checked before it reaches C."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -78,13 +79,10 @@ class Exchange:
         shape = length, *records.shape[1:]
         return take_records(self.arrays, records.dtype, *shape, within=within, **narrower)
 
-
-def prefixed(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
-    """Name one part's arrays, so that several parts can share a file."""
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def part(prefix: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
-    """Undo ``prefixed``."""
-    start = f"{prefix}."
-    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
+    @contextmanager
+    def part(self, prefix: str) -> Iterator["Exchange"]:
+        """An exchange of the fields whose names have this prefix."""
+        start = f"{prefix}."
+        saved = {k.removeprefix(start): v for k, v in self.arrays.items() if k.startswith(start)}
+        yield (own := Exchange(saved if self.loading else None))
+        self.arrays |= {start + name: array for name, array in own.arrays.items()}

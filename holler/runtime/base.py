@@ -18,7 +18,7 @@ from holler._checks import whole
 from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.faults import may_be_code
-from holler.data.stored import Arrays, Exchange, part, prefixed
+from holler.data.stored import Arrays, Exchange
 from holler.data.transitions import Transitions
 from holler.data.versions import Format
 from holler.runtime import columns, spaces
@@ -109,16 +109,9 @@ class BaseAgent(ABC):
     def _settings(self) -> dict[str, Any]:
         """The constructor's own arguments as plain data, with those taken from the env resolved."""
 
+    @abstractmethod
     def _exchange(self, io: Exchange) -> None:
         """Pass all that has been learned through ``io``, to save it or to load a new agent."""
-        raise NotImplementedError
-
-    def _state(self) -> Arrays:
-        self._exchange(io := Exchange())
-        return io.arrays
-
-    def _restore(self, arrays: Arrays) -> None:
-        self._exchange(Exchange(arrays))
 
     def _refit(self) -> int:
         """Called once ``_samples`` reaches ``_next_refit``. Returns the count for the next call."""
@@ -324,9 +317,14 @@ class BaseAgent(ABC):
                 "next_refit": self._next_refit,
                 "left_at": self._driver.left_at,
             }
-            self._driver.run.exchange(run := Exchange())
-            arrays = prefixed("run", run.arrays) | prefixed("agent", self._state())
-        return header, arrays
+            self._exchange_all(io := Exchange())
+        return header, io.arrays
+
+    def _exchange_all(self, io: Exchange) -> None:
+        with io.part("run") as own:
+            self._driver.run.exchange(own)
+        with io.part("agent") as own:
+            self._exchange(own)
 
     @classmethod
     def _from_snapshot(cls, header: dict[str, Any], arrays: Arrays, env: Env | None) -> Self:
@@ -337,12 +335,11 @@ class BaseAgent(ABC):
             seed=header["seed"],
             **header["settings"],
         )
-        agent._driver.run.exchange(Exchange(part("run", arrays)))
         agent._driver.left_at = header["left_at"]
         agent._driver.run.ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
         agent._digesting = bool(header.get("digesting"))
         agent._restore_columns(header)
-        agent._restore(part("agent", arrays))
+        agent._exchange_all(Exchange(arrays))
         agent._next_refit = whole(header["next_refit"], "next_refit", 0, UNLIMITED)
         return agent
 

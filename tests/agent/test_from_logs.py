@@ -104,7 +104,7 @@ def test_continuous_actions_stay_in_the_logged_range(low, high):
     agent = holler.Agent(line(), seed=0).ingest(log)
     for each in agent, copy.deepcopy(agent):
         chosen = each.predict(np.linspace(-1, 1, 21)[:, None])[0]
-        assert low - 0.1 <= chosen.min() <= low + 0.1 and chosen.max() <= high + 0.1
+        assert low - 0.1 <= chosen.min() < chosen.max() <= high + 0.1
     assert agent.predict([0.0], action_mask=[0, 0, 0, 0, 1])[0] == 1
     assert agent.forecast(log.observations[0], [1.0]).distance > 0.5
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from saved_arrays import learned
 
 import holler
 from holler.baselines import fitted_rmax
@@ -124,26 +125,26 @@ def test_a_learner_and_its_matrix_are_the_same_metric():
 def test_learning_the_metric_drops_junk_keeps_every_sample_and_stops(monkeypatch):
     agent = holler.FittedRMax("holler/MountainCarIrrelevant-v0", metric="learn", seed=0).learn(9000)
     assert agent.metric[2, 2] == 0 and agent.episode_returns[-5:].mean() > -130
-    assert len(agent._state()["rows"]) == 9000 and not len(agent._state()["filter"])
+    assert len(learned(agent)["rows"]) == 9000 and not len(learned(agent)["filter"])
     monkeypatch.setattr(holler.Holler, "fit", lambda *_: pytest.fail("it refitted"))
     agent.learn(9000)
 
 
 def test_noisy_sensors_are_filtered_and_a_copy_goes_on_alike_through_a_refit():
     agent = holler.FittedRMax("holler/MountainCarNoisy-v0", metric="learn", seed=0).learn(2100)
-    assert len(agent._state()["filter"])
+    assert len(learned(agent)["filter"])
     copy = pickle.loads(pickle.dumps(agent))
-    for name, array in agent.learn(2400)._state().items():
-        np.testing.assert_array_equal(array, copy.learn(4500 - copy.steps)._state()[name], name)
+    for name, array in learned(agent.learn(2400)).items():
+        np.testing.assert_array_equal(array, learned(copy.learn(4500 - copy.steps))[name], name)
     assert agent.episode_returns[-10:].mean() > -190
 
 
 def test_a_full_lattice_stops_growing_and_still_resumes_exactly(monkeypatch):
     monkeypatch.setattr(fitted_rmax, "MAX_CHOICES", 900)
     agent = holler.FittedRMax(CAR, seed=0).learn(400)
-    assert len(agent._state()["nodes"]) == 300
+    assert len(learned(agent)["nodes"]) == 300
     copy = pickle.loads(pickle.dumps(agent))
-    np.testing.assert_array_equal(*(a.learn(400)._state()["q"] for a in (agent, copy)))
+    np.testing.assert_array_equal(*(learned(a.learn(400))["q"] for a in (agent, copy)))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -163,7 +164,7 @@ def test_random_calls_with_reloads_equal_the_same_calls_without(seed):
         if step % 40 == 7:
             reloaded = pickle.loads(pickle.dumps(reloaded))
     assert np.isfinite(kept.q_values(obs)).all()
-    np.testing.assert_array_equal(kept._state()["q"], reloaded._state()["q"])
+    np.testing.assert_array_equal(learned(kept)["q"], learned(reloaded)["q"])
 
 
 @pytest.mark.parametrize(

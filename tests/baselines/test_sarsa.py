@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from saved_arrays import learned
 
 import holler
 from holler.baselines import sarsa
@@ -69,7 +70,7 @@ def test_a_metric_hides_a_junk_column_and_its_scale_does_not_matter():
         metric = scale * np.diag([1.0, 1, 0])
         agent = holler.Sarsa("holler/MountainCarIrrelevant-v0", metric=metric, seed=0).learn(3000)
         np.testing.assert_array_equal(*agent.q_values([[-0.2, 0, -1], [-0.2, 0, 1]]))
-        return agent._state()["matrix"]
+        return learned(agent)["matrix"]
 
     np.testing.assert_allclose(tiling(1), tiling(256))
 
@@ -77,7 +78,7 @@ def test_a_metric_hides_a_junk_column_and_its_scale_does_not_matter():
 def test_memory_has_a_cap(monkeypatch):
     monkeypatch.setattr(sarsa, "MAX_WEIGHTS", 300)
     agent = holler.Sarsa(CAR, seed=0).learn(2000)
-    assert agent._state()["weights"].size == 300
+    assert learned(agent)["weights"].size == 300
     copy = pickle.loads(pickle.dumps(agent))
     np.testing.assert_array_equal(*(a.learn(500).q_values([0, 0]) for a in (agent, copy)))
 
@@ -85,7 +86,7 @@ def test_memory_has_a_cap(monkeypatch):
 @pytest.mark.parametrize("steps", [100, sarsa.SETTLED + 1])
 def test_an_unbounded_task_resumes_exactly_and_keeps_no_samples_once_settled(steps):
     agent = holler.Sarsa("holler/CartPole-v1", seed=0).learn(steps)
-    assert len(agent._state()["rows"]) == (steps if steps < sarsa.SETTLED else 0)
+    assert len(learned(agent)["rows"]) == (steps if steps < sarsa.SETTLED else 0)
     copy = pickle.loads(pickle.dumps(agent))
     np.testing.assert_array_equal(*(a.learn(900).q_values(np.zeros(4)) for a in (agent, copy)))
 

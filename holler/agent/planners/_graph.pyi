@@ -1,5 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
@@ -47,11 +45,8 @@ class Lookahead:
 
 @disjoint_base
 class Planner(Core):
-    rng: NDArray[np.uint64]
     epsilon: float
     def __new__(cls, obs_dim: int, n_actions: int, grid: Floats | None, seed: int) -> Planner: ...
     def follow(
         self, greedy: Lookahead, explorer: Lookahead, stand_ins: Floats | None, epsilon: float
     ) -> None: ...
-    @property
-    def rows(self) -> Floats: ...

@@ -8,14 +8,7 @@ from libc.stdint cimport int32_t, uint32_t
 
 from holler._c cimport address
 from holler._status cimport check
-from holler.runtime._core cimport (
-    Core,
-    experience_rows,
-    hl_experience_clear,
-    rng_from_array,
-    rng_to_array,
-    to_array,
-)
+from holler.runtime._core cimport Core, hl_experience_clear, to_array
 from holler.index._kdtree cimport hl_kdtree_new, hl_kdtree_size
 from holler.model._dynamics cimport Dynamics, Points
 
@@ -144,7 +137,7 @@ cdef class Planner(Core):
         if grid is not None:
             self.c.table.grid = <const double *>address(grid)
         hl_planner_start(&self.c, seed)
-        self.table = self.c.table
+        self.table, self.generator, self.experience = self.c.table, &self.c.rng, &self.c.experience
 
     def __dealloc__(self):
         hl_experience_clear(&self.c.experience)
@@ -164,15 +157,3 @@ cdef class Planner(Core):
     @epsilon.setter
     def epsilon(self, double chance):
         self.c.epsilon = chance
-
-    @property
-    def rows(self):
-        return experience_rows(&self.c.experience)
-
-    @property
-    def rng(self):
-        return rng_to_array(&self.c.rng)
-
-    @rng.setter
-    def rng(self, words):
-        rng_from_array(&self.c.rng, words)

@@ -35,6 +35,10 @@ class Plan(NamedTuple):
     def dynamics(self) -> Dynamics:
         return self.greedy.graph.dynamics
 
+    @property
+    def values(self) -> Floats:
+        return np.array([self.greedy.values, self.explorer.values])
+
 
 def make_plan(
     dynamics: Dynamics,
