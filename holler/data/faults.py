@@ -22,6 +22,7 @@ _NINES = [10**k - 10.0**-j for k in range(3, 8) for j in range(8 - k)]  # 999, 9
 _RAILS = [(2**k - j) / unit for k in (15, 16, 31, 32) for j in (0, 1) for unit in (1, 10, 100)]
 _OVERFLOWS = [1e20, 1e30, 9.9e37, 9.91e37, 1e38, np.finfo(np.float32).max]
 _KNOWN = np.unique(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS).astype(np.float32))
+SMALLEST_CODE = 300  # no known one, and so none in a reward, is nearer to 0
 
 # Each bar trades codes that are missed against true events that are lost.
 _LEAP = 2  # times a large ordinary move, for a known code
@@ -90,7 +91,7 @@ def without_faults(log: Transitions) -> Transitions:
 
 def may_be_code(values: Floats) -> Mask:
     """Mark the values that instruments are known to write. It is quick, for a live loop."""
-    large = np.abs(values) > 300
+    large = np.abs(values) > SMALLEST_CODE
     if large.any():
         with np.errstate(over="ignore"):
             single = values.astype(np.float32)

@@ -201,8 +201,9 @@ class BaseAgent(ABC):
         ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
         with self._lock:
             seen = self._observations
-            labels = columns.usable(columns.labels(obs), seen.size)
-            seen.names = columns.merged(seen.names, labels, "the observation")
+            for space, given, what in (seen, obs, "observation"), (self._actions, action, "action"):
+                if labels := columns.usable(columns.labels(given), space.size):
+                    space.names = columns.merged(space.names, labels, f"the {what}")
             before, after = seen.flatten(obs), seen.flatten(next_obs, "the next observation")
             done = self._actions.flatten(action)
             self._check_units(before)

@@ -2,12 +2,13 @@
 
 import warnings
 from collections import deque
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.faults import Fault, coded_readings, find_faults, may_be_code
+from holler.data.faults import SMALLEST_CODE, Fault, coded_readings, find_faults, may_be_code
 from holler.data.transitions import Transitions
 from holler.runtime.spaces import Actions, Observations
 
@@ -21,12 +22,23 @@ NO_REWARD = 1e19  # a live reward beyond this is an overflow; a lesser code may 
 def faults_in(log: Transitions, observations: Observations, actions: Actions) -> list[Fault]:
     """A log's fault codes. A label that its space allows is never one."""
 
-    def is_label(fault: Fault) -> bool:
-        space, at = actions if fault.part == "action" else observations, fault.column
-        allowed = space.labelled[at] and space.low[at] <= fault.code <= space.high[at]
-        return fault.part != "reward" and bool(allowed)
+    def labels(space: Observations | Actions, values: Any, at: Any = slice(None)) -> bool:
+        inside = (space.low[at] <= values) & (values <= space.high[at])
+        return bool(np.all(space.labelled[at] & inside))
 
-    return [fault for fault in find_faults(log) if not is_label(fault)]
+    spaces: dict[str, Observations | Actions] = {"observation": observations, "action": actions}
+    if (
+        labels(observations, log.observations)
+        and labels(observations, log.next_observations)
+        and labels(actions, log.actions)
+        and np.abs(np.asarray(log.rewards)).max(initial=0) <= SMALLEST_CODE
+    ):
+        return []  # without a search of what may be thousands of columns
+    return [
+        fault
+        for fault in find_faults(log)
+        if fault.part == "reward" or not labels(spaces[fault.part], fault.code, fault.column)
+    ]
 
 
 def report(faults: list[Fault], names: tuple[str, ...] | None) -> None:
@@ -62,17 +74,21 @@ class Screen:
     """Tells, as each live step comes, whether it is free of the codes that instruments write."""
 
     def __init__(self, observations: Observations) -> None:
-        self.measured = ~observations.labelled
-        self.recent: deque[Floats] = deque(maxlen=RECENT)
+        self.sensors = np.flatnonzero(~observations.labelled)
+        self.recent: deque[list[float]] = deque(maxlen=RECENT)
 
     def passes(self, obs: Floats, next_obs: Floats, reward: float) -> bool:
-        if not self.recent or self.recent[-1].tobytes() != obs.tobytes():
-            self.recent.append(obs)
-        self.recent.append(next_obs)
-        suspects = np.flatnonzero(
-            may_be_code(np.array([obs, next_obs])).any(axis=0) & self.measured
-        )
-        return abs(reward) < NO_REWARD and not any(
+        return not (self.sensors.size and self._coded(obs, next_obs)) and abs(reward) < NO_REWARD
+
+    def _coded(self, obs: Floats, next_obs: Floats) -> bool:
+        before, after = obs.tolist(), next_obs.tolist()  # a short list is quicker than NumPy
+        if not self.recent or self.recent[-1] != before:
+            self.recent.append(before)
+        self.recent.append(after)
+        if max(map(abs, before + after)) <= SMALLEST_CODE:
+            return False
+        suspects = self.sensors[(may_be_code(obs) | may_be_code(next_obs))[self.sensors]]
+        return any(
             coded_readings(np.array([seen[at] for seen in self.recent]))[-2:].any()
             for at in suspects
         )

@@ -111,3 +111,90 @@ def test_a_list_of_observations_is_not_taken_for_the_parts_of_one():
     assert named.flatten_batch([{"x": 1}, {"x": 3}])[0].tolist() == [[1], [3]]
     pairs = spaces.Observations(Tuple([Box(0, 9, (2,))] * 2))
     assert pairs.flatten(rows).tolist() == [1, 2, 3, 4]
+
+
+class Valve(gym.Wrapper):
+    """A pendulum whose mask allows the two highest of the five torques on the grid."""
+
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1", max_episode_steps=20))
+        self.taken = set()
+
+    def reset(self, **kwargs):
+        return super().reset(**kwargs)[0], {"action_mask": [0, 0, 0, 1, 1]}
+
+    def step(self, action):
+        self.taken.add(action.item())
+        return *super().step(action)[:4], {"action_mask": [0, 0, 0, 1, 1]}
+
+
+def test_a_mask_over_a_box_is_obeyed():
+    env = Valve()
+    agent = holler.Agent(env, seed=0)
+    holler.evaluate(agent, env, 1)
+    assert env.taken == {1}
+    holler.evaluate(agent.learn(40), env, 1)
+    for policy in "random", "persistent":
+        holler.collect(env, 2, seed=0, policy=policy)
+    assert env.taken == {1, 2}
+    env.action_space = Box(-1, 1, (3,))
+    with pytest.raises(ValueError, match="cannot be obeyed"):
+        holler.collect(env)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "rest"), [([-1], [2], [0]), ([1], [3], [1]), ([-1, -5], [2, -2], [0, -2])]
+)
+def test_with_no_plan_the_action_is_the_nearest_to_none(low, high, rest):
+    box = Box(np.float32(low), np.float32(high))
+    agent = holler.Agent(observation_space=Box(-1, 1, (1,)), action_space=box)
+    assert agent.predict([0])[0].tolist() == rest
+
+
+def test_with_no_plan_the_c_loop_applies_no_torque():
+    class Idle:
+        def predict(self, obs):
+            return [0], None
+
+    task = "holler/Pendulum-v1"
+    np.testing.assert_array_equal(
+        holler.evaluate(holler.Agent(task), task, 2), holler.evaluate(Idle(), task, 2)
+    )
+
+
+def test_a_recurrent_policy_gets_its_state_and_the_starts():
+    class Counter:
+        def __init__(self):
+            self.counts = []
+
+        def predict(self, observation, state=None, episode_start=None, deterministic=False):
+            assert episode_start.shape == (1,) and episode_start.dtype == bool and deterministic
+            self.counts.append(0 if episode_start[0] else state[0] + 1)
+            return 0, (self.counts[-1],)
+
+    holler.evaluate(agent := Counter(), gym.make("MountainCar-v0", max_episode_steps=3), 2)
+    assert agent.counts == [0, 1, 2, 0, 1, 2]
+
+
+def test_masks_reach_only_a_policy_that_takes_them():
+    class Maskable:
+        def predict(self, obs, action_masks=None):
+            return int(action_masks.argmax()), None
+
+    class Ours:
+        def predict(self, obs, action_mask=None):
+            return int(action_mask.argmax()), None
+
+    class Forwarding:
+        def predict(self, obs, **options):
+            assert {*options} == {"state", "episode_start", "deterministic"}
+            return 2, None
+
+    class Contrib(gym.Wrapper):
+        def action_masks(self):
+            return [False, False, True]
+
+    for agent in Maskable(), Ours(), Forwarding(), holler.Sarsa("MountainCar-v0"):
+        env = Spy(Contrib(gym.make("MountainCar-v0", max_episode_steps=3)))
+        holler.evaluate(agent, env, 1)
+        assert [step[1] for step in env.seen] == [2, 2, 2]

@@ -11,7 +11,7 @@ from holler.index._casebase cimport hl_casebase, hl_match
 
 import numpy as np
 
-from holler.runtime.spaces import LARGEST
+from holler.runtime import spaces
 
 
 cdef extern from "baselines/finite/capi.h" nogil:
@@ -152,7 +152,7 @@ cdef class CapiCore(Core):
         c.explored, c.earned, c.ventured, c.sought = flags.astype(bool).tolist()
         c.schedule.idle, c.schedule.seeking, c.schedule.backoff = io(
             "schedule", to_array(&c.schedule, 3, np.int64), within=(0, 2**60))
-        c.lowest_reward, = io("lowest_reward", [c.lowest_reward], within=(-LARGEST, 0))
+        c.lowest_reward, = io("lowest_reward", [c.lowest_reward], within=(-spaces.LARGEST, 0))
         self.rng = io("rng", self.rng)
         if not io.loading:
             return
