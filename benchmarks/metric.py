@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import time
 import tracemalloc
+from itertools import product
 
 import numpy as np
 
@@ -108,6 +109,27 @@ def junk():
         report(f"just the 12 junk columns dropped: {task}", right, "of 20", at_least=19)
 
 
+def heavy_tails():
+    from holler import Holler, Transitions, collect
+
+    draws = {
+        "Student's t(2)": lambda rng, size: rng.standard_t(2, size),
+        "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+        "spikes": lambda rng, size: rng.normal(0, np.where(rng.random(size) < 0.005, 100, 1)),
+    }
+    for task, (name, draw) in product(TASKS, draws.items()):
+        right = 0
+        for seed in range(100, 120):
+            log = collect(f"holler/{task}", steps=2000, seed=seed)
+            spare = draw(np.random.default_rng(seed), (2001, 6))
+            sides = np.c_[log.observations, spare[:-1]], np.c_[log.next_observations, spare[1:]]
+            metric = Holler().fit(
+                Transitions(sides[0], log.actions, sides[1], log.rewards, log.terminated)
+            )
+            right += list(metric.dropped_) == list(range(sides[0].shape[1]))[-6:]
+        report(f"just the 6 columns of {name} dropped: {task}", right, "of 20", at_least=19)
+
+
 def large():
     from holler import Holler, Transitions, collect
 
@@ -200,6 +222,7 @@ def main():
     update()
     decay()
     junk()
+    heavy_tails()
     large()
     mlkr("MountainCar-v0", junk=4)
     mlkr("CartPole-v1", junk=0, mix=True)

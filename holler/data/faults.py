@@ -18,11 +18,14 @@ from holler.data.transitions import MAX_LEVELS, Transitions
 Mask = NDArray[np.bool_]
 
 _NINES = [10**k - 10.0**-j for k in range(3, 8) for j in range(8 - k)]  # 999, 999.9, 9999, ...
+_SHORT_NINES = [-99, -99.9, -99.99]  # not in a reward, where they are a step's pay less 100
 # The ends of a register, in whole counts, tenths and hundredths. A true reading may saturate there.
 _RAILS = [(2**k - j) / unit for k in (15, 16, 31, 32) for j in (0, 1) for unit in (1, 10, 100)]
 _OVERFLOWS = [1e20, 1e30, 9.9e37, 9.91e37, 1e38, np.finfo(np.float32).max]
-_KNOWN = np.unique(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS).astype(np.float32))
-SMALLEST_CODE = 300  # no known one, and so none in a reward, is nearer to 0
+_KNOWN = np.unique(
+    np.append(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS), _SHORT_NINES).astype(np.float32)
+)
+SMALLEST_CODE = 98  # no known one, and so none in a reward, is nearer to 0
 
 # Each bar trades codes that are missed against true events that are lost.
 _LEAP = 2  # times a large ordinary move, for a known code
@@ -42,6 +45,15 @@ class Fault(NamedTuple):
     column: int  # within that part
     code: float
     rows: NDArray[np.intp]
+
+    def describe(self, log: Transitions) -> str:
+        """Say what was found where, in the log's own names."""
+        names = {"observation": log.names, "action": log.action_names}.get(self.part)
+        where = repr(names[self.column]) if names else f"{self.part} {self.column}"
+        return (
+            f"{self.code:g} in {'the reward' if self.part == 'reward' else where} "
+            f"({len(self.rows):,} of {len(log):,} steps, the first at row {self.rows[0]})"
+        )
 
 
 def find_faults(log: Transitions) -> list[Fault]:
@@ -156,7 +168,8 @@ class _Column:
             if abs(code) > _ABSURD:
                 yield code[None], False
             elif self.part == "reward":
-                yield code[None], not rail  # people do choose −999 as a penalty
+                if abs(code) > 100:
+                    yield code[None], not rail  # people do choose −999 as a penalty
             elif low == high == 0 and codes[-1] > -code / 2:
                 continue  # a switch: off, or full scale
             elif usual.smooth or not rail:
@@ -165,7 +178,7 @@ class _Column:
                 yield code[None], True  # a blow may saturate a sensor at once
 
     def _islands(self, values: Floats) -> Iterator[tuple[Floats, bool]]:
-        """Judge each group of values that a wide gap parts from all those nearer the middle."""
+        """Peel off the groups of values beyond wide gaps, from the outside in, up to a true one."""
         centre = _middle(values)
         radii = np.abs(values - centre)
         core = _middle(radii)
@@ -174,28 +187,28 @@ class _Column:
             return
         tail = np.append(np.max(radii * (radii < tail[0])), tail)
         gaps = np.flatnonzero(tail[1:] > _APART * tail[:-1])
-        for reach, near, far in zip(
-            tail[gaps], tail[gaps + 1], np.roll(tail[gaps], -1), strict=True
-        ):
-            codes = np.unique(values[(radii >= near) & (radii <= (far if far >= near else np.inf))])
+        for reach, near in zip(tail[gaps][::-1], tail[gaps + 1][::-1], strict=True):
+            codes = np.unique(values[radii >= near])
+            rest, count = values[radii <= reach], len(values)
+            values, radii = rest, radii[radii <= reach]
             size, far_apart = np.abs(codes).min(), near > _FAR_APART * reach
             if size > _ABSURD and near > _HUGE * reach:
                 yield codes, False
                 continue
-            rest = values[radii <= reach]
             was, now = np.isin(self.before, codes), np.isin(self.after, codes)
-            runs = np.count_nonzero(now & ~was)
+            runs = max(np.count_nonzero(now & ~was), np.count_nonzero(was & ~now))
             wanders = np.count_nonzero(was & now & (self.before != self.after)) > runs / 4
-            if wanders or len(rest) < _FEWEST:
-                continue
-            if size >= _HUGE and far_apart:
-                yield codes, True
-            elif self.part != "reward" and len(np.unique(_thinned(rest))) > MAX_LEVELS:
+            if wanders or not runs or len(rest) < _FEWEST:
+                return
+            if size < _HUGE or not far_apart:
+                if self.part == "reward" or len(np.unique(_thinned(rest))) <= MAX_LEVELS:
+                    return  # a prize, or another position of a switch
                 calm = np.maximum(abs(self.before - centre), abs(self.after - centre)) <= reach
                 smooth = self._ordinary(rest, calm).smooth
-                repeated = len(values) - len(rest) >= 3 * len(codes) and len(codes) <= MAX_LEVELS
-                if smooth + repeated + far_apart >= 2 and (far_apart or runs >= _RECURRING):
-                    yield codes, True
+                repeated = count - len(rest) >= 3 * len(codes) and len(codes) <= MAX_LEVELS
+                if smooth + repeated + far_apart < 2 or not (far_apart or runs >= _RECURRING):
+                    return
+            yield codes, True
 
     def _ordinary(self, values: Floats, steps: Mask) -> _Ordinary:
         moves = np.abs(self.after - self.before)[steps]
@@ -220,7 +233,7 @@ def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bo
     """Whether these steps are endings, or fill a region of the other columns' values."""
     ends = np.diff(log.episodes, append=log.episodes[-1]) > 0
     ends = log.terminated | (ends & (ends.mean() < 0.5))  # in rows out of order, each one ends
-    onsets = np.flatnonzero(events & ~np.append(False, (events & ~ends)[:-1]))
+    onsets = np.flatnonzero(events & ~np.append(False, events[:-1]))
     if not onsets.size or ends[events].mean() > 0.9:
         return bool(onsets.size)
     causes = [c.after for c in columns] + [c.before for c in columns if c.part == "observation"]

@@ -26,14 +26,10 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def transform(self, X: ArrayLike | Transitions) -> Floats:
         """Map observations (n, d) into the space where the learned distance is Euclidean.
 
-        A DataFrame's columns are matched by name, if the metric was learned with names.
+        Columns are matched by name, if both X and the log that was learned from have names.
         """
         check_is_fitted(self)
-        points: Any = X.observations if isinstance(X, Transitions) else X
-        if hasattr(points, "columns") and hasattr(self, "feature_names_in_"):
-            if missing := [name for name in self.feature_names_in_ if name not in points.columns]:
-                raise ValueError(f"the metric was learned with a column {missing[0]!r}: X has none")
-            points = points[list(self.feature_names_in_)]
+        points = _by_name(X, self._names)
         points = check_array(points, dtype=np.float64, ensure_min_samples=0, input_name="X")
         return self._checked_width(points) @ self.components_.T
 
@@ -45,7 +41,7 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """Return the distance, not squared, within each pair of an array (n, 2, d)."""
         check_is_fitted(self)
-        points = self._checked_width(tuples("pairs", pairs, 2))
+        points = self._checked_width(tuples("pairs", _by_name(pairs, self._names), 2))
         return np.linalg.norm((points[:, 0] - points[:, 1]) @ self.components_.T, axis=1)
 
     def pair_score(self, pairs: ArrayLike) -> Floats:
@@ -55,13 +51,12 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def get_metric(self) -> Callable[..., float]:
         """Return a function `distance(u, v, squared=False)`, which later fits leave as it is."""
         check_is_fitted(self)
-        return partial(_distance, self.components_.copy())
+        return partial(_distance, self.components_.copy(), self._names)
 
     def save(self, path: archive.StrPath) -> None:
         """Write the fitted metric to a file that `holler.load` reads."""
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        header = {"params": self.get_params(), "names": names, **self._findings()}
+        header = {"params": self.get_params(), "names": self._names, **self._findings()}
         self._format.write(path, self._KIND, header, {"components": self.components_})
 
     @classmethod
@@ -101,12 +96,35 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         return points
 
     @property
+    def _names(self) -> list[str] | None:
+        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    @property
     def _n_features_out(self) -> int:
         return len(self.components_)
 
 
-def _distance(factor: Floats, u: ArrayLike, v: ArrayLike, squared: bool = False) -> float:
-    gap = factor @ np.subtract(u, v, dtype=np.float64)
+def _by_name(points: Any, names: list[str] | None) -> Any:
+    """Put the columns of Transitions, a DataFrame, a Series, or lists of those in this order."""
+    if isinstance(points, list | tuple):
+        return [_by_name(part, names) for part in points] if names else points
+    if isinstance(points, Transitions):
+        theirs, points = points.names or (), points.observations
+    else:
+        theirs = points.columns if hasattr(points, "columns") else getattr(points, "index", ())
+    if not names or callable(theirs) or not any(isinstance(name, str) for name in theirs):
+        return points
+    if missing := [name for name in names if name not in theirs]:
+        raise ValueError(f"the metric was learned with a column {missing[0]!r}: X has none")
+    return (
+        points[:, list(map(theirs.index, names))] if type(points) is np.ndarray else points[names]
+    )
+
+
+def _distance(
+    factor: Floats, names: list[str] | None, u: ArrayLike, v: ArrayLike, squared: bool = False
+) -> float:
+    gap = factor @ np.subtract(_by_name(u, names), _by_name(v, names), dtype=np.float64)
     return float(gap @ gap if squared else np.sqrt(gap @ gap))
 
 

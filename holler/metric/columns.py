@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from holler.data.arrays import Floats
+from holler.data.faults import Mask, sound_steps
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression
 from holler.metric.links import Search
@@ -13,6 +15,8 @@ MOST_COLUMNS = 256
 FEWEST_STEPS = 30  # with fewer, only constants and copies are dropped
 _SHORT, _SHORT_IF_NOISY = 400, 1000  # logs in which a link may well be missed
 _MOST_STEPS = 3000
+_FEWEST_SETTINGS = 5  # changes between episodes, below which a set-point's effect may not show
+_MANY_JUMPS = 16  # enough to judge a column by, though a few of them dwarf the rest
 
 
 class Relevance(NamedTuple):
@@ -26,7 +30,8 @@ def relevance(log: Transitions) -> Relevance:
     """Find the columns that the dynamics, the reward or the end of an episode depend on.
 
     The answer does not depend on the columns' units, offsets or order, except that the first of
-    several copies is the one kept. Any policy may have made the log.
+    several copies is the one kept. Any policy may have made the log. Steps that hold a fault
+    code are left out.
 
     Examples
     --------
@@ -36,25 +41,30 @@ def relevance(log: Transitions) -> Relevance:
     >>> relevance(Transitions(seen[:-1], pushes, seen[1:]))
     Relevance(kept=array([1]), dropped={0: 'a clock', 2: 'noise'})
     """
+    return sift(log, sound_steps(log))
+
+
+def sift(log: Transitions, sound: Mask) -> Relevance:
+    """Judge the columns on the sound steps. The others still mark the time in an episode."""
     width = log.observations.shape[1]
     if width > MOST_COLUMNS:
         raise ValueError(f"there are {width:,} observed columns, and the limit is {MOST_COLUMNS}")
-    if not len(log):
+    if not sound.any():
         raise ValueError("there are no transitions to learn from")
-    steps = Sample.of(log, in_runs(len(log), _MOST_STEPS))
-    dropped = _redundant(log, steps)
-    if len(log) >= FEWEST_STEPS and len(dropped) < width:
-        search = Search(log, steps, np.setdiff1d(np.arange(width), list(dropped)))
+    steps = Sample.of(log, in_runs(sound, _MOST_STEPS))
+    dropped = _redundant(log, sound, steps)
+    if len(steps) >= FEWEST_STEPS and len(dropped) < width:
+        search = Search(log, sound, steps, np.setdiff1d(np.arange(width), list(dropped)))
         search.grow()
         dropped |= _unlinked(search)
     return Relevance(np.setdiff1d(np.arange(width), list(dropped)), dict(sorted(dropped.items())))
 
 
-def _redundant(log: Transitions, steps: Sample) -> dict[int, str]:
+def _redundant(log: Transitions, sound: Mask, steps: Sample) -> dict[int, str]:
     """Find the constants, and the copies of an earlier column in any units."""
     dropped = {}
     for column in np.flatnonzero(~(steps.states.any(axis=0) | steps.changes.any(axis=0))):
-        sides = log.observations[:, column], log.next_observations[:, column]
+        sides = log.observations[sound, column], log.next_observations[sound, column]
         if all((side == sides[0][0]).all() for side in sides):
             dropped[int(column)] = "constant"
     if len(steps) < 3:  # any two columns lie on a line
@@ -87,15 +97,18 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
     usual = np.median(changes)
     if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
         return "a clock"
-    if changes.any() and np.sum(changes**2) ** 2 < 8 * np.sum(changes**4):
-        return None  # it moved too seldom to be judged
-    pasts = standardised(np.column_stack([values, steps.recent(values[:, None], 3)]))
-    if values.any() and np.abs((values + changes) @ pasts).max() < 3 * np.sqrt(count):
-        return "noise"
+    # In ranks, since one wild value would otherwise decide.
+    now, later = standardised(_ranks(np.round([values, values + changes], 7)).T).T
+    pasts = standardised(np.column_stack([now, steps.recent(now[:, None], 3)]))
+    if values.any() and np.abs(later @ pasts).max() < 3 * np.sqrt(count):
+        return None if search.strikes(column) else "noise"
+    if _moves_seldom(values, changes):
+        return None
     if not search.kept or not values.any() or (noisy and count < _SHORT_IF_NOISY):
         return None
     if not changes.any():
-        return "fixed within episodes, and without effect"
+        tried = np.count_nonzero(np.diff(values)) >= _FEWEST_SETTINGS
+        return "fixed within episodes, and without effect" if tried else None
     if search.exact[column]:
         return "a signal that repeats by itself"
     if _keeps_time(search, column):
@@ -105,11 +118,27 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
         return "a signal that repeats by itself"  # exactly, but for the log's rounding
     # A column with more memory than a drift has may be physical, and its link too faint.
     if noisy or count < _SHORT:
+        pasts = standardised(np.column_stack([values, steps.recent(values[:, None], 3)]))
         older = Regression(pasts[:, :1]).residuals(pasts[:, 1:])
         memory = abs(standardised(older)[:, 0] @ drifts) / np.linalg.norm(drifts)
         if memory > 3 or np.std(search.surprises[:, column]) < 0.6 * np.std(drifts):
             return None
     return "drifts by itself, without effect"
+
+
+def _ranks(values: Floats) -> Floats:
+    ordered = np.sort(values, axis=None)
+    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
+
+
+def _moves_seldom(values: Floats, changes: Floats) -> bool:
+    """Whether a few lasting jumps make a column's spread, which is too few to judge it by."""
+    if not changes.any() or np.sum(changes**2) ** 2 >= 8 * np.sum(changes**4):
+        return False
+    usual = np.median(np.abs(changes))
+    if usual and np.count_nonzero(np.abs(changes) > 8 * usual) >= _MANY_JUMPS:
+        return False
+    return bool(np.ptp(np.quantile(values, (0.25, 0.75))) >= usual * np.sqrt(len(values)) / 2)
 
 
 def _keeps_time(search: Search, column: int) -> bool:

@@ -1,15 +1,15 @@
 """The default recipe: drop junk, learn a shape, check it, and choose a breadth."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import Mask
 from holler.data.transitions import Transitions
 from holler.metric import shape
 from holler.metric.breadth import MODEL_BREADTH, breadth
-from holler.metric.columns import FEWEST_STEPS, relevance
+from holler.metric.columns import FEWEST_STEPS, sift
 from holler.metric.evidence import Regression, tamed
 from holler.metric.neighbours import Examples
 from holler.metric.sample import Sample, standardised
@@ -29,20 +29,20 @@ class Learned(NamedTuple):
     errors: dict[str, float]
 
 
-def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator) -> Learned:
-    """Learn from the chosen steps. The others only help to tell state from junk."""
+def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator) -> Learned:
+    """Learn from the chosen steps. The other sound ones only help to tell state from junk."""
     rows = np.flatnonzero(chosen)
     if len(rows) < FEWEST_STEPS:
         raise ValueError(
             f"the log is too short to learn from: it has {len(rows)} transitions, "
             f"and at least {FEWEST_STEPS} are needed"
         )
-    kept, dropped = relevance(log)
+    kept, dropped = sift(log, sound)
     if len(rows) > _MOST_STEPS:
         rows = np.sort(rng.choice(rows, _MOST_STEPS, replace=False))
     steps = Sample.of(log, rows)
     kept = kept[steps.states[:, kept].any(axis=0)]
-    if not steps.changes[:, kept].any() and not (kept.size and steps.rewards is not None):
+    if not steps.changes[:, kept].any() and not (kept.size and steps.rewards):
         raise ValueError(
             "there is no state to learn from: every column is noise or a clock, or never moves"
         )
@@ -56,13 +56,14 @@ def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator)
 
     examples = Examples.of(steps, kept, changes)
     plain = shape.starts(examples.states)[0]
-    lessons = _enriched(Examples.of(steps, kept, tamed(changes)), log[rows], plain, held)
+    payoffs = [log.terminated[rows], *steps.rewards]
+    lessons = _enriched(Examples.of(steps, kept, tamed(changes)), payoffs, plain, held)
     factor, triplets = shape.learn(lessons[~held], rng)
     learned, baseline = (_error(examples, candidate, held) for candidate in (factor, plain))
     if baseline < learned:
         factor, learned = plain, baseline
 
-    eventful = log.terminated.any() or (log.rewards is not None and np.ptp(log.rewards) > 0)
+    eventful = log.terminated.any() or (log.rewards is not None and np.ptp(log.rewards[sound]) > 0)
     full = np.zeros((len(factor), len(steps.scales)))
     full[:, kept] = factor * (MODEL_BREADTH / breadth(steps, kept, factor, bool(eventful)))
     full[:, np.sort(kept)] = triangular(full[:, np.sort(kept)])
@@ -70,27 +71,24 @@ def learn(log: Transitions, chosen: NDArray[np.bool_], rng: np.random.Generator)
     return Learned(full / steps.scales, triplets, dropped, errors)
 
 
-def _error(examples: Examples, factor: Floats, held: NDArray[np.bool_]) -> float:
+def _error(examples: Examples, factor: Floats, held: Mask) -> float:
     return examples[~held].error(factor, examples[held])
 
 
-def _baselines(steps: Sample, changes: Floats, held: NDArray[np.bool_]) -> dict[str, float]:
+def _baselines(steps: Sample, changes: Floats, held: Mask) -> dict[str, float]:
     examples = Examples.of(steps, np.arange(len(steps.scales)), changes)
     varying = steps.states.any(axis=0)
     units = {"standardised": 1.0 * varying, "euclidean": steps.scales / steps.scales[varying].max()}
     return {name: _error(examples, np.diag(scales), held) for name, scales in units.items()}
 
 
-def _enriched(
-    examples: Examples, log: Transitions, plain: Floats, held: NDArray[np.bool_]
-) -> Examples:
+def _enriched(examples: Examples, payoffs: list[Any], plain: Floats, held: Mask) -> Examples:
     """Add to the outcomes what matters more to an agent than its share of the error shows.
 
     A column may bear on no change, like a cart's position, and still decide the value: so rewards,
     endings and the state itself get a small weight. And fine detail, which is what limits an agent
     once it has plenty of data, hides in a short log behind the linear trend.
     """
-    payoffs = [log.terminated] if log.rewards is None else [log.terminated, log.rewards]
     known, asked = np.flatnonzero(~held), np.flatnonzero(held)
     nearest = known[examples[~held].nearest(plain, examples[held], 1)[:, 0]]
 

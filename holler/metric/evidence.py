@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.metric.sample import rms, standardised
+from holler.metric.sample import Indices, rms, standardised
 
 _OUTLIER = 3.0  # standard deviations
 _FEWEST_SAMPLES = 11  # so that a near-perfect match counts, however smooth the signals
@@ -40,6 +40,14 @@ def needed(chance: float, tests: int) -> float:
     """The evidence that the best of some tests reaches by accident with this chance."""
     bound = 2 * np.log(max(tests, 1) / chance)
     return float(bound - np.log(np.pi / 2 * bound))
+
+
+def coincidence(sizes: Floats, rows: Indices) -> float:
+    """The chance that in some column these rows are as large by accident, by Fisher's method."""
+    tails = [1 - np.searchsorted(np.sort(column), column[rows]) / len(column) for column in sizes.T]
+    surprise = -np.log(tails).sum(axis=1).min() + 1e-300
+    terms = np.cumsum(np.log(np.append(1, surprise / np.arange(1, len(rows)))))  # of a Poisson sum
+    return float(np.exp(terms - surprise).sum() * len(tails))
 
 
 def tamed(residuals: Floats) -> Floats:

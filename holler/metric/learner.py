@@ -3,14 +3,16 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from holler._checks import whole
 from holler.data.arrays import Floats
+from holler.data.faults import Mask, sound_steps
 from holler.data.transitions import Transitions
 from holler.metric import default, paper
 from holler.metric.base import Mahalanobis, check_rates
+from holler.metric.inputs import as_transitions
 from holler.metric.sample import Sample, in_runs
 
 RECIPES = ("default", "paper")
@@ -99,23 +101,27 @@ class Holler(Mahalanobis):
         """Learn from `Transitions`, or from observations X and next observations y.
 
         Keep the rows in the order in which they happened: it helps to tell state from junk.
+        Steps that hold a fault code, such as −999, are left out.
         """
         self._check_settings()
-        log = _as_transitions(X, y, actions, rewards, terminated)
-        chosen = self._chosen(log)
+        log = as_transitions(X, y, actions, rewards, terminated)
+        sound = sound_steps(log)
+        chosen = self._chosen(log) & sound
         if self.recipe == "paper":
             settings = paper.Settings(self.eta, self.decay, self.num_pts, self.passes)
             learned = default.Learned(*paper.learn(log, chosen, settings), {}, {})
         else:
-            learned = default.learn(log, chosen, np.random.default_rng(self.seed))
+            learned = default.learn(log, sound, chosen, np.random.default_rng(self.seed))
         self._adopt(learned.factor, log.names)
-        self.feature_importances_ = _importances(learned.factor, log)
+        self.feature_importances_ = _importances(
+            learned.factor, Sample.of(log, in_runs(sound, 100_000))
+        )
         self.n_triplets_, self.dropped_, self.held_out_errors_ = learned[1:]
         return self
 
     def fit_per_action(self, log: Transitions) -> dict[int | str, Self]:
         """Return a fitted copy for each discrete action, leaving this one as it is."""
-        log = _as_transitions(log)
+        log = as_transitions(log)
         if not log.discrete:
             raise ValueError("a metric for each action needs discrete ones: these are continuous")
         labels = np.unique(log.actions).tolist()
@@ -132,7 +138,7 @@ class Holler(Mahalanobis):
                 if getattr(self, name) != getattr(Holler(), name):
                     raise ValueError(f"{name} is for recipe='paper': the default sets its own")
 
-    def _chosen(self, log: Transitions) -> NDArray[np.bool_]:
+    def _chosen(self, log: Transitions) -> Mask:
         if self.action is None:
             return np.ones(len(log), dtype=bool)
         if not log.discrete:
@@ -156,21 +162,6 @@ class Holler(Mahalanobis):
         self.held_out_errors_ = {name: float(error) for name, error in header["errors"].items()}
 
 
-def _as_transitions(X: Any, y: Any = None, actions: Any = None, *payoffs: Any) -> Transitions:
-    if isinstance(X, Transitions):
-        if not all(given is None for given in (actions, *payoffs)):
-            raise ValueError("Transitions bring their own actions, rewards and terminated")
-        return X
-    if y is None:
-        raise ValueError(
-            "Holler learns from Transitions, or from fit(observations, next_observations, "
-            f"actions=...), not from a lone {type(X).__name__}"
-        )
-    actions = np.zeros(len(X), dtype=np.int64) if actions is None else actions
-    return Transitions(X, actions, y, *payoffs)
-
-
-def _importances(factor: Floats, log: Transitions) -> Floats:
-    steps = Sample.of(log, in_runs(len(log), 100_000))
+def _importances(factor: Floats, steps: Sample) -> Floats:
     shares = np.sum((factor * steps.scales * steps.states.any(axis=0)) ** 2, axis=0)
     return shares / shares.sum()

@@ -5,16 +5,19 @@ columns, in what its own past does not foretell; or when it *drives* a kept colu
 the end of an episode, in what the kept columns do not explain.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import Mask
 from holler.data.transitions import Transitions
-from holler.metric.evidence import Regression, Signals, deviance, needed
+from holler.metric.evidence import Regression, Signals, coincidence, deviance, needed
 from holler.metric.sample import (
     Indices,
     Sample,
     controls,
+    everyday,
     products,
     rms,
     squared_distances,
@@ -26,14 +29,16 @@ _MOST_FACTORS = 12  # kept columns whose products are tried
 _MOST_BUMPS = 160
 _MOST_EVENTS = 200
 _LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
+_SPIKE = 5  # standard deviations, which Gaussian noise does not reach
+_SPIKE_CHANCE = 1e-3  # of keeping spiky junk; any less, and two blows would not be enough
 _EXACT = 1e-4  # above the rounding of single precision
 
 
 class Search:
     """The growth of the kept set. Arrays are indexed by the log's columns."""
 
-    def __init__(self, log: Transitions, steps: Sample, columns: Indices) -> None:
-        self.log, self.steps = log, steps
+    def __init__(self, log: Transitions, sound: Mask, steps: Sample, columns: Indices) -> None:
+        self.log, self.sound, self.steps = log, sound, steps
         self.kept: list[int] = []
         self.drivers: list[int] = []
         self.open = columns
@@ -192,22 +197,18 @@ class Search:
     def _effects(self) -> Floats:
         """A graded reward, and the changes in the kept columns save those that only drive."""
         moves = self.moves[:, [column for column in self.kept if column not in self.drivers]]
-        rewards = self.steps.rewards
-        if rewards is None or len(np.unique(rewards)) <= 2:
-            return moves
-        return np.hstack([moves, standardised(rewards[:, None])])
+        graded = [rewards for rewards in self.steps.rewards if len(np.unique(rewards)) > 2]
+        return np.hstack([moves, *(standardised(rewards[:, None]) for rewards in graded)])
 
     def _trigger(self) -> Indices:
-        """The open column, if any, that best explains endings or a reward with two values."""
+        """The open column, if any, that best explains why some kind of event happens."""
         log = self.log
-        kinds = [log.terminated & ~_timed_out(log)]
-        if log.rewards is not None and len(np.unique(log.rewards)) == 2:
-            kinds.append(log.rewards > log.rewards.min())
-        for events in kinds:
-            rows = np.concatenate([_spread(events), _spread(~events)])
-            if not 4 <= events.sum() <= len(events) - 4:
+        for events, among in _events(log, self.sound):
+            sides = _spread(among & events), _spread(among & ~events)
+            if min(map(len, sides)) < 4:
                 continue
-            after = standardised(log.next_observations[rows] - log.next_observations[0])
+            rows = np.concatenate(sides)
+            after = standardised(log.next_observations[rows] - log.next_observations[rows[0]])
             factors = after[:, self.kept[:_MOST_FACTORS]]
             known = np.hstack([after[:, self.kept], squares(factors), controls(log.actions[rows])])
             base = deviance(known, events[rows])
@@ -224,6 +225,21 @@ class Search:
                 return self.open[[gains.argmax()]]
         return self.open[:0]
 
+    def strikes(self, column: int) -> bool:
+        """Whether a column's rare spikes come with rare events in the kept columns or the reward.
+
+        The other tests clip such values, and so miss a blow or a contact that seldom happens.
+        """
+        steps = self.steps
+        sizes = np.abs(steps.states[:, column])
+        spikes = np.flatnonzero((sizes > _SPIKE) & (steps.earlier(sizes[:, None])[:, 0] <= _SPIKE))
+        if not spikes.size or not self.kept:
+            return False
+        effects = np.column_stack([self.moves[:, self.kept], *steps.rewards])
+        misses = Regression(self._features()).residuals(standardised(effects))
+        rarities = np.hstack([misses, steps.earlier(misses), steps.states[:, self.kept]])
+        return coincidence(np.abs(rarities), spikes) < _SPIKE_CHANCE
+
     def is_noisy(self) -> bool:
         """Whether much of some effect is unexplained, as with a noisy sensor."""
         features, effects = self._features(), self._effects()
@@ -236,7 +252,24 @@ class Search:
         return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares) & (noise > 0.1 * shares)))
 
 
-def _timed_out(log: Transitions) -> NDArray[np.bool_]:
+def _events(log: Transitions, sound: Mask) -> Iterator[tuple[Mask, Mask]]:
+    """Yield each kind of event, and the steps among which it is to be told apart."""
+    yield log.terminated & ~_timed_out(log), sound
+    if (rewards := log.rewards) is None:
+        return
+    usual = sound.copy()
+    usual[sound] = everyday(rewards[sound], log.terminated[sound])
+    for among in (sound, usual):
+        if len(levels := np.unique(rewards[among])) == 2:
+            yield rewards > levels[0], among
+            break
+    yield ~usual, sound & ~log.terminated  # an outsized reward
+    if (endings := sound & log.terminated).any():  # a good ending, or a bad one
+        middle = np.median(rewards[endings])
+        yield rewards >= middle if middle == rewards[endings].max() else rewards > middle, endings
+
+
+def _timed_out(log: Transitions) -> Mask:
     """The last steps of the longest episodes, if several tie: logs often call those terminal."""
     lengths = log.episode_lengths
     flags = np.zeros(len(log), dtype=bool)
@@ -245,6 +278,6 @@ def _timed_out(log: Transitions) -> NDArray[np.bool_]:
     return flags
 
 
-def _spread(flags: NDArray[np.bool_]) -> Indices:
+def _spread(flags: Mask) -> Indices:
     rows = np.flatnonzero(flags)
     return rows[np.linspace(0, len(rows) - 1, min(len(rows), 2 * _MOST_EVENTS)).astype(np.intp)]

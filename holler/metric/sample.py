@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import Mask
 from holler.data.transitions import Transitions
 
 Indices = NDArray[np.intp]
 
 _RUN = 100  # a long log is sampled in runs of consecutive steps
 _MOST_LABELS = 16  # rarer actions share one indicator
+_OUTSIZED = 5  # times the range of most rewards; a skewed cost reaches less
 _GRID = 2.0**-30  # coarse enough to hide the rounding that a change of units brings
 
 
@@ -24,7 +26,7 @@ class Sample:
     changes: Floats  # in the units of `states`
     controls: Floats  # the actions, as standardised numbers
     labels: Indices | None  # discrete actions, counted from 0
-    rewards: Floats | None
+    rewards: list[Floats]  # none, or the log's, and then the everyday ones if events drown them
     ages: Indices  # how many consecutive steps precede each one here: all 0 if few do
     times: Indices  # how many precede it in its whole episode
     scales: Floats  # one unit of `states`, in the log's units
@@ -46,7 +48,7 @@ class Sample:
             changes=_snapped(part.changes / peaks / spreads),
             controls=controls(part.actions),
             labels=np.unique(part.actions, return_inverse=True)[1] if part.discrete else None,
-            rewards=part.rewards,
+            rewards=_rewards(part),
             ages=ages * (np.mean(ages >= 2) > 0.3),
             times=rows - np.searchsorted(log.episodes, log.episodes[rows]),
             scales=peaks * spreads,
@@ -76,12 +78,38 @@ class Sample:
         return rest * (rms(rest) > 1e-6 * rms(values))
 
 
-def in_runs(count: int, limit: int) -> Indices:
-    """At most `limit` of `count` rows, in evenly spread runs."""
-    if count <= limit:
-        return np.arange(count)
-    starts = np.linspace(0, count - _RUN, limit // _RUN).astype(np.intp)
-    return (starts[:, None] + np.arange(_RUN)).ravel()
+def in_runs(usable: Mask, limit: int) -> Indices:
+    """At most `limit` of the usable rows, in evenly spread runs."""
+    rows = np.flatnonzero(usable)
+    if len(rows) <= limit:
+        return rows
+    starts = np.linspace(0, len(rows) - _RUN, limit // _RUN).astype(np.intp)
+    return rows[(starts[:, None] + np.arange(_RUN)).ravel()]
+
+
+def outsized(rewards: Floats) -> Mask:
+    """Mark the prizes and penalties that dwarf the other rewards."""
+    low, high = np.quantile(rewards, (0.1, 0.9))
+    return (np.abs(rewards - np.clip(rewards, low, high)) > _OUTSIZED * (high - low)) & (high > low)
+
+
+def everyday(rewards: Floats, terminated: Mask) -> Mask:
+    """Mark the steps whose reward is neither for an ending nor outsized."""
+    usual = ~terminated
+    if usual.any():
+        usual[usual] = ~outsized(rewards[usual])
+    return usual
+
+
+def _rewards(log: Transitions) -> list[Floats]:
+    if log.rewards is None:
+        return []
+    usual = everyday(log.rewards, log.terminated)
+    if not usual.any() or not 0 < log.rewards[usual].std() < log.rewards.std() / 2:
+        return [log.rewards]
+    # An event takes the last everyday reward, which a model of those nearly explains.
+    latest = np.maximum.accumulate(np.where(usual, np.arange(len(log)), usual.argmax()))
+    return [log.rewards, log.rewards[latest]]
 
 
 def controls(actions: NDArray[Any]) -> Floats:

@@ -51,7 +51,12 @@ def test_each_of_several_codes_is_named_with_its_rows():
         ("observation", 0, 9.9e37, [129, 130]),
         ("reward", 0, -9999, [7]),
     ]
-    assert len(without_faults(log_of(table))) == N - 9
+    log = log_of(table, names=["level", "spare"])
+    assert len(without_faults(log)) == N - 9
+    assert (
+        find_faults(log)[0].describe(log)
+        == "-999 in 'level' (4 of 2,000 steps, the first at row 9)"
+    )
 
 
 @pytest.mark.parametrize("code", [-999, 32767])
@@ -114,7 +119,7 @@ def test_true_readings_are_kept(kind):
         assert not find_faults(log_of(table))
 
 
-@pytest.mark.parametrize("prize", [-100, 1000, -999, 9999, -1e6, -1e10])
+@pytest.mark.parametrize("prize", [-99, -100, 1000, -999, 9999, -1e6, -1e10])
 @pytest.mark.parametrize("shaped", [0, 1])
 def test_a_reward_that_an_ending_or_the_state_accounts_for_is_kept(prize, shaped):
     table, _ = rig()
@@ -137,3 +142,25 @@ def test_one_series_shows_its_codes():
     assert coded_readings(np.array([1.5, -9999, np.nan, 2.5])).tolist() == [0, 1, 0, 0]
     assert not coded_readings(np.array([-9000.0, -9999, -11000])).any()
     assert not coded_readings(np.array([np.nan])).any()
+
+
+def test_a_run_of_codes_is_not_excused_by_the_starts_of_episodes_within_it():
+    log = holler.collect("holler/CartPole-v1", steps=N, seed=0)
+    rewards = np.where(np.arange(N) // 200 == 3, -999, log.rewards)
+    log = Transitions(log.observations, log.actions, log.next_observations, rewards, log.terminated)
+    assert np.flatnonzero(~sound_steps(log)).tolist() == list(range(600, 800))
+
+
+def test_a_setting_that_lasts_a_whole_episode_is_kept():
+    table, rng = rig()
+    episodes = np.arange(N) // 100
+    goals = np.where(episodes == 7, 300, episodes % 3 + 0.01 * rng.random(20)[episodes])
+    before, after = np.c_[table[:-1, 0], goals], np.c_[table[1:, 0], goals]
+    assert not find_faults(Transitions(before, table[:-1, 2], after))
+
+
+def test_a_lone_value_below_true_readings_is_kept():
+    table, _ = rig()
+    table[:, 0] *= 1e-12  # at rest but for rounding, after a start that is far larger
+    table[:100, 0], table[500, 0] = np.linspace(2, 1, 100), 1e-8
+    assert not flagged(table).size

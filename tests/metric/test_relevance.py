@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 import holler
 from holler import Transitions
+from holler.data.faults import sound_steps
 from holler.metric import relevance
 from holler.metric.evidence import Signals, needed
 
@@ -143,3 +144,96 @@ def test_independent_drifts_seldom_pass_for_linked():
 def test_it_needs_no_scikit_learn():
     code = "import sys; from holler.metric import relevance; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-P", "-c", code], check=True)
+
+
+def test_it_is_reached_from_the_package_in_a_fresh_interpreter():
+    subprocess.run(
+        [sys.executable, "-P", "-c", "import holler; holler.metric.relevance"], check=True
+    )
+
+
+def beside(log, junk):
+    rows = np.arange(len(log)) + log.episodes
+    before, after = (
+        np.c_[log.observations, junk[rows]],
+        np.c_[log.next_observations, junk[rows + 1]],
+    )
+    return Transitions(before, log.actions, after, log.rewards, log.terminated, log.truncated)
+
+
+HEAVY = {
+    "t(2)": lambda rng, size: rng.standard_t(2, size),
+    "Cauchy": lambda rng, size: rng.standard_cauchy(size),
+    "spikes": lambda rng, size: rng.normal(size=size) * np.where(rng.random(size) < 0.003, 100, 1),
+    "drift": lambda rng, size: lfilter([1], [1, -0.9], rng.standard_t(2, size), axis=0),
+    "walk": lambda rng, size: rng.standard_cauchy(size).cumsum(axis=0),
+}
+
+
+@pytest.mark.parametrize("kind", HEAVY)
+def test_junk_with_heavy_tails_goes_and_takes_no_rows_with_it(kind):
+    for seed in range(4):
+        log = beside(random_log("Pendulum-v1"), HEAVY[kind](np.random.default_rng(seed), (2100, 6)))
+        assert relevance(log).kept.tolist() == [0, 1, 2]
+        assert sound_steps(log).mean() > 0.995
+
+
+@pytest.mark.parametrize("kind", ["Cauchy", "rare blows"])
+def test_a_disturbance_with_heavy_tails_is_kept(kind):
+    rng = np.random.default_rng(0)
+    pushes, blows = rng.uniform(-1, 1, 2001), rng.standard_cauchy(2001)
+    if kind == "rare blows":
+        blows = 1.0 * (np.arange(2001) % 457 == 300)
+    seen = np.c_[lfilter([0, 1], [1, -0.9], pushes + blows) + 0.02 * rng.normal(size=2001), blows]
+    assert relevance(Transitions(seen[:-1], pushes[:-1], seen[1:])).kept.tolist() == [0, 1]
+
+
+def with_set_point(log, reward, changing):
+    """Add a set-point for the first column, and a column like it that nothing depends on."""
+    rng = np.random.default_rng(0)
+    rows = np.arange(len(log)) + log.episodes
+    owners = np.repeat(np.arange(log.episodes[-1] + 1), log.episode_lengths + 1)
+    spells = (
+        np.cumsum(rng.random((len(owners), 2)) < 0.02, 0) if changing else np.c_[owners, owners]
+    )
+    levels = rng.uniform(-1, 1, (len(owners), 2))[spells, [0, 1]]
+    place = log.next_observations[:, 0]
+    gaps = np.abs((place - place.mean()) / place.std() - levels[rows, 0])
+    log = beside(log, levels)
+    fields = log.observations, log.actions, log.next_observations
+    return Transitions(*fields, reward(gaps, log.terminated), log.terminated, log.truncated)
+
+
+@pytest.mark.parametrize("changing", [False, True])
+@pytest.mark.parametrize(
+    "reward",
+    [
+        lambda gaps, ends: np.where(ends, -1000, -gaps),
+        lambda gaps, ends: np.where(ends, -1000, gaps < 0.5),
+        lambda gaps, ends: np.where(np.roll(ends, 3), -1000, -gaps),
+        lambda gaps, ends: np.where(ends, -gaps, 0),
+        lambda gaps, ends: np.where(ends, np.where(gaps < 0.8, 100, -100), -1),
+    ],
+    ids=["graded", "sparse", "penalty before the end", "paid at the end", "won or lost"],
+)
+def test_a_set_point_is_kept_whatever_else_the_reward_holds(reward, changing):
+    log = with_set_point(random_log("CartPole-v1", 4000), reward, changing)
+    assert relevance(log).kept.tolist() == [0, 1, 2, 3, 4]
+    assert holler.Holler().fit(log).feature_importances_[4] > 0.001
+
+
+def test_a_set_point_that_was_hardly_tried_is_kept():
+    log = with_set_point(random_log("Pendulum-v1", 450), lambda gaps, _: np.exp(-(gaps**2)), False)
+    assert 3 in relevance(log).kept
+
+
+def test_fault_codes_change_no_verdict():
+    log = padded(random_log("CartPole-v1"))
+    before, after = log.observations.copy(), log.next_observations.copy()
+    rows = np.random.default_rng(0).choice(np.flatnonzero(np.diff(log.episodes) == 0), 60, False)
+    for column, code, some in zip(
+        (1, 3, 4), (-9999, 9.9e37, 2**31 - 1), rows.reshape(3, -1), strict=True
+    ):
+        after[some, column] = before[some + 1, column] = code
+    coded = Transitions(before, log.actions, after, log.rewards, log.terminated)
+    assert relevance(coded).dropped == relevance(log).dropped
