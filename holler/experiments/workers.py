@@ -133,7 +133,7 @@ class Worker:
     def __init__(self) -> None:
         from joblib.externals.loky import ProcessPoolExecutor
 
-        self.crashed = False
+        self.crashed, self._lock = False, threading.Lock()
         self._sent: deque[Future[Outcome | Failure]] = deque()
         lifeline, self.lifeline = multiprocessing.Pipe(duplex=False)
         with _spawning():
@@ -143,30 +143,33 @@ class Worker:
             if os.name == "posix":
                 resource_tracker.ensure_running()  # now, because starting it unblocks signals
         with lifeline, _spawning():
-            self._executor.submit(int)
+            self._latest: Future[Any] = self._executor.submit(int)  # starts the process
 
     def send(self, job: Job) -> None:
-        try:
-            self._sent.append(self._executor.submit(_attempt, *job))
-        except BrokenExecutor as error:  # `receive` will say why
-            self._sent.append(Future())
-            self._sent[-1].set_exception(error)
+        with self._lock:
+            try:
+                self._latest = self._executor.submit(_attempt, *job)
+            except BrokenExecutor as error:  # `receive` will say why
+                self._latest = Future()
+                self._latest.set_exception(error)
+            self._sent.append(self._latest)
 
     def receive(self) -> Outcome | Failure:
         """Wait for the earliest job that has not been answered."""
         try:
-            return self._sent[0].result()
+            return self._sent.popleft().result()
         except BrokenExecutor as error:
             self.crashed = True
             return Failure(f"its process crashed ({_explain_exit(error)})")
-        finally:
-            self._sent.popleft()
 
     def end(self, deadline: float = 0) -> None:
         """Kill the process and what it started, unless its trial has stopped by the deadline."""
         self.lifeline.close()
-        wait(self._sent.copy(), max(0, deadline - time.monotonic()))
-        self._executor.shutdown(kill_workers=True)
+        with self._lock:
+            wait([self._latest], max(0, deadline - time.monotonic()))
+            while not (self._latest.running() or self._latest.done()):
+                time.sleep(0.001)  # loky's thread fails if it is shut down with a job in hand
+            self._executor.shutdown(kill_workers=True)
 
 
 def _explain_exit(error: BrokenExecutor) -> str:

@@ -89,10 +89,12 @@ def test_an_edit_is_noticed_however_the_module_is_reached(project, way):
 
 def test_code_that_a_trial_cannot_reach_may_change(project):
     body = (
-        "gym.make('CartPole-v1'); import math; open('log', 'a'); open('log'); return paid(pay.PAY)"
+        "gym.make('CartPole-v1'); import pandas; open('log', 'a'); open('log'); "
+        "return paid(pay.PAY)"
     )
     (project / "task.py").write_text(TASK.format(top="import pay", body=body))
     assert returns(project, 1) == [20] * 4
+    assert not any("sources" in each for each in load(project / "out").trials["settings"])
     files = stored(project)
     (project / "log").write_text("an output")
     assert returns(project, "1\nclass Another: pass") == [20] * 4
