@@ -176,7 +176,10 @@ def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> fl
     if len(changes) < 2:
         return 0.0
     low, high = np.nanmin(values), np.nanmax(values)
-    for turn in (2 * np.pi, 360.0):
+    turns = [2 * np.pi, 360.0]
+    if 128 <= high - low < 2**32 and not np.nanmax(values % 1):
+        turns.append(2.0 ** int(high - low).bit_length())  # an encoder's counts
+    for turn in turns:
         if max(high - low, -low, high) > 1.002 * turn:
             continue
         crossing = np.abs(changes) > turn / 2

@@ -29,7 +29,7 @@ def tidy(text: object) -> str:
 
 def distinct(header: Sequence[object]) -> list[str]:
     """Name every column, telling apart by position those that have no name or the same one."""
-    names = [re.sub(r"^(Unnamed: \d+)?$", UNNAMED, tidy(cell)) for cell in header]
+    names = [re.sub(r"^(Unnamed: \d+(\.\d+)*)?$", UNNAMED, tidy(cell)) for cell in header]
     counts = Counter(names)
     return [
         f"{name} (column {i})" if counts[name] > 1 or name == UNNAMED else name
@@ -70,7 +70,7 @@ def words(name: str) -> list[str]:
 
 
 def matching(request: str, names: Collection[str]) -> list[str]:
-    """Return the columns that a user means: one, a vector's, a numbered family or a pattern's."""
+    """Return the columns that a user means: one, a pattern's, a numbered family or a whole's."""
     wanted = key(request)
     for spell in (str, str.casefold, key, bare_key):
         target = spell(tidy(request))
@@ -79,10 +79,12 @@ def matching(request: str, names: Collection[str]) -> list[str]:
             raise ValueError(f"{request!r} could be any of the columns {listing(found)}")
         if found:
             return found
-    if "*" in wanted:
-        return [name for name in names if fnmatchcase(key(name), wanted)]
+    if "*" in wanted:  # what stands in for a missing name is not the file's own
+        named = (name for name in names if not name.startswith(f"{UNNAMED} (column"))
+        return [name for name in named if fnmatchcase(key(name), wanted)]
     family = re.compile(re.escape(wanted) + r"(\d+|s\d*)")
-    return [name for name in names if wanted and family.fullmatch(bare_key(name))]
+    found = [name for name in names if wanted and family.fullmatch(bare_key(name))]
+    return found or [name for name in names if name.casefold().startswith(f"{request.casefold()}.")]
 
 
 def select(requests: Sequence[str], names: Collection[str], role: str) -> list[str]:

@@ -102,10 +102,11 @@ class Column:
         codes = np.where(self.blank, -1, np.append(merged, -1)[codes])
         return codes, [commonest[code] for code in range(len(commonest))]
 
-    def release(self) -> None:
-        """Free the cells, once they have been copied to where they are needed."""
-        self.cells = pd.Series([], dtype=np.float64)
-        vars(self).pop("numbers", None)
+    def keep(self, rows: Rows | list[int]) -> None:
+        """Free all cells but these."""
+        self.cells = self.cells.iloc[rows].reset_index(drop=True)
+        for cached in ("numbers", "blank"):
+            vars(self).pop(cached, None)
 
     def _map(self, read: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
         codes, found = pd.factorize(self.cells)
@@ -149,6 +150,7 @@ class Table:
     discrete: bool | None = None  # whether the actions are labels, if the format says
     notes: list[str] = field(default_factory=list)
     rows: int = field(init=False)
+    _kept: Rows | None = None  # the rows of the source, if some are dropped
 
     def __post_init__(self) -> None:
         self.rows = max((len(column.cells) for column in self.columns.values()), default=0)
@@ -157,13 +159,21 @@ class Table:
 
     def place(self, row: int) -> str:
         """Say where a row is, as the user's editor or data frame counts."""
+        row = row if self._kept is None else self._kept[row]
         return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+
+    def keep(self, rows: Rows) -> None:
+        """Drop all rows but these, once."""
+        for column in self.columns.values():
+            column.keep(rows)
+        self.restarts = np.searchsorted(rows, self.restarts).tolist()
+        self.rows, self._kept = len(rows), rows
 
 
 def make_columns(
     named: Iterable[tuple[object, "pd.Series[Any]"]], decimal: str | None = "."
 ) -> dict[str, Column]:
-    """Name the columns distinctly, and give each component of a vector a column of its own."""
+    """Name the columns distinctly, and give each part of a vector or a dict a column of its own."""
     pairs = list(named)
     columns: list[Column] = []
     for name, (_, series) in zip(distinct([name for name, _ in pairs]), pairs, strict=True):
@@ -195,6 +205,13 @@ def _components(column: Column) -> Iterator[Column]:
         yield column
         return
     present = series.dropna()
+    if len(present) and all(isinstance(cell, dict) for cell in present):
+        keys = dict.fromkeys(key for cell in present for key in cell)
+        check_size(len(series), len(keys))
+        for key in keys:
+            part = pd.Series([cell.get(key) if isinstance(cell, dict) else None for cell in series])
+            yield from _components(Column(f"{column.name}.{key}", part))
+        return
     some = present.iloc[:: len(present) // 100 + 1]
     width, count = (Counter(len(_vector(cell)) for cell in some).most_common(1) or [(0, 0)])[0]
     if width == 0 or count <= len(some) / 2:

@@ -1,7 +1,9 @@
 """NPZ, Parquet, Minari and DataFrames."""
 
+import json
 import os
 import re
+import sys
 import warnings
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete, Tuple
 
 from holler import logs, read_log
 
@@ -167,3 +170,85 @@ def test_parsing_and_inference_are_apart(half, other):
     assert len(sources) > 1
     for path in sources + shared:
         assert not re.search(rf"holler\.logs(\.| import .*){other}", path.read_text("utf-8")), path
+
+
+def test_nested_records_are_flattened(tmp_path):
+    arm = [{"joint": {"at": {"x": x}, "v": v}, "maker": "A"} for x, v in STATES]
+    frame = pd.DataFrame({"arm": arm, "action": [{"gear": a} for a in [*ACTIONS, 0]]})
+    assert_expected(read_log(frame))
+    pytest.importorskip("pyarrow")
+    frame.to_parquet(tmp_path / "log")
+    assert_expected(log := read_log(tmp_path / "log"))
+    assert log.names == ("arm.joint.at.x", "arm.joint.v")
+    assert read_log(tmp_path / "log", state="arm.joint.at").names == ("arm.joint.at.x",)
+
+
+@pytest.fixture(params=["hdf5", "arrow"])
+def store(request, tmp_path, monkeypatch):
+    """Write one episode of six steps as a Minari data set, and return its folder."""
+    minari = pytest.importorskip("minari")
+    pytest.importorskip("pyarrow")
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+
+    def store(observation_space, observations, action_space, actions):
+        episode = minari.data_collector.EpisodeBuffer(
+            observations=observations,
+            actions=actions,
+            rewards=np.ones(6),
+            terminations=np.zeros(6, bool),
+            truncations=np.arange(6) == 5,
+        )
+        spaces = {"observation_space": observation_space, "action_space": action_space}
+        with warnings.catch_warnings(action="ignore"):
+            minari.create_dataset_from_buffers(
+                "rig-v0", [episode], data_format=request.param, **spaces
+            )
+        return tmp_path / "rig-v0"
+
+    return store
+
+
+ONE, TWO = (Box(-9, 9, (size,), np.float64) for size in (1, 2))
+PARTS = {"x": STATES[:, :1], "v": STATES[:, 1:]}
+PUSHES = STATES[:6] / 9
+
+
+def test_minari_keeps_the_order_of_a_dict_space(store):
+    space = Tuple([Dict([("x", ONE), ("v", ONE)])])
+    assert_expected(read_log(store(space, (PARTS,), Discrete(3), ACTIONS)))
+
+
+@pytest.mark.parametrize(
+    ("space", "actions", "expected"),
+    [
+        (Dict([("b", ONE), ("a", ONE)]), {"b": PUSHES[:, :1], "a": PUSHES[:, 1:]}, PUSHES),
+        (Tuple([Discrete(3), TWO]), (ACTIONS, PUSHES), np.c_[ACTIONS, PUSHES]),
+        (Tuple([Discrete(3)] * 2), (ACTIONS, 2 - ACTIONS), np.c_[ACTIONS, 2.0 - ACTIONS]),
+        (ONE, ACTIONS[:, None] * 1.0, ACTIONS[:, None] * 1.0),
+    ],
+)
+def test_minari_actions_with_parts(store, space, actions, expected):
+    log = read_log(store(TWO, STATES, space, actions))
+    np.testing.assert_array_equal(log.actions, expected, strict=True)
+
+
+def test_a_minari_state_among_thousands_is_one_column(store):
+    log = read_log(store(Discrete(2500), np.arange(7) * 400, Discrete(3), ACTIONS))
+    assert log.changes.tolist() == [[400]] * 6
+
+
+@pytest.mark.parametrize("parts", [False, True])
+def test_minari_without_spaces_makes_no_env(store, parts, tmp_path, monkeypatch):
+    observed = (Dict(x=ONE, v=ONE), PARTS) if parts else (TWO, STATES)
+    folder = store(*observed, Discrete(3), ACTIONS)
+    (tmp_path / "named_by_file.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    metadata = json.loads((path := folder / "data" / "metadata.json").read_text())
+    metadata["env_spec"] = gym.envs.registration.EnvSpec("Rig-v0", "named_by_file:Rig").to_json()
+    path.write_text(json.dumps({k: v for k, v in metadata.items() if not k.endswith("_space")}))
+    if parts:
+        with pytest.raises(ValueError, match="does not record its spaces"):
+            read_log(folder)
+    else:
+        assert_expected(read_log(folder))
+    assert "named_by_file" not in sys.modules

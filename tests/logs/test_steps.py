@@ -325,6 +325,15 @@ def test_an_angle_that_wraps_is_not_a_jump(read, low, turn):
     np.testing.assert_allclose(log.changes[:, 0], 0.031 * turn)
 
 
+@pytest.mark.parametrize(("low", "turn"), [(0, 256), (0, 4096), (-32768, 65536)])
+def test_an_encoder_wraps_at_its_count(read, low, turn):
+    step = turn // 41
+    counts = np.arange(200) * step % turn + low
+    log = read({"dial": counts, "tank": np.arange(200) % 50 * 17, "action": np.arange(200) % 2})
+    assert log.periods.tolist() == [turn, 0]
+    assert log.changes[:, 0].tolist() == [step] * 199
+
+
 def test_unmarked_resets_are_found(read, cart):
     log = read(cart[[*STATE, "action"]])
     assert log.episode_lengths.tolist() == (cart.groupby("episode").size() - 1).tolist()
@@ -375,3 +384,4 @@ def test_actions_are_named(read):
     log = rig(u=np.arange(12) / 7, gear=["low", "high"] * 6)
     assert read(log, ["u", "action"]).action_names == ("u", "action")
     assert read(log, ["gear", "action"]).action_names == ("gear, action",)
+    assert read(log, ["gear", "u"]).action_names == ("gear=high", "gear=low", "u")

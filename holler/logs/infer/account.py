@@ -32,6 +32,10 @@ def describe(steps: StepFinder, log: Transitions) -> str:
     for reason in dict.fromkeys(roles.left_out.values()):
         columns = [name for name, why in roles.left_out.items() if why == reason]
         lines.append(("left out", f"{names.listing(columns)}: {reason}"))
+    actions = log.actions.reshape(len(log), -1).T
+    for name, taken in zip(log.action_names or (), actions, strict=True):
+        if (taken == taken[0]).all():
+            lines.append(("note", f"{name} never changes, so the log cannot show what it does"))
     lines += [("note", note) for note in table.notes + timeline.notes + steps.notes]
     return "\n".join(f"  {title:<12} {text}" for title, text in lines if text)
 

@@ -32,12 +32,17 @@ class _Jumps(NamedTuple):
         return self.steps[self.sizes > size]
 
 
-def find_resets(states: Floats, periods: Floats, linked: Mask, amounts: Floats) -> Rows:
-    """Return the steps that are resets. `amounts` are the actions of the first rows.
+def find_resets(
+    states: Floats, periods: Floats, linked: Mask, amounts: Floats, marks: Rows
+) -> Rows:
+    """Return the steps that are resets, beside the `marks` that the log makes itself.
+
+    `amounts` are the actions of the first rows.
 
     A reset makes two smooth columns jump at once, where a bounce, a kick or a new set point
     makes just one. Clear resets then vouch for faint ones that land, or fall due, as they do.
     """
+    linked = linked & (np.r_[False, linked[:-1]] | np.r_[linked[1:], False])  # or it has no course
     switches = np.flatnonzero((np.abs(np.diff(amounts, axis=0)) > 0).any(axis=1)) + 1
     smooth = [
         jumps
@@ -50,7 +55,7 @@ def find_resets(states: Floats, periods: Floats, linked: Mask, amounts: Floats) 
     if len(resets) < _FEWEST_RESETS:
         return resets
     resets = np.union1d(resets, _landing_alike(states, smooth, resets))
-    return np.union1d(resets, _falling_due(resets, linked))
+    return np.union1d(resets, _falling_due(np.union1d(resets, marks), linked))
 
 
 def _jumps(
@@ -68,7 +73,7 @@ def _jumps(
     if len(steps) < max(_FEWEST_STEPS, np.count_nonzero(linked) / 5):
         return None
     # A sensor that is read more often than it updates makes up for the rows that it stood still.
-    holds = np.diff(steps, prepend=-1)
+    holds = np.diff(np.cumsum(linked)[steps], prepend=0)
     rates = changes[steps] / np.where(holds > _LONGEST_HOLD, 1, holds)
     rates = np.append(rates, rates[-2])  # so that the last step has one on either side
     bends = np.abs(np.diff(rates))
@@ -144,7 +149,7 @@ def _falling_due(resets: Rows, linked: Mask) -> Rows:
     limit = np.bincount(lengths).argmax()
     whole = lengths % limit == 0
     if np.count_nonzero(whole[:-1]) < _FEWEST_RESETS or np.mean(whole[lengths >= limit]) < 0.75:
-        return resets
+        return resets[:0]
     spans = zip(ends[:-1][whole], ends[1:][whole], strict=True)
     due = np.concatenate([np.arange(first + limit, last, limit) for first, last in spans])
     return due[linked[due]]

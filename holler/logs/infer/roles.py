@@ -9,16 +9,19 @@ import numpy as np
 
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
-from holler.logs.infer.timeline import Timeline, find_interleaving
-from holler.logs.table import Column, Table
+from holler.logs.infer.fillers import find_copies, find_padding, following
+from holler.logs.infer.timeline import Timeline, find_interleaving, identities
+from holler.logs.table import Column, Rows, Table
 
 ACTIONS = ("action", "actions", "act")
 
 _REWARD = r"(step|immediate|next)?(rewards?|rews?|rwd)(t1?)?"
 _EPISODE = (
     r"(episodes?|eps?|runs?|trial|traj|trajectory|rollout|session|batch|experiment|env|worker|seed"
-    r"|test|game|flight|trip|file)"
-    r"(ids?|idx|index|no|nr|num|number|name)?|(test|unit|device|machine|rig|agent)?id"
+    r"|test|game|flight|trip|file|subject|subj|participant|patient|volunteer|animal|specimen)"
+    r"(ids?|idx|index|no|nr|num|number|name)?|id"
+    r"|(unit|device|machine|rig|agent|robot|vehicle|battery|engine|user|person|mouse|rat|serial)"
+    r"(id|no|nr|number)"
 )
 _FLAGS = {
     "terminated": r"(is|next)?(terminated|terminations?|terminals?|terminate|term)",
@@ -30,7 +33,8 @@ _ALSO_SWITCHES = {"run", "trip", "test", "end", "last", "first"}  # as a rig's p
 _BOOKKEEPING = re.compile(
     r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
     r"|^((ep|total|cum|cumulative|discounted) )?returns?$|^(q values?( \d+)?|(is )?success)$"
-    r"|^(seed|discount|advantages?|(prev|previous|last) action|action (name|label|mask.*))$"
+    r"|^(seed|task index|discount|advantages?|(prev|previous|last) action)$"
+    r"|^action (name|label|mask.*)$"
 )
 _NUMBERING = re.compile(rf"\b(id|uuid)\b|^((time ?|global )?step|index|idx|t|{names.UNNAMED})$")
 
@@ -58,6 +62,7 @@ class Roles:
     state: list[Column] = field(default_factory=list)
     next_state: list[Column] = field(default_factory=list)  # empty if the next row holds it
     left_out: dict[str, str] = field(default_factory=dict)  # why, by name
+    doubtful: list[Column] = field(default_factory=list)  # state that nobody declared to be so
 
 
 def assign_roles(table: Table, request: Request) -> Roles:
@@ -66,6 +71,11 @@ def assign_roles(table: Table, request: Request) -> Roles:
 
     def named(role: str, requests: Sequence[str]) -> list[Column]:
         chosen = names.select(requests, table.columns, role)
+        if role in ("action", "state") and any("*" in request for request in requests):
+            clocks = Timeline(table, [], [], [table.columns[name] for name in chosen]).columns
+            meant = names.select([r for r in requests if "*" not in r], table.columns, role)
+            stray = {clock.name for clock in clocks} - set(meant)  # t* is torque, but not time
+            chosen = [name for name in chosen if name not in stray] or chosen
         if role == "state":  # so that x* may mean x1 and x2, but not x1_next
             twins = set(names.pair_up(chosen).values())
             chosen = [name for name in chosen if name not in twins]
@@ -97,6 +107,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if len(episode) == 1 and _marks_single_rows(episode[0]):
         flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
     episode = episode or guessed(_EPISODE, _is_id)
+    masks = _drop_padding(table, free, action, identities(episode, table.rows))
     timeline = Timeline(table, episode, time, list(free.values()))
     if not request.episode and (unit := find_interleaving(timeline, list(free.values()))):
         episode.append(free.pop(unit.name))
@@ -105,7 +116,22 @@ def assign_roles(table: Table, request: Request) -> Roles:
         free.pop(clock.name, None)
     roles = Roles(action, reward[0] if reward else None, episode, flags, timeline)
     _choose_state(roles, state, free)
+    roles.left_out |= dict.fromkeys(masks, "a mask for padding")
     return roles
+
+
+def _drop_padding(
+    table: Table, free: dict[str, Column], action: list[Column], ids: Rows
+) -> list[str]:
+    """Drop the rows that masks mark as padding, and take those masks from the `free` columns."""
+    masks = find_padding(free.values(), action, ids)
+    if (padding := np.any([*masks.values()], axis=0)).any():
+        if padding.all():
+            raise ValueError(f"every row is padding, by {names.listing(masks)}")
+        table.restarts += np.flatnonzero(following(padding, ids) & ~padding).tolist()
+        table.notes.append(f"rows left out as padding: {padding.sum():,}")
+        table.keep(np.flatnonzero(~padding))
+    return [free.pop(name).name for name in list(free) if names.whole(name) in masks]
 
 
 def _usual_action(table: Table) -> str:
@@ -189,6 +215,10 @@ def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -
         vectors = [c for c in state if names.whole(c.name) != c.name]
         state = [c for c in vectors if names.key(names.whole(c.name)) in names.OBSERVATION] or state
         why = dict.fromkeys(free, "outside the observation") | why
+        roles.doubtful = [c for c in state if c not in vectors and len(state) > 1]
+        copies = find_copies(roles.doubtful, roles.action, roles.timeline.order)
+        why |= {column.name: "a copy of the action" for column in copies}
+        state = [column for column in state if column not in copies] or state
     paired = [column for column in state if column.name in twins]
     chained = bool(paired) and _follows(twins[paired[0].name], paired[0], roles)
     if not chosen and paired and (2 * len(paired) >= len(state) or not chained):

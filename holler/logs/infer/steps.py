@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions, find_period, short_way
 from holler.logs.infer import values
+from holler.logs.infer.autoreset import find_autoresets, find_sequels
 from holler.logs.infer.lateness import action_comes_late
 from holler.logs.infer.resets import find_resets
 from holler.logs.infer.roles import Roles
@@ -57,11 +58,11 @@ class StepFinder:
     def transitions(self) -> Transitions:
         """Build the result. This uses up the table's state columns, to save memory."""
         first, roles = self.first, self.roles
-        actions = self._actions(first + self.late_action)
+        actions, action_names = self._actions(first + self.late_action)
         rewards = None if self.rewards is None else self.rewards[first + self.late_reward]
         terminated, truncated = self._endings(rewards)
         for column in roles.state + roles.next_state:
-            column.release()
+            column.keep([])
         after = _compacted(self.afters, first) if roles.next_state else self.states[self.second]
         return object.__new__(Transitions)._adopt(
             observations=_compacted(self.states, first),
@@ -72,10 +73,10 @@ class StepFinder:
             truncated=truncated,
             names=tuple(self.names),
             periods=self.periods,
-            action_names=values.action_names(roles.action, actions),
+            action_names=tuple(action_names),
         )
 
-    def _actions(self, rows: Rows) -> NDArray[Any]:
+    def _actions(self, rows: Rows) -> tuple[NDArray[Any], list[str]]:
         return values.action_array(self.roles.action, self.order[rows], self.table.discrete)
 
     def _flags(self) -> dict[str, Mask]:
@@ -106,7 +107,7 @@ class StepFinder:
     def _check_cells(self) -> None:
         """Note the cells that are bad wherever episodes turn out to end."""
         for column in self.roles.state:
-            self.bad.add(column, values.unread(column)[self.order])
+            self.bad.add(column, values.unread(column, self.order))
         for column in self.roles.action + self.roles.timeline.columns[:1]:
             self.bad.add(column, values.unusable(column)[self.order] & ~self.idle)
         if reward := self.roles.reward:
@@ -126,13 +127,29 @@ class StepFinder:
         last = self.ended | np.r_[(self.starts | roles.timeline.gaps)[1:], True]
         blank = np.all([column.blank for column in roles.next_state], axis=0)[self.order]
         usable = ~(blank & (last | self.idle))
+        sequels = find_sequels(self.states, self.afters, self.ended)
+        resets, overwritten = self._autoresets(self.afters, sequels)
+        usable[resets] = usable[overwritten] = False
+        self.starts[resets] = True
+        if len(overwritten):
+            self.notes.append(f"last steps whose next state is a new start: {len(overwritten):,}")
         for column in roles.next_state:
-            self.bad.add(column, values.unread(column)[self.order] & usable)
+            self.bad.add(column, values.unread(column, self.order) & usable)
         self._require(usable, usable)
         self.starts[1:] |= self.ended[:-1] & usable[1:]
         columns = zip(self.states.T, self.afters.T, strict=True)
-        self.periods = np.array([find_period(x, after - x) for x, after in columns])
+        self.periods = np.array([find_period(x, (after - x)[usable]) for x, after in columns])
         return usable
+
+    def _autoresets(self, afters: Floats, sequels: Rows) -> tuple[Rows, Rows]:
+        """Start an episode after each row that only resets, and return `find_autoresets`."""
+        rows = slice(len(afters))
+        rewards = None if self.rewards is None else self.rewards[rows]
+        found = find_autoresets(self.states[rows], afters, self.ended[rows], rewards, sequels)
+        if len(resets := found[0]):
+            self.starts[resets[resets + 1 < len(self.starts)] + 1] = True
+            self.notes.append(f"rows that only reset a vector environment: {len(resets):,}")
+        return found
 
     def _next_rows(self) -> Mask:
         """Mark the rows from which a step leads to the row below."""
@@ -144,12 +161,16 @@ class StepFinder:
             )
         linked = ~(self.starts | roles.timeline.gaps)[1:]
         self._cut_at_repeats(linked)
+        sequels = np.flatnonzero(self.ended[:-1]) + 1
+        sequels[idle[sequels] | (sequels == len(linked))] = -1
+        resets = self._autoresets(self.states[1:], sequels)[0]
+        linked[resets] = False
         inside = linked & ~self.ended[:-1]
         columns = map(np.ascontiguousarray, self.states.T)
         self.periods = np.array([find_period(x, np.diff(x)[inside]) for x in columns])
         marked = self.starts[1:].any() or self.ended[:-1].any()
-        if not marked and not roles.episode:
-            self._cut_at_resets(linked)
+        after_ending = np.r_[False, self.ended[:-2]][: len(linked)]  # may close the episode
+        linked[self._unmarked_resets(inside & ~after_ending)] = False
         opening = self.starts | np.r_[False, self.ended[:-1]]
         self.late_action = self._is_late(inside & linked, hinted=bool(idle[opening].all()))
         no_reward = np.isnan(self.rewards) if self.rewards is not None else np.zeros_like(idle)
@@ -163,7 +184,11 @@ class StepFinder:
             self.starts[1:] |= self.ended[:-1] | bounding[1:]
             self.notes.append("each row holds the action that led to it, and is read so")
         else:
-            closing = idle | (np.r_[self.starts[1:], True] & bool(roles.episode))
+            final = np.r_[self.starts[1:], True] & bool(roles.episode)
+            # A copy of a vector environment may stop one row after an ending, by chance.
+            follows = (final | idle)[1:][self.ended[:-1] & ~self.starts[1:]]
+            closing = idle | (final & (2 * follows.sum() >= len(follows)))
+            closing[resets] = True
             self.starts[1:] |= self.ended[:-1] & ~closing[1:]
             self.starts[2:] |= self.ended[:-2] & closing[1:-1]
             self.starts[1:] |= bounding[:-1]
@@ -184,20 +209,40 @@ class StepFinder:
             if len(rows) < len(linked) / 10:
                 linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
 
-    def _cut_at_resets(self, linked: Mask) -> None:
+    def _unmarked_resets(self, linked: Mask) -> Rows:
+        """Start an episode after each step that is a reset, and return those steps."""
         rows = np.arange(min(len(self.order), 20_000))
         acted = ~(self.idle | self.bad.rows())[rows]
         if not acted.any():
-            return
-        known = values.amounts(self._actions(rows[acted]))
+            return rows[:0]
+        known = values.amounts(self._actions(rows[acted])[0])
         amounts = np.full((len(rows), known.shape[1]), np.nan)
         amounts[acted] = known
-        resets = find_resets(self.states, self.periods, linked, amounts) + 1
+        marks = np.flatnonzero(self.starts[1:] | self.ended[:-1])
+        resets = find_resets(self.states, self.periods, linked, amounts, marks)
         if len(resets):
-            linked[resets - 1] = False
-            self.starts[resets] = True
-            where = self.table.place(self.order[resets[0]])
+            where = self.table.place(self.order[resets[0] + 1])
             self.notes.append(f"jumps read as resets: {len(resets):,}, the first on {where}")
+            resets = np.union1d(resets, self._take_ids(np.union1d(resets, marks)))
+            self.starts[resets + 1] = True
+        return resets
+
+    def _take_ids(self, breaks: Rows) -> Rows:
+        """Take from the state what only numbers the runs, and return the steps at which it does."""
+        roles, steps = self.roles, breaks[:0]
+        for column in [c for c in roles.doubtful if c in roles.state]:
+            changes = np.diff(column.numbers[self.order])
+            at = np.flatnonzero(changes)
+            counts = len(at) and (changes[at] == 1).all() and len(roles.state) > 1
+            if counts and np.isin(at, breaks).mean() >= 0.5:
+                place = self.names.index(column.name)
+                self.states = np.delete(self.states, place, axis=1)
+                self.periods = np.delete(self.periods, place)
+                del self.names[place]
+                roles.state.remove(column)
+                roles.episode.append(column)
+                steps = np.union1d(steps, at)
+        return steps
 
     def _is_late(self, linked: Mask, hinted: bool) -> bool:
         sound = ~self.idle & ~self.bad.rows()
@@ -206,7 +251,7 @@ class StepFinder:
         rows = rows[:: len(rows) // 2000 + 1]
         if len(rows) == 0:
             return hinted
-        own, following = np.split(values.amounts(self._actions(np.r_[rows, rows + 1])), 2)
+        own, following = np.split(values.amounts(self._actions(np.r_[rows, rows + 1])[0]), 2)
         before = self.states[rows]
         changes = short_way(self.states[rows + 1] - before, self.periods)
         earlier = short_way(before - self.states[rows - 1], self.periods)

@@ -46,7 +46,7 @@ class Timeline:
         self.scrambled = False
         if time and time[0].kind not in ("numbers", "moments"):
             raise ValueError(f"the time column {time[0].name!r} holds neither numbers nor dates")
-        self._ids = _identities(ids, table.rows)
+        self._ids = identities(ids, table.rows)
         self.order: Rows = np.argsort(self._ids, kind="stable")
         found = sorted(filter(self._is_clock, others), key=self._precedence)
         self.columns = time + found
@@ -165,7 +165,7 @@ def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None
     return None
 
 
-def _identities(columns: list[Column], rows: int) -> Rows:
+def identities(columns: list[Column], rows: int) -> Rows:
     """Number episodes as they first appear. A blank id repeats the one above."""
     ids = np.zeros(rows, dtype=np.intp)
     for column in columns:

@@ -1,19 +1,20 @@
 """Turn the chosen columns into arrays, and keep track of the cells that cannot be used."""
 
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import coded_readings
 from holler.data.transitions import MAX_LEVELS, are_levels
 from holler.logs import cells, names
 from holler.logs.table import Column, Mask, Rows, Table
 
 _MAX_WORDS = 256
 _SHOWN = 10
-_NO_READING = (-9999.0, -9.9e37, 9.9e37, 9.91e37)  # as data loggers and SCPI instruments write it
 
 
 @dataclass
@@ -58,17 +59,10 @@ def unusable(column: Column) -> Mask:
     return column.blank if column.kind == "words" else np.isnan(column.numbers)
 
 
-def unread(column: Column) -> Mask:
-    """Mark a sensor's unusable cells, and its codes for no reading that lie far from the rest."""
-    bad = unusable(column)
-    if column.kind != "numbers":
-        return bad
-    # pandas may round the last digit of a large number either way.
-    coded = np.any([np.abs(column.numbers - code) < 1e-12 * abs(code) for code in _NO_READING], 0)
-    if coded.any():
-        largest = np.abs(column.numbers[~(bad | coded)]).max(initial=0)
-        bad = bad | (coded & (np.abs(column.numbers) > 2 * (largest or np.inf)))
-    return bad
+def unread(column: Column, order: Rows) -> Mask:
+    """Mark a sensor's unusable cells and its codes for no reading, with the rows in `order`."""
+    bad = unusable(column)[order]
+    return bad | coded_readings(column.numbers[order]) if column.kind == "numbers" else bad
 
 
 def state_matrix(
@@ -96,23 +90,24 @@ def state_matrix(
     return matrix, [name for name, _ in parts]
 
 
-def action_array(columns: list[Column], rows: Rows, discrete: bool | None) -> NDArray[Any]:
-    """Return labels of shape (n,) or amounts of shape (n, k). Several labels are joined."""
-    parts = [_action_part(column, rows) for column in columns]
+def action_array(
+    columns: list[Column], rows: Rows, discrete: bool | None
+) -> tuple[NDArray[Any], list[str]]:
+    """Return labels of shape (n,) or amounts of shape (n, k), and a name for each column.
+
+    Several columns are joined into one label only if some hold words.
+    """
+    parts = {column.name: _action_part(column, rows) for column in columns}
+    words = {name: np.unique(part) for name, part in parts.items() if part.dtype.kind == "U"}
     if discrete is None:
-        discrete = all(part.dtype.kind == "U" or are_levels(part) for part in parts)
-    if not discrete:
-        return np.column_stack([amounts(part) for part in parts])
-    labels = [part if part.dtype.kind == "U" else part.astype(np.int64) for part in parts]
-    if len(labels) == 1:
-        return labels[0]
-    return np.array([", ".join(map(str, row)) for row in zip(*labels, strict=True)])
-
-
-def action_names(columns: list[Column], actions: NDArray[Any]) -> tuple[str, ...]:
-    """Name each column of `actions`. Joined labels get a joined name."""
-    found = tuple(column.name for column in columns)
-    return (", ".join(found),) if actions.ndim == 1 else found
+        discrete = all(name in words or are_levels(part) for name, part in parts.items())
+    if not discrete or (len(parts) > 1 and not words):
+        titles = [[f"{n}={word}" for word in words[n]] if n in words else [n] for n in parts]
+        return np.column_stack([*map(amounts, parts.values())]), [*chain(*titles)]
+    labels = [part if name in words else part.astype(np.int64) for name, part in parts.items()]
+    if len(labels) > 1:
+        labels = [np.array([", ".join(map(str, row)) for row in zip(*labels, strict=True)])]
+    return labels[0], [", ".join(parts)]
 
 
 def amounts(actions: NDArray[Any]) -> Floats:

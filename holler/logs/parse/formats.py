@@ -1,12 +1,8 @@
 """Open a log of any format as a Table."""
 
-import errno
-import os
 import re
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib import import_module
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +12,8 @@ from numpy.typing import NDArray
 
 from holler.logs import names
 from holler.logs.parse.delimited import read_delimited
+from holler.logs.parse.libraries import damage, optional
+from holler.logs.parse.minari import read_minari
 from holler.logs.table import Table, check_size, make_columns
 
 _UNREADABLE = {
@@ -40,7 +38,7 @@ def open_table(source: Any, expected: Sequence[str], decimal: str | None) -> Tab
         return _from_minari(source)
     path = Path(source).expanduser()
     if path.is_dir() or (not path.exists() and re.search(r"-v\d+$", path.name)):
-        return _read_minari(path)
+        return _from_minari(path)
     check_size(size=path.stat().st_size)
     if not path.is_file():
         raise ValueError("a log must be a regular file, not a pipe or a device")
@@ -58,20 +56,11 @@ def open_table(source: Any, expected: Sequence[str], decimal: str | None) -> Tab
     return read_delimited(path, expected, decimal)
 
 
-def _optional(module: str, extra: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise ImportError(f"this log needs holler's {extra!r} extra: {error}") from None
-
-
-@contextmanager
-def _damage(what: str) -> Iterator[None]:
-    """Other packages' readers raise all kinds of error on a damaged file."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(f"it is not a readable {what} ({names.tidy(error)})") from error
+def _from_minari(source: Any) -> Table:
+    arrays, discrete = read_minari(source)
+    table = _from_arrays(arrays, "Minari", [])
+    table.discrete = discrete
+    return table
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
@@ -92,31 +81,34 @@ def _plain(series: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def _read_parquet(path: Path) -> Table:
-    parquet = _optional("pyarrow.parquet", "parquet")
-    with _damage("Parquet file"):
+    parquet = optional("pyarrow.parquet", "parquet")
+    with damage("Parquet file"):
         meta = parquet.read_metadata(path)
         groups = map(meta.row_group, range(meta.num_row_groups))
         values = sum(g.column(i).num_values for g in groups for i in range(g.num_columns))
     check_size(meta.num_rows, values // max(meta.num_rows, 1))
     named = []
-    with _damage("Parquet file"), parquet.ParquetFile(path) as file:
+    with damage("Parquet file"), parquet.ParquetFile(path) as file:
         for field in dict.fromkeys(file.schema_arrow.names):  # one at a time, to save memory
-            part = file.read([field], use_threads=False).flatten().to_pandas(ignore_metadata=True)
+            part = file.read([field], use_threads=False)
+            while (flat := part.flatten()).schema != part.schema:  # one level of structs a time
+                part = flat
+            part = part.to_pandas(ignore_metadata=True)
             if not field.startswith("__index_level_") or part[field].dtype.kind in "mM":
                 named += [(name, _plain(series).copy()) for name, series in part.items()]
-    _optional("pyarrow", "parquet").default_memory_pool().release_unused()
+    optional("pyarrow", "parquet").default_memory_pool().release_unused()
     return Table("Parquet", make_columns(named))
 
 
 def _read_npz(path: Path) -> Table:
-    with _damage("NPZ file"), zipfile.ZipFile(path) as file:
+    with damage("NPZ file"), zipfile.ZipFile(path) as file:
         members = file.infolist()
     if not all(member.filename.endswith(".npy") for member in members):
         raise ValueError("the file is a workbook or a ZIP archive; save the table as CSV")
     check_size(columns=len(members), size=sum(member.file_size for member in members))
     arrays: Arrays = {}
     pickled = []
-    with _damage("NPZ file"), np.load(path, allow_pickle=False) as stored:
+    with damage("NPZ file"), np.load(path, allow_pickle=False) as stored:
         for name in stored:
             try:
                 array = stored[name]
@@ -193,57 +185,3 @@ def _from_arrays(arrays: Arrays, how: str, notes: list[str]) -> Table:
         native = matrix.astype(matrix.dtype.newbyteorder("="), copy=False)
         named += [(label, pd.Series(native[:, i], copy=False)) for i, label in enumerate(labels)]
     return Table(how, make_columns(named), notes=notes)
-
-
-def _read_minari(path: Path) -> Table:
-    folder = next((p for p in (path / "data", path) if (p / "metadata.json").is_file()), None)
-    if folder is None and path.is_dir():
-        raise ValueError("it is a folder, but not a Minari data set")
-    minari = _optional("minari", "minari")
-    if folder is None:  # the id of a data set that is already on this machine
-        store = _optional("minari.storage", "minari")
-        folder = store.get_dataset_path(path.as_posix()) / "data"
-        if not folder.is_dir():
-            raise FileNotFoundError(
-                errno.ENOENT, "No such file or Minari data set", os.fspath(path)
-            )
-    with _damage("Minari data set"):
-        dataset = minari.MinariDataset(folder)
-    return _from_minari(dataset)
-
-
-def _leaves(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Flatten Dict and Tuple spaces in the order of gymnasium.spaces.flatten."""
-    if isinstance(value, Mapping | tuple):
-        for part in value if isinstance(value, Mapping) else range(len(value)):
-            yield from _leaves(f"{name}.{part}", value[part])
-    else:
-        yield name, np.asarray(value)
-
-
-def _from_minari(dataset: Any) -> Table:
-    from gymnasium import spaces
-
-    def matrix(value: Any) -> NDArray[Any]:
-        return np.hstack([leaf.reshape(len(leaf), -1) for _, leaf in _leaves("", value)])
-
-    with _damage("Minari data set"):
-        size = int(dataset.total_steps), spaces.flatdim(dataset.observation_space)
-    check_size(*size)
-    parts: dict[str, list[NDArray[Any]]] = {}
-    with _damage("Minari data set"):
-        for episode in dataset.iterate_episodes():
-            observations = matrix(episode.observations)
-            for name, array in {
-                "observation": observations[:-1],
-                "next_observation": observations[1:],
-                "action": matrix(episode.actions),
-                "reward": episode.rewards,
-                "terminated": episode.terminations,
-                "truncated": episode.truncations,
-                "episode": np.full(len(episode), episode.id),
-            }.items():
-                parts.setdefault(name, []).append(array)
-    table = _from_arrays({k: np.concatenate(v) for k, v in parts.items()}, "Minari", [])
-    table.discrete = not isinstance(dataset.action_space, spaces.Box)
-    return table
