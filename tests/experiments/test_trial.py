@@ -95,3 +95,10 @@ def test_collection_counts_and_controls_keep_the_volume():
     spread = log.observations.std(axis=0)
     expected = np.diag(volume**0.5 * spread.prod() / spread**2)
     np.testing.assert_allclose(run(control="standardised").extras["metric"], expected)
+
+
+def test_the_arguments_of_agent_may_be_set():
+    record = {"record": lambda agent, env: {"gamma": agent.gamma}}
+    assert outcome(
+        on_corridor({"class": "Agent", "args": {"gamma": 0.9}}, steps=10) | record
+    ).extras == {"gamma": 0.9}
