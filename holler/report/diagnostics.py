@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import holler
 from holler.data.transitions import Transitions
+from holler.runtime.base import BaseAgent
 from holler.runtime.spaces import Observations
 
 MAX_SENSORS = 256
@@ -75,8 +76,9 @@ def _inspect(
     agent: Any, env: Any, space: Observations, visited: Array, path: Array, log: Transitions | None
 ) -> dict[str, Any]:
     sensors, actions = _labels(env, space.size)
-    if log and log.names and {*log.names} != {*sensors}:  # the same names may be in another order
-        sensors = list(log.names)
+    # The agent's names come first: it may have put the log's columns in another order.
+    names = agent._observations.names if isinstance(agent, BaseAgent) else None
+    sensors = list(names or (log and log.names) or sensors)
     found: dict[str, Any] = {"sensors": sensors, "actions": actions}
 
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)

@@ -1,9 +1,10 @@
 """What a metric learned from a log, as text and as a plot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from holler.data.archive import atomic
+from holler.data.faults import find_faults
 from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
 from holler.report import figures
@@ -23,6 +24,7 @@ class Findings:
     importance: dict[str, float]
     dropped: dict[str, str]
     errors: dict[str, float]
+    faults: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, log: Transitions, metric: Holler) -> "Findings":
@@ -33,6 +35,7 @@ class Findings:
             dict(zip(names, metric.feature_importances_.tolist(), strict=True)),
             {names[column]: why for column, why in sorted(metric.dropped_.items())},
             metric.held_out_errors_,
+            [fault.describe(log) for fault in find_faults(log)],
         )
 
     def ranked(self) -> list[str]:
@@ -65,6 +68,8 @@ class Findings:
             for title, rows in sections.items()
             if rows
         ]
+        if self.faults:
+            paragraphs.append("\n  ".join(["Steps left out for a fault code", *self.faults]))
         if self.errors["learned"] > _USELESS:
             paragraphs.append(
                 "This is hardly better than guessing the mean change, so trust the shares little.\n"

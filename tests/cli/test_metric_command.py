@@ -89,3 +89,15 @@ def test_bad_input_gets_one_sentence_and_leaves_nothing(rig, arguments, message)
     assert message in result.stderr
     assert result.stderr.count("\n") == 1
     assert not Path("results").exists()
+
+
+def test_fault_codes_are_named(rig):
+    log = holler.read_log(rig, action="Valve")
+    rewards = np.where(np.arange(len(log)) == 50, 9.9e37, log.observations[:, 0])
+    log = holler.Transitions(
+        log.observations, log.actions, log.next_observations, rewards, names=log.names
+    )
+    findings = Findings.of(log, holler.Holler().fit(log))
+    (fault,) = findings.faults
+    assert "9.9e+37" in fault
+    assert f"fault code\n  {fault}" in findings.text()
