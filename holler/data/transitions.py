@@ -8,6 +8,8 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from holler._checks import number
+
 MAX_LEVELS = 16  # whole numbers with more distinct values than this measure an amount
 
 
@@ -32,6 +34,8 @@ class Transitions:
         A full turn, such as 360, for each column that wraps round, and 0 for the others.
     action_names : sequence of str, optional
         One for each column of actions; labels are one column. A DataFrame brings its own.
+    period : float, optional
+        The seconds from one step to the next.
 
     Attributes
     ----------
@@ -56,6 +60,7 @@ class Transitions:
     names: tuple[str, ...] | None
     periods: NDArray[np.float64]
     action_names: tuple[str, ...] | None = None
+    period: float | None = None
 
     def __init__(
         self,
@@ -69,6 +74,7 @@ class Transitions:
         *,
         periods: ArrayLike | None = None,
         action_names: Iterable[str] | None = None,
+        period: float | None = None,
     ) -> None:
         before = _matrix("observations", observations)
         after = _matrix("next_observations", _aligned(next_observations, observations))
@@ -88,6 +94,7 @@ class Transitions:
             names=_names("observed", names, observations, before),
             periods=_periods(periods, d),
             action_names=_names("action", action_names, actions, taken),
+            period=checked_period(period),
         )
 
     def _adopt(self, **fields: Any) -> "Transitions":
@@ -163,6 +170,11 @@ class Transitions:
         if self.rewards is None:
             raise ValueError("these transitions have no rewards, and so no returns")
         return np.bincount(self.episodes, weights=self.rewards).astype(np.float64)
+
+
+def checked_period(period: float | None) -> float | None:
+    """Read the seconds between steps, if they are given."""
+    return None if period is None else number(period, "period", 1e-12, 1e12)
 
 
 def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]:

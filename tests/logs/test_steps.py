@@ -385,3 +385,20 @@ def test_actions_are_named(read):
     assert read(log, ["u", "action"]).action_names == ("u", "action")
     assert read(log, ["gear", "action"]).action_names == ("gear, action",)
     assert read(log, ["gear", "u"]).action_names == ("gear=high", "gear=low", "u")
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "period"),
+    [
+        ("time", np.arange(50) / 10, 0.1),
+        ("Time (ms)", np.arange(50) * 20, 0.02),
+        ("t_min", np.arange(50) * 2, 120),
+        ("stamp", 1_700_000_000_000 + np.arange(50) * 250, 0.25),
+        ("time", np.arange(50) + 100 * (np.arange(50) > 20), 1),
+        ("when", pd.date_range("2024-01-01", periods=50, freq="5min"), 300),
+        ("step", np.arange(50), None),
+    ],
+)
+def test_the_period_is_in_seconds(name, times, period):
+    log = read_log(pd.DataFrame({name: times, "x": np.sin(np.arange(50) / 5), "action": 1}))
+    assert log.period == log[3:9].period == period

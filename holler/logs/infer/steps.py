@@ -74,6 +74,7 @@ class StepFinder:
             names=tuple(self.names),
             periods=self.periods,
             action_names=tuple(action_names),
+            period=roles.timeline.period,
         )
 
     def _actions(self, rows: Rows) -> tuple[NDArray[Any], list[str]]:

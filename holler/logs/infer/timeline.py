@@ -25,6 +25,15 @@ _COUNTER = re.compile(
 )
 _ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?sec(ond)?s?|ms|minutes?|hours?")
 _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
+_SECONDS = {
+    "ns|nanos|nanoseconds": 1e-9,
+    "[uμ]s|usec|micros|microseconds": 1e-6,
+    "ms|msec|millis|milliseconds": 1e-3,
+    "s|secs?|seconds": 1.0,
+    "min|minutes": 60.0,
+    "h|hrs?|hours": 3600.0,
+    "d|days": cells.DAY,
+}
 
 
 class Timeline:
@@ -72,6 +81,31 @@ class Timeline:
             self.starts[1:] |= steps < 0
             self.gaps[1:] |= _pauses(np.where(self.starts[1:], np.nan, steps))
         self.gaps &= ~self.starts
+
+    @property
+    def period(self) -> float | None:
+        """The usual seconds from one row to the next, unless the clock only counts rows."""
+        if self.times is None or not (unit := self.unit):
+            return None
+        steps = np.diff(self.times[self.order])[~(self.starts | self.gaps)[1:]]
+        mean = np.nanmean(steps) if (steps > 0).any() else 0  # a coarse clock has no median
+        return float(f"{mean * unit:.6g}") or None
+
+    @property
+    def unit(self) -> float | None:
+        """The clock's unit in seconds, by its name, or by its size if it counts from 1970."""
+        clock = self.columns[0]
+        if self.times is not clock.numbers or clock.kind == "moments":
+            return 1.0
+        last = names.words(re.sub(r"[][()/]", " ", clock.name))[-1:]
+        for spelling, seconds in _SECONDS.items():
+            if re.fullmatch(spelling, "".join(last)):
+                return seconds
+        name = names.phrase(clock.name)
+        if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
+            return None
+        start = clock.numbers[np.argmax(np.isfinite(clock.numbers))]
+        return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
 
     def steps(self, values: Floats, *, sort: bool = False) -> Floats:
         """Return the known changes of a column within an id: row by row, or once it is sorted."""
