@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -155,3 +156,11 @@ def test_an_unbuilt_checkout_says_how_to_build_it(tmp_path):
     assert done.stderr.splitlines()[-1] == (
         "ImportError: this checkout of holler is not built: run `pip install -e .` in it"
     )
+
+
+def test_no_two_classes_share_a_name():
+    sources = [path for path in PACKAGE.rglob("*") if path.suffix in (".py", ".pyx")]
+    found = (re.findall(r"(?m)^(?:cdef )?class (\w+)", code_of(path)) for path in sources)
+    counts = Counter(name for names in found for name in names)
+    assert counts["Agent"] == 1
+    assert not [name for name, count in counts.items() if count > 1]

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from holler.agent.choices import Choices
 from holler.data.arrays import Floats
-from holler.data.errors import InsufficientData
 from holler.data.faults import sound_steps
 from holler.data.transitions import Transitions
 from holler.index.kdtree import KDTree
 from holler.metric.learner import Holler
 from holler.model.excitation import require_excitation
+from holler.runtime.support import require_aim
 
 FEWEST = 20  # samples that a model is fitted on
 SPAN = 2.0  # of the data in each variable, and so the distance of what they say nothing about
@@ -88,15 +88,3 @@ class Evidence:
         first = self.log.observations[0]
         fixed = ((self.log.observations == first) & (self.log.next_observations == first)).all(0)
         return fixed, first[fixed]
-
-
-def require_aim(rewards: Floats, terminated: NDArray[np.bool_]) -> None:
-    """Raise ``InsufficientData`` if every policy would seem to earn the same."""
-    if not len(rewards):
-        raise InsufficientData("the log holds no usable step: record some")
-    if not np.ptp(rewards) and not (terminated.any() and rewards[0]):
-        raise InsufficientData(
-            f"every reward in the log is {rewards[0]:g}{' and nothing ends' * bool(rewards[0])}, "
-            "so no policy is better than another: record steps that reach the goal or fail, with "
-            "their rewards and their `terminated` flags"
-        )

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Discrete
 
-from holler.agent.evidence import require_aim
 from holler.baselines.finite.capi import CAPI
-from holler.data.errors import InsufficientData
 from holler.data.stored import Exchange
 from holler.runtime._core import Core
 from holler.runtime.spaces import count_values
+from holler.runtime.support import require_aim, require_choice
 
 MOST_LABELS = 10_000  # discrete observations that are learned one by one
 LONGEST = 2**31 - 1  # of the step limits that CAPI takes
@@ -47,12 +45,7 @@ class LabelLearner:
         """Raise ``InsufficientData`` unless the samples alone can support a policy."""
         mdp = self.capi._core.mdp
         require_aim(mdp.outcomes()["reward"], mdp.outcomes()["terminal"])
-        tried = mdp.tries().sum(axis=0)
-        if np.count_nonzero(tried) == 1 < len(tried):
-            raise InsufficientData(
-                "the log always takes the same action, so the others' effects are unknown: "
-                "record each of them, at random"
-            )
+        require_choice(int(mdp.tries().any(axis=0).sum()), mdp.tries().shape[1])
 
     def exchange(self, io: Exchange, samples: int) -> None:
         step_limit = io("step_limit", self._step_limit, within=(0, LONGEST))

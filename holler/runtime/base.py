@@ -25,8 +25,9 @@ from holler.runtime import columns, spaces
 from holler.runtime._core import Core
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.runtime.rows import admit
-from holler.runtime.screening import Screen, require_within
+from holler.runtime.screening import WILD, Screen, far_outside, require_within
 from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
+from holler.runtime.support import Logged
 
 
 def budget(steps: Any, episodes: Any) -> tuple[int, int]:
@@ -99,7 +100,8 @@ class BaseAgent(ABC):
         self.seed: int = entropy.entropy  # type: ignore[assignment]
         self._core_seed, episode_seed = map(int, entropy.generate_state(2))
         self._driver = Driver(self._observations, self._actions, episode_seed)
-        self._screen = Screen(self._observations)
+        self._screen = Screen(self._observations, self._actions)
+        self._logged: Logged | None = Logged() if self._actions.discrete else None
         self._began = False  # a loop of the user's own has given a reading that fits the space
         self._digesting = False  # rows of a log are in, and `_after_ingest` has yet to finish
         self._next_refit = UNLIMITED
@@ -152,6 +154,11 @@ class BaseAgent(ABC):
     @property
     def _samples(self) -> int:
         return self.steps + self._driver.run.ingested
+
+    @property
+    def _logs_alone(self) -> Logged | None:
+        """What its logs have shown, if they are all that it has."""
+        return self._logged if self._logged and self._logged.actions and not self.steps else None
 
     def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
         """Learn from exactly ``steps`` more steps, or until ``episodes`` more have ended.
@@ -210,7 +217,9 @@ class BaseAgent(ABC):
             if not self._actions.discrete:
                 require_within(self._actions, done[None], "the action")
             self._catch_up()
-            faulty = not (self._keeps_faults or self._screen.passes(before, after, reward))
+            faulty = not (
+                self._keeps_faults or self._screen.passes(before, after, done, reward, *ends)
+            )
             row = np.concatenate([before, after, done, (reward, *ends)])
             self._driver.run.observe(self._core, row, faulty)
             self._refit_if_due()
@@ -223,6 +232,8 @@ class BaseAgent(ABC):
         """
         with self._lock:
             rows = admit(log, self._observations, self._actions, self._keeps_faults)
+            if self._logged and not self._keeps_faults:
+                self._logged = self._logged.including(rows)
             self._digesting = True
             self._driver.run.ingest(self._core, rows)
             self._catch_up()
@@ -254,7 +265,10 @@ class BaseAgent(ABC):
         with self._lock:
             self._catch_up()
             self._require_policy()
+            self._check_deployed_units(rows)
             masks = as_masks(action_mask, len(rows), self._core.n_actions)
+            if logged := self._logs_alone:
+                masks = logged.narrow(masks)
             actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))
         return (actions if batched else actions[0]), None
 
@@ -276,8 +290,10 @@ class BaseAgent(ABC):
         """Refuse an env in which what has been learned cannot go on."""
         spaces.require_same(env, self.observation_space, self.action_space)
 
-    def _require_policy(self) -> None:  # noqa: B027
+    def _require_policy(self) -> None:
         """Refuse ``predict`` and ``evaluate`` if the data cannot support a policy."""
+        if logged := self._logs_alone:
+            logged.require_support(self._actions.count)
 
     def _take_names(self, env: Env) -> None:
         observations, actions = self._observations, self._actions
@@ -287,6 +303,14 @@ class BaseAgent(ABC):
         """Refuse a loop whose first reading is well outside the space. Later ones are events."""
         if not self._began and not self.steps and not may_be_code(flat).any():
             require_within(self._observations, flat[None], "the first observation")
+            self._began = True
+
+    def _check_deployed_units(self, rows: Floats) -> None:
+        """The same for ``predict``, unless the env in which it learned kept to no bounds either."""
+        seen = self._observations
+        if not self._began and len(rows) and not may_be_code(rows).any():
+            if not (self.steps and far_outside(seen, self._driver.run.obs).any()):
+                require_within(seen, rows, "the first observation", 0.5, WILD)
             self._began = True
 
     def _after_ingest(self) -> None:
@@ -312,6 +336,7 @@ class BaseAgent(ABC):
                 "settings": self._settings(),
                 "ingested": self._driver.run.ingested,
                 "digesting": self._digesting,
+                "logged": self._logged,
                 "names": self._observations.names,
                 "action_names": self._actions.names,
                 "periods": self._observations.periods.tolist(),
@@ -339,6 +364,8 @@ class BaseAgent(ABC):
         agent._driver.left_at = header["left_at"]
         agent._driver.run.ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
         agent._digesting = bool(header.get("digesting"))
+        if agent._samples and agent._logged:  # an early file does not say what its logs showed
+            agent._logged = Logged.restore(header["logged"]) if header.get("logged") else None
         agent._restore_columns(header)
         agent._exchange_all(Exchange(arrays))
         agent._next_refit = whole(header["next_refit"], "next_refit", 0, UNLIMITED)

@@ -168,7 +168,9 @@ class _LiveEnv:
         self.obs = self.observations.flatten(obs, f"the observation at step {self.steps}")
         reward = as_reward(reward, f"the reward at step {self.steps}")
         ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
-        faulty = self.screen is not None and not self.screen.passes(before, self.obs, reward)
+        faulty = bool(
+            self.screen and not self.screen.passes(before, self.obs, action, reward, *ends)
+        )
         # Nothing need be allowed once the episode is over.
         over = any(ends) and not np.any(info.get("action_mask"))
         return self.obs, 1 if over else self._mask(info), reward, *ends, faulty

@@ -96,12 +96,17 @@ def evaluate(
         raise TypeError(f"evaluate needs an agent with a predict method, not {agent!r:.80}")
     driver = _driver(env, np.random.default_rng(seed))
     cap = _cap(env, max_episode_steps)
-    if isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict:
+    ours = isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict
+    if ours:
         require_same(env, agent.observation_space, agent.action_space)
         names_with(env, agent._observations, agent._actions)
         with agent._lock:
             agent._catch_up()
             agent._require_policy()
+        # Only `predict` keeps to the actions that were logged.
+        ours = not agent._logs_alone or len(agent._logs_alone.actions) == agent._actions.count
+    if ours:
+        with agent._lock:
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:
         predictor, begun = Predictor(agent), -1

@@ -33,7 +33,7 @@ def admit(
     done = chosen[sound[kept]] + actions.start
     screening.require_within(observations, seen, "the log's observations", screening.STRAY_READINGS)
     screening.require_within(actions, done, "the log's actions", screening.STRAY_ACTIONS)
-    screening.report(faults, log.names)
+    screening.report(faults, log)
     observations.names, observations.periods = log.names, log.periods
     actions.names = log.action_names
     return rows

@@ -1,7 +1,7 @@
 """Keeps fault codes away from a model, and refuses numbers that are in other units."""
 
 import warnings
-from collections import deque
+from collections import Counter, deque
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,14 @@ from holler.data.transitions import Transitions
 from holler.runtime.spaces import Actions, Observations
 
 OVERSHOOT = 0.25  # of a Box's width: real actuators and sensors pass their bounds by less
+WILD = 2  # widths: no policy is asked about such a state but by a mistake of units
 # The share of a log that may lie further out: a crash, a glitch, or the tail of unclipped noise.
 STRAY_READINGS, STRAY_ACTIONS = 0.1, 0.01
 RECENT = 200  # readings against which a live one is judged
-NO_REWARD = 1e19  # a live reward beyond this is an overflow; a lesser code may be a true penalty
+NO_REWARD = 1e19  # a live reward beyond this is an overflow
+EARLY = 16  # times that a suspect reward is judged at once; then only as their number doubles
+
+Step = tuple[Any, ...]  # in the order of `Transitions`' arguments
 
 
 def faults_in(log: Transitions, observations: Observations, actions: Actions) -> list[Fault]:
@@ -41,27 +45,31 @@ def faults_in(log: Transitions, observations: Observations, actions: Actions) ->
     ]
 
 
-def report(faults: list[Fault], names: tuple[str, ...] | None) -> None:
+def report(faults: list[Fault], log: Transitions) -> None:
     """Tell the caller of ``ingest`` which steps will not be learned from."""
-    found = [
-        f"{fault.code:g} in {_column(fault.part, fault.column, names)} "
-        f"({len(fault.rows)} steps, the first at row {fault.rows[0]})"
-        for fault in faults[:5]
-    ]
-    if found:
-        warnings.warn(f"steps with a fault code are left out: {'; '.join(found)}", stacklevel=4)
+    if found := "; ".join(fault.describe(log) for fault in faults[:5]):
+        warnings.warn(f"steps with a fault code are left out: {found}", stacklevel=4)
+
+
+def far_outside(
+    space: Observations | Actions, values: Floats, widths: float = OVERSHOOT
+) -> NDArray[np.bool_]:
+    """Mark the values that pass a Box's bounds by so many of its widths, or any other's at all."""
+    margin = np.where(space.low < space.high, widths * (space.high / 2 - space.low / 2), np.inf)
+    margin = np.where(space.categorical, 0, 2 * margin)
+    return np.asarray((values < space.low - margin) | (values > space.high + margin))
 
 
 def require_within(
-    space: Observations | Actions, values: Floats, what: str, stray: float = 0
+    space: Observations | Actions,
+    values: Floats,
+    what: str,
+    stray: float = 0,
+    widths: float = OVERSHOOT,
 ) -> None:
     """Refuse a column if more than the share ``stray`` of its rows are well outside the space."""
-    margin = np.where(space.low < space.high, OVERSHOOT * (space.high / 2 - space.low / 2), np.inf)
-    margin = np.where(space.categorical, 0, 2 * margin)
-    outside: NDArray[np.bool_] = (values < space.low - margin) | (values > space.high + margin)
-    for at in np.flatnonzero(
-        outside.sum(axis=0) > np.where(space.categorical, 0, stray) * len(values)
-    ):
+    outside = far_outside(space, values, widths).sum(axis=0)
+    for at in np.flatnonzero(outside > np.where(space.categorical, 0, stray) * len(values)):
         seen, name = values[:, at], repr(space.names[at]) if space.names else at
         span = f"from {seen.min():g} to {seen.max():g}" if np.ptp(seen) else f"{seen[0]:g}"
         raise ValueError(
@@ -73,12 +81,35 @@ def require_within(
 class Screen:
     """Tells, as each live step comes, whether it is free of the codes that instruments write."""
 
-    def __init__(self, observations: Observations) -> None:
+    def __init__(self, observations: Observations, actions: Actions) -> None:
+        self.spaces = observations, actions
         self.sensors = np.flatnonzero(~observations.labelled)
         self.recent: deque[list[float]] = deque(maxlen=RECENT)
+        self.steps: deque[Step] = deque(maxlen=RECENT)
+        self.events: deque[Step] = deque(maxlen=RECENT)  # older ones, whose rewards may be codes
+        self.counts: Counter[float] = Counter()
+        self.codes: set[float] = set()  # the rewards that nothing has yet accounted for
 
-    def passes(self, obs: Floats, next_obs: Floats, reward: float) -> bool:
-        return not (self.sensors.size and self._coded(obs, next_obs)) and abs(reward) < NO_REWARD
+    def passes(
+        self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool
+    ) -> bool:
+        """Judge a step, with its flat action, ``terminated`` and ``truncated``."""
+        if (self.sensors.size and self._coded(obs, next_obs)) or abs(reward) >= NO_REWARD:
+            return False
+        if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:
+            self.events += [old, self.steps[1]]  # without the next step it would seem an ending
+        self.steps.append((obs, action, next_obs, reward, *ends))
+        if abs(reward) > SMALLEST_CODE and may_be_code(np.array([reward]))[0]:
+            self.counts[reward] += 1
+            if self.counts[reward] < EARLY or self.counts[reward].bit_count() == 1:
+                self._judge_rewards()
+        return reward not in self.codes
+
+    def _judge_rewards(self) -> None:
+        """A designer's −999 comes with an ending or a region of states, and an instrument's not."""
+        parts: list[Any] = [*zip(*self.events, *self.steps, strict=True)]
+        faults = faults_in(Transitions(*parts), *self.spaces)
+        self.codes = {fault.code for fault in faults if fault.part == "reward"} & {*self.counts}
 
     def _coded(self, obs: Floats, next_obs: Floats) -> bool:
         before, after = obs.tolist(), next_obs.tolist()  # a short list is quicker than NumPy
@@ -92,9 +123,3 @@ class Screen:
             coded_readings(np.array([seen[at] for seen in self.recent]))[-2:].any()
             for at in suspects
         )
-
-
-def _column(part: str, column: int, names: tuple[str, ...] | None) -> str:
-    if part == "observation":
-        return repr(names[column]) if names else f"observation column {column}"
-    return f"the {part}"

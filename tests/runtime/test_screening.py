@@ -68,7 +68,7 @@ def test_a_log_with_fault_codes_teaches_what_its_other_steps_do(name, code):
     rewards[100], actions[110] = 9.9e37, -999
     spoilt = holler.Transitions(before, actions, after, rewards, log.terminated, log.truncated)
     ours, clean = (getattr(holler, name)("MountainCar-v0", seed=0) for _ in "ab")
-    with pytest.warns(UserWarning, match="in observation column 1 .36 steps"):
+    with pytest.warns(UserWarning, match="in observation 1 .36 of 400 steps"):
         ours.ingest(spoilt)
     clean.ingest(log[np.setdiff1d(range(400), [*rows, *rows - 1, 100, 110])])
     np.testing.assert_array_equal(ours.q_values(log.observations), clean.q_values(log.observations))
@@ -102,3 +102,67 @@ def test_live_fault_codes_are_counted_but_not_learned_from(name):
     agent.observe([-0.5, 0], 0, -1, [32767, 0])
     assert agent.steps == 101 and len(agent._core.rows) == 101 - 2 * 5 - 2
     assert np.abs(agent._core.rows).max() <= 2
+
+
+def test_a_policy_deployed_in_other_units_is_refused():
+    agent = holler.Sarsa("MountainCar-v0", seed=0).learn(50)
+    with pytest.raises(ValueError, match=r"is -500, .* from -1.2 to 0.6"):
+        agent.predict([-500, 0])
+    agent.predict([-1.9, 0])
+    agent.predict([-500, 0])  # an event, now that the units are known to be right
+
+
+def test_a_policy_is_not_held_to_bounds_that_its_env_ignores():
+    env = gym.Wrapper(gym.make("MountainCar-v0"))
+    env.observation_space = Box(0, 0.01, (2,))
+    assert holler.Sarsa(env, seed=0).learn(50).predict([-0.5, 0])[0] in range(3)
+
+
+@pytest.mark.parametrize("code", [-999, 32767, 65535, -9999.9])
+@pytest.mark.parametrize("name", ["QLearning", "CAPI", "Agent"])
+def test_a_live_reward_that_is_a_code_is_not_learned_from(name, code):
+    rng = np.random.default_rng(0)
+    env = gym.wrappers.TransformReward(
+        gym.make("CliffWalking-v1"), lambda reward: code if rng.random() < 0.04 else reward
+    )
+    agent = getattr(holler, name)(env, seed=0).learn(10_000)
+    assert holler.evaluate(agent, "CliffWalking-v1", 1, max_episode_steps=50) == -13
+    assert -14 < agent.q_values(36).max() < -11
+
+
+@pytest.mark.parametrize("name", ["QLearning", "CAPI"])
+def test_a_penalty_that_looks_like_a_code_is_learned_from(name):
+    env = gym.wrappers.TransformReward(
+        gym.make("CliffWalking-v1"), lambda r: r if r == -1 else -999
+    )
+    agent = getattr(holler, name)(env, seed=0).learn(10_000)
+    assert agent.q_values(36)[1] < -900  # off the cliff, which does not end the episode
+    assert holler.evaluate(agent, env, 1, max_episode_steps=50) == -13
+
+
+ALONE = {
+    "FittedRMax": "MountainCar-v0",
+    "Sarsa": "MountainCar-v0",
+    "QLearning": "CliffWalking-v1",
+    "CAPI": "CliffWalking-v1",
+    "ManCAPI": "CliffWalking-v1",
+}
+
+
+@pytest.mark.parametrize("name", ALONE)
+def test_logs_alone_give_no_arbitrary_policy(name, tmp_path):
+    env = gym.Wrapper(gym.make(ALONE[name], max_episode_steps=30))  # which hides the model
+    log = holler.collect(env, steps=200, seed=0)
+    flat, varied = changed(log, rewards=[-1] * 200), changed(log, rewards=-1 - np.arange(200) % 2)
+    with pytest.raises(holler.InsufficientData, match="same action"):
+        holler.evaluate(getattr(holler, name)(env).ingest(varied[log.actions == 0]), env, 1)
+    getattr(holler, name)(env, seed=0).ingest(flat[log.actions != 1]).save(tmp_path / "a")
+    agent, seen = holler.load(tmp_path / "a"), log.observations.squeeze()
+    with pytest.raises(holler.InsufficientData, match="every reward in the log is -1"):
+        agent.predict(seen)
+    assert 1 not in agent.ingest(varied[log.actions != 1]).predict(seen)[0]
+    assert agent.predict(seen[0], action_mask=np.arange(env.action_space.n) == 1)[0] == 1
+    taken = []
+    spy = gym.wrappers.TransformAction(env, lambda a: taken.append(a) or a, env.action_space)
+    holler.evaluate(agent, spy, 1)
+    assert len(taken) == 30 and 1 not in taken

@@ -64,6 +64,8 @@ class CaseBasedAgent(TabularAgent):
         self._source, mdp = self._find_model(model)
         if self._source == "learned":
             self._require_repeating_states()
+        else:
+            self._logged = None  # its policy rests on the model
 
         self.gamma = (
             default_gamma(mdp, step_limit) if gamma is None else number(gamma, "gamma", 0, 1)
