@@ -7,7 +7,9 @@ from typing import Any
 
 def number(value: Any, name: str, low: float, high: float) -> float:
     """Read a number from ``low`` to ``high``."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= float(value) <= high:
+    # A Python int may be too large for a float, and a bound too large for a NumPy one.
+    is_real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_real and low <= (value if isinstance(value, int) else float(value)) <= high):
         raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 

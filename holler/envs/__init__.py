@@ -16,7 +16,7 @@ def _register(
     gym.register(
         f"holler/{name}",
         entry_point=f"holler.envs.{maker or home}",
-        vector_entry_point=f"holler.envs.{home}Vector",
+        vector_entry_point=f"holler.envs.vector:{home.replace(':', '.')}",
         max_episode_steps=max_episode_steps,
         reward_threshold=reward_threshold,
         # The environments make these checks themselves, and each wrapper slows a step.

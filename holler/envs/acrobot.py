@@ -1,17 +1,14 @@
 """The twin of Gymnasium's Acrobot-v1."""
 
 import math
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from holler.envs.canvas import BLUE, GREEN, INK, ORANGE, Canvas, Frame, heading
-from holler.envs.control import LOW_AND_HIGH, ControlEnv, box, fixed, start_range
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.control import LOW_AND_HIGH, ControlEnv, Parameters, Spaces, box, fixed
 
 
 class Acrobot(ControlEnv):
@@ -52,23 +49,12 @@ class Acrobot(ControlEnv):
     _positive = ("dt", *(name for name in defaults if name.isupper()))
     _start_options = LOW_AND_HIGH
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
+    def _model(self, p: Parameters) -> dict[str, Any]:
         if max(-p.start_low, p.start_high) > min(p.MAX_VEL_1, p.MAX_VEL_2):
             raise ValueError("the range of starts must be within MAX_VEL_1 and MAX_VEL_2")
-        return {
-            "gravity": p.gravity,
-            "length1": p.LINK_LENGTH_1,
-            "mass1": p.LINK_MASS_1,
-            "mass2": p.LINK_MASS_2,
-            "centre1": p.LINK_COM_POS_1,
-            "centre2": p.LINK_COM_POS_2,
-            "inertia": p.LINK_MOI,
-            "max_speed1": p.MAX_VEL_1,
-            "max_speed2": p.MAX_VEL_2,
-            "dt": p.dt,
-        } | start_range(p.start_low, p.start_high)
+        return vars(p)
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         high = np.array([1, 1, 1, 1, p.MAX_VEL_1, p.MAX_VEL_2])
         return box(-high, high), Discrete(3)
 
@@ -83,7 +69,3 @@ class Acrobot(ControlEnv):
         canvas.disc((0, 0), 0.045, INK)
         canvas.disc(elbow, 0.045, INK)
         return canvas.frame
-
-
-class AcrobotVector(NativeVectorEnv):
-    single = Acrobot

@@ -7,10 +7,9 @@ from gymnasium.spaces import Discrete, MultiBinary
 from numpy.typing import NDArray
 
 from holler.envs._native import Simulator
-from holler.envs._puzzles import BabyToyTask
+from holler.envs._tasks import BabyToyTask
 from holler.envs.base import NativeEnv
 from holler.envs.canvas import INK, PAPER, Frame
-from holler.envs.vector import NativeVectorEnv
 
 BITMAP = (24, 24)
 SCALE = 20
@@ -45,9 +44,3 @@ class BabyToy(NativeEnv):
         viewer.place(state)
         pixels = np.array([PAPER, INK], np.uint8)[viewer.show()[0]]
         return pixels.repeat(SCALE, axis=0).repeat(SCALE, axis=1)
-
-
-class BabyToyVector(NativeVectorEnv):
-    """Many copies of `BabyToy`."""
-
-    single = BabyToy

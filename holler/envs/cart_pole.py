@@ -1,17 +1,14 @@
 """The twin of Gymnasium's CartPole-v1."""
 
 import math
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from holler.envs.canvas import BLUE, GREY, INK, ORANGE, Canvas, Frame, heading
-from holler.envs.control import LOW_AND_HIGH, ControlEnv, box, fixed, start_range
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.control import LOW_AND_HIGH, ControlEnv, Parameters, Spaces, box, fixed
 
 
 class CartPole(ControlEnv):
@@ -52,21 +49,11 @@ class CartPole(ControlEnv):
     _positive = ("masscart", "masspole", "length", "tau", "x_threshold", "theta_threshold_radians")
     _start_options = LOW_AND_HIGH
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
-        return {
-            "gravity": p.gravity,
-            "cart_mass": p.masscart,
-            "pole_mass": p.masspole,
-            "half_length": p.length,
-            "force": p.force_mag,
-            "dt": p.tau,
-            "max_position": p.x_threshold,
-            "max_angle": p.theta_threshold_radians,
-            "step_reward": 0 if p.sutton_barto_reward else 1,
-            "fall_reward": -1 if p.sutton_barto_reward else 1,
-        } | start_range(p.start_low, p.start_high)
+    def _model(self, p: Parameters) -> dict[str, Any]:
+        step, fall = (0, -1) if p.sutton_barto_reward else (1, 1)
+        return vars(p) | {"step_reward": step, "fall_reward": fall}
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         high = np.array([2 * p.x_threshold, np.inf, 2 * p.theta_threshold_radians, np.inf])
         return box(-high, high), Discrete(2)
 
@@ -82,7 +69,3 @@ class CartPole(ControlEnv):
         canvas.line(hinge, hinge + 2 * self.length * heading(math.pi / 2 - state[2]), 0.035, ORANGE)
         canvas.disc(hinge, 0.04, INK)
         return canvas.frame
-
-
-class CartPoleVector(NativeVectorEnv):
-    single = CartPole

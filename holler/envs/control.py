@@ -8,12 +8,16 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike
 
-from holler.envs._control import ControlTask
+from holler._checks import number
 from holler.envs._native import Task
+from holler.envs._tasks import ControlTask
 from holler.envs.base import NativeEnv
 
 LARGEST = 1e6  # of any parameter, and 1 / LARGEST is the least positive one
 LOW_AND_HIGH = {"low": "start_low", "high": "start_high"}  # Gymnasium's reset options
+
+Parameters = SimpleNamespace
+Spaces = tuple[gym.Space[Any], gym.Space[Any]]  # of observations and of actions
 
 
 class ControlEnv(NativeEnv):
@@ -37,7 +41,7 @@ class ControlEnv(NativeEnv):
                 f"{type(self).__name__} has no parameter {min(unknown)!r}; "
                 f"it has {', '.join(self.defaults)}"
             )
-        self._parameters = SimpleNamespace(**self.defaults)
+        self._parameters = Parameters(**self.defaults)
         self._parameters = self._changed(parameters)
         task = ControlTask(self._kind, self._model(self._parameters))
         super().__init__(task, *self._spaces(self._parameters), render_mode)
@@ -55,12 +59,11 @@ class ControlEnv(NativeEnv):
         else:
             super().__setattr__(name, value)
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
+    def _model(self, p: Parameters) -> dict[str, Any]:
         """The fields of the C model. Raises ValueError if the parameters contradict each other."""
-        raise NotImplementedError
+        return vars(p)
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[gym.Space[Any], gym.Space[Any]]:
-        """The observation and action spaces."""
+    def _spaces(self, p: Parameters) -> Spaces:
         raise NotImplementedError
 
     def _starting_task(self, options: dict[str, Any]) -> Task:
@@ -70,9 +73,12 @@ class ControlEnv(NativeEnv):
         unknown = {name: options[name] for name in options if name not in self._start_options}
         return super()._starting_task(unknown)
 
-    def _changed(self, changes: Mapping[str, Any]) -> SimpleNamespace:
+    def _changed(self, changes: Mapping[str, Any]) -> Parameters:
         checked = {name: self._checked(name, value) for name, value in changes.items()}
-        return SimpleNamespace(**vars(self._parameters) | checked)
+        p = Parameters(**vars(self._parameters) | checked)
+        if "start_low" in self.defaults and p.start_low > p.start_high:
+            raise ValueError(f"low ({p.start_low:g}) must not be above high ({p.start_high:g})")
+        return p
 
     def _checked(self, name: str, value: Any) -> Any:
         if value is None and self.defaults[name] is None:
@@ -84,25 +90,12 @@ class ControlEnv(NativeEnv):
         least = (
             1 / LARGEST if name in self._positive else 0 if name in self._not_negative else -LARGEST
         )
-        if not (
-            isinstance(value, int | float | np.integer | np.floating) and least <= value <= LARGEST
-        ):
-            raise ValueError(
-                f"{name} must be a number from {least:g} to {LARGEST:g}, not {value!r}"
-            )
-        return float(value)
+        return number(value, name, least, LARGEST)
 
 
 def box(low: ArrayLike, high: ArrayLike) -> gym.spaces.Box:
     """A space of float32 vectors."""
     return gym.spaces.Box(np.array(low, np.float32), np.array(high, np.float32))
-
-
-def start_range(low: float, high: float) -> dict[str, float]:
-    """The model's fields for starts between two bounds."""
-    if low > high:
-        raise ValueError(f"low ({low:g}) must not be above high ({high:g})")
-    return {"start_low": low, "start_high": high}
 
 
 def fixed(value_of: Callable[[Any], Any]) -> Any:

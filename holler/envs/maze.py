@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import gymnasium as gym
@@ -11,12 +10,12 @@ from gymnasium.spaces import Discrete, MultiDiscrete
 from gymnasium.wrappers import TimeLimit
 from numpy.typing import NDArray
 
-from holler._checks import whole
-from holler.envs._puzzles import GOAL, WALL, MazeTask
+from holler._checks import number, whole
+from holler.envs._tasks import GOAL, WALL, MazeTask
 from holler.envs.base import NativeEnv
 from holler.envs.canvas import BLUE, GRASS, GREEN, GREY, INK, PAPER, Frame
 from holler.envs.maze_maps import MAX_SIDE, MINE_REWARD, STEP_REWARD, Layout, read_map, scatter
-from holler.envs.vector import MAX_STEPS, NativeVectorEnv
+from holler.envs.vector import MAX_STEPS
 
 MINE = (236, 170, 150)
 PIXELS = 480  # along the longer side of a frame, unless the maze has more cells than that
@@ -68,8 +67,7 @@ class Maze(NativeEnv):
         step_limit: int | None = None,
         render_mode: str | None = None,
     ) -> None:
-        if not isinstance(slip, Real) or not 0 <= slip <= 1:
-            raise ValueError(f"slip must be a chance from 0 to 1, not {slip!r}")
+        slip = number(slip, "slip", 0, 1)
         if layout is None:
             if goals is not None:
                 raise ValueError("goals= names the letters of a map, so it needs layout=")
@@ -82,10 +80,10 @@ class Maze(NativeEnv):
         else:
             kinds, rewards = read_map(layout, goals)
             # Walls can make the way far longer than a side.
-            limit = max(10 * max(kinds.shape), 2 * np.count_nonzero(kinds != WALL))
+            limit = max(10 * max(kinds.shape), 2 * int(np.count_nonzero(kinds != WALL)))
 
         if step_limit is None:
-            self.step_limit = int(limit)
+            self.step_limit = limit
         elif step_limit != -1:
             self.step_limit = whole(step_limit, "step_limit", 1, MAX_STEPS)
         self._kinds: NDArray[np.uint8] = kinds
@@ -112,12 +110,6 @@ class Maze(NativeEnv):
         if scale >= 6:
             frame[::scale] = frame[:, ::scale] = GREY
         return frame
-
-
-class MazeVector(NativeVectorEnv):
-    """Many copies of one `Maze`."""
-
-    single = Maze
 
 
 def make_maze(**parameters: Any) -> gym.Env[Any, Any]:

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from holler.envs._puzzles import FLOOR, GOAL, START, WALL
+from holler.envs._tasks import FLOOR, GOAL, START, WALL
 
 Layout = str | Sequence[str] | os.PathLike[str]
 Cells = tuple[NDArray[np.uint8], NDArray[np.float64]]  # their kinds, and rewards for entering

@@ -1,13 +1,12 @@
 """A wrapper that spoils observations in the ways that real sensors do."""
 
-from numbers import Real
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from holler._checks import whole
+from holler._checks import number, whole
 
 JUNK = ("noise", "drift", "clock", "sinusoid", "constant")
 MAX_JUNK = 10_000
@@ -62,7 +61,12 @@ class Messy(gym.Wrapper[NDArray[np.float64], Any, Any, Any], gym.utils.RecordCon
         mix: bool = False,
         seed: int = 0,
     ) -> None:
-        _check(env, junk, scale, offset)
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"Messy wraps one gymnasium.Env, not {type(env).__name__}")
+        if not env.observation_space.is_np_flattenable:
+            raise TypeError(f"Messy cannot flatten observations of {env.observation_space}")
+        junk = whole(junk, "junk", 0, MAX_JUNK)
+        scale, offset = number(scale, "scale", 1, 1e100), number(offset, "offset", 0, 1e100)
         gym.utils.RecordConstructorArgs.__init__(
             self, junk=junk, scale=scale, offset=offset, shuffle=shuffle, mix=mix, seed=seed
         )
@@ -72,7 +76,7 @@ class Messy(gym.Wrapper[NDArray[np.float64], Any, Any, Any], gym.utils.RecordCon
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,), np.float64)
 
         layout = np.random.default_rng(seed)
-        self._scales = float(scale) ** layout.uniform(-1, 1, width)
+        self._scales = scale ** layout.uniform(-1, 1, width)
         self._offsets = offset * layout.uniform(-1, 1, width)
         self._kinds = np.arange(junk) % len(JUNK)
         self._periods = 10 ** layout.uniform(1, 2.5, junk)  # in steps, of drifts and sinusoids
@@ -122,15 +126,3 @@ class Messy(gym.Wrapper[NDArray[np.float64], Any, Any, Any], gym.utils.RecordCon
         turns = self._steps / self._periods
         sinusoids = np.sin(2 * np.pi * turns + self._phases)
         return self._kinds.choose([noise, self._drifts, turns, sinusoids, np.ones_like(noise)])
-
-
-def _check(env: Any, junk: Any, scale: Any, offset: Any) -> None:
-    if not isinstance(env, gym.Env):
-        raise TypeError(f"Messy wraps one gymnasium.Env, not {type(env).__name__}")
-    if not env.observation_space.is_np_flattenable:
-        raise TypeError(f"Messy cannot flatten observations of {env.observation_space}")
-    whole(junk, "junk", 0, MAX_JUNK)
-    if not (isinstance(scale, Real) and 1 <= float(scale) <= 1e100):
-        raise ValueError(f"scale must be a number from 1 to 1e100, not {scale!r}")
-    if not (isinstance(offset, Real) and 0 <= float(offset) <= 1e100):
-        raise ValueError(f"offset must be a number from 0 to 1e100, not {offset!r}")

@@ -1,17 +1,15 @@
 """Mountain car: the six tasks of the HOLLER paper, and the twin of Gymnasium's."""
 
 import math
-from types import SimpleNamespace
+from collections import defaultdict
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from holler.envs.canvas import BLUE, GRASS, GREEN, INK, ORANGE, PAPER, Canvas, Frame, heading
-from holler.envs.control import LOW_AND_HIGH, ControlEnv, box, start_range
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.control import LOW_AND_HIGH, ControlEnv, Parameters, Spaces, box
 
 VALLEY = -math.pi / 6
 PHYSICS = {
@@ -22,18 +20,6 @@ PHYSICS = {
     "max_speed": 0.07,
     "goal_position": 0.5,
 }
-# The model's fields that only some tasks have parameters for.
-UNUSED = dict.fromkeys(
-    [
-        "goal_velocity",
-        "velocity_scale",
-        "sensor_noise",
-        "velocity_noise",
-        "bands",
-        "irrelevant_range",
-    ],
-    0.0,
-)
 
 
 def height(x: Any) -> Any:
@@ -45,10 +31,10 @@ class _Car(ControlEnv):
     _positive = ("max_speed", "velocity_scale", "bands")
     _not_negative = ("start_spread", "sensor_noise", "velocity_noise", "irrelevant_range")
 
-    def _starts(self, p: SimpleNamespace) -> tuple[float, float]:
+    def _starts(self, p: Parameters) -> tuple[float, float]:
         raise NotImplementedError
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
+    def _model(self, p: Parameters) -> dict[str, Any]:
         low, high = self._starts(p)
         if p.min_position >= p.max_position:
             raise ValueError("min_position must be below max_position")
@@ -57,7 +43,8 @@ class _Car(ControlEnv):
                 f"starts from {low:g} to {high:g} are off the track, "
                 f"which runs from {p.min_position:g} to {p.max_position:g}"
             )
-        return UNUSED | vars(p) | start_range(low, high)
+        # The model also has fields that only other variants have parameters for.
+        return defaultdict(float, vars(p), start_low=low, start_high=high)
 
     def _draw(self, state: NDArray[np.float64]) -> Frame:
         left, right = self.min_position, self.max_position
@@ -113,16 +100,16 @@ class MountainCar2D(_Car):
     }
     _kind = "car"
 
-    def _starts(self, p: SimpleNamespace) -> tuple[float, float]:
+    def _starts(self, p: Parameters) -> tuple[float, float]:
         if p.start_offset is None:
             return VALLEY - p.start_spread, VALLEY + p.start_spread
         return VALLEY + p.start_offset, VALLEY + p.start_offset
 
-    def _bounds(self, p: SimpleNamespace) -> list[float]:
+    def _bounds(self, p: Parameters) -> list[float]:
         """Each column declares 1 if it can, so that the space does not give a variant away."""
         return [1, max(1, p.velocity_scale)]
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         high = np.array(self._bounds(p))
         return box(-high, high), Discrete(3)
 
@@ -147,7 +134,7 @@ class MountainCarNoisy(MountainCar2D):
     defaults = MountainCar2D.defaults | {"sensor_noise": 0.1, "velocity_noise": 0.01}
     _kind = "car_noisy"
 
-    def _bounds(self, p: SimpleNamespace) -> list[float]:
+    def _bounds(self, p: Parameters) -> list[float]:
         return [np.inf, np.inf]
 
 
@@ -176,7 +163,7 @@ class MountainCarIrrelevant(MountainCar2D):
     defaults = MountainCar2D.defaults | {"irrelevant_range": 0.025}
     _kind = "car_irrelevant"
 
-    def _bounds(self, p: SimpleNamespace) -> list[float]:
+    def _bounds(self, p: Parameters) -> list[float]:
         return [*super()._bounds(p), max(1, p.irrelevant_range)]
 
 
@@ -189,7 +176,7 @@ class MountainCar4D(MountainCar2D):
 
     _kind = "car_4d"
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         high = np.tile(self._bounds(p), 2)
         return box(-high, high), Discrete(5)
 
@@ -231,36 +218,8 @@ class MountainCar(_Car):
     _kind = "car_twin"
     _start_options = LOW_AND_HIGH
 
-    def _starts(self, p: SimpleNamespace) -> tuple[float, float]:
+    def _starts(self, p: Parameters) -> tuple[float, float]:
         return p.start_low, p.start_high
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         return box([p.min_position, -p.max_speed], [p.max_position, p.max_speed]), Discrete(3)
-
-
-class MountainCar2DVector(NativeVectorEnv):
-    single = MountainCar2D
-
-
-class MountainCarScaledVector(NativeVectorEnv):
-    single = MountainCarScaled
-
-
-class MountainCarNoisyVector(NativeVectorEnv):
-    single = MountainCarNoisy
-
-
-class MountainCarConvolutedVector(NativeVectorEnv):
-    single = MountainCarConvoluted
-
-
-class MountainCarIrrelevantVector(NativeVectorEnv):
-    single = MountainCarIrrelevant
-
-
-class MountainCar4DVector(NativeVectorEnv):
-    single = MountainCar4D
-
-
-class MountainCarVector(NativeVectorEnv):
-    single = MountainCar

@@ -1,16 +1,13 @@
 """The twin of Gymnasium's Pendulum-v1."""
 
 import math
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import Space
 from numpy.typing import NDArray
 
 from holler.envs.canvas import GREEN, INK, ORANGE, Canvas, Frame, heading
-from holler.envs.control import ControlEnv, box
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.control import ControlEnv, Parameters, Spaces, box
 
 
 class Pendulum(ControlEnv):
@@ -42,21 +39,12 @@ class Pendulum(ControlEnv):
     _not_negative = ("x_init", "y_init")
     _start_options: ClassVar[dict[str, str]] = {"x_init": "x_init", "y_init": "y_init"}
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
+    def _model(self, p: Parameters) -> dict[str, Any]:
         if p.y_init > p.max_speed:
             raise ValueError(f"y_init ({p.y_init:g}) must not be above max_speed ({p.max_speed:g})")
-        return {
-            "gravity": p.g,
-            "mass": p.m,
-            "length": p.l,
-            "max_speed": p.max_speed,
-            "max_torque": p.max_torque,
-            "dt": p.dt,
-            "start_angle": p.x_init,
-            "start_speed": p.y_init,
-        }
+        return vars(p)
 
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         high = np.array([1, 1, p.max_speed])
         return box(-high, high), box([-p.max_torque], [p.max_torque])
 
@@ -66,7 +54,3 @@ class Pendulum(ControlEnv):
         canvas.line((0, 0), heading(state[0] + math.pi / 2), 0.08, ORANGE)
         canvas.disc((0, 0), 0.04, INK)
         return canvas.frame
-
-
-class PendulumVector(NativeVectorEnv):
-    single = Pendulum

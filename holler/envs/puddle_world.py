@@ -1,16 +1,13 @@
 """Puddle world."""
 
-from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium import Space
 from gymnasium.spaces import Discrete
 from numpy.typing import NDArray
 
 from holler.envs.canvas import BLUE, GREEN, INK, ORANGE, PAPER, WATER, Canvas, Frame
-from holler.envs.control import LARGEST, ControlEnv, box
-from holler.envs.vector import NativeVectorEnv
+from holler.envs.control import LARGEST, ControlEnv, Parameters, Spaces, box
 
 
 class PuddleWorld(ControlEnv):
@@ -52,10 +49,7 @@ class PuddleWorld(ControlEnv):
             raise ValueError(f"puddles must be two rows of (x0, y0, x1, y1), not {value!r}")
         return tuple(map(tuple, segments.tolist()))
 
-    def _model(self, p: SimpleNamespace) -> dict[str, Any]:
-        return vars(p)
-
-    def _spaces(self, p: SimpleNamespace) -> tuple[Space[Any], Space[Any]]:
+    def _spaces(self, p: Parameters) -> Spaces:
         return box([0, 0], [1, 1]), Discrete(4)
 
     def _draw(self, state: NDArray[np.float64]) -> Frame:
@@ -71,7 +65,3 @@ class PuddleWorld(ControlEnv):
         canvas.disc(state, 9 * canvas.pixel, INK)
         canvas.disc(state, 7 * canvas.pixel, ORANGE)
         return canvas.frame
-
-
-class PuddleWorldVector(NativeVectorEnv):
-    single = PuddleWorld

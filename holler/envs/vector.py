@@ -1,8 +1,10 @@
 """Many copies of an environment, stepped together in C."""
 
 import math
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -43,6 +45,8 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
 
     Parameters
     ----------
+    single : type
+        The class of one copy, which the id stands for.
     num_envs : int
         The number of copies.
     max_episode_steps : int, optional
@@ -63,17 +67,17 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     (100, 64, 4)
     """
 
-    single: ClassVar[type[NativeEnv]]
-
     def __init__(
         self,
+        single: type[NativeEnv],
+        /,
         num_envs: int = 1,
         max_episode_steps: int | None = None,
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int | None = None,
         **parameters: Any,
     ) -> None:
-        env = self._env = self.single(**parameters)
+        env = self._env = single(**parameters)
         most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
         self.num_envs = whole(num_envs, "num_envs", 1, most)
         limit = env.step_limit or MAX_STEPS
@@ -93,25 +97,18 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(env.action_space, self.num_envs)
 
         self._has_info = env.masked or self.autoreset_mode is AutoresetMode.SAME_STEP
-        self._batch = Batch(
-            env._task,
-            self.num_envs,
-            env.observation_space,
-            env.action_space,
-            limit,
-            self.autoreset_mode.value,
-            threads,
-        )
+        spaces, mode = (env.observation_space, env.action_space), self.autoreset_mode.value
+        self._batch = Batch(env._task, self.num_envs, *spaces, limit, mode, threads)
         fresh = np.random.default_rng().integers(2**64, size=(self.num_envs, 4), dtype=np.uint64)
         self._set_generators(np.arange(self.num_envs), fresh)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in getattr(self.single, "defaults", ()):
+        if name not in self._shared():
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         return getattr(self._env, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in getattr(self.single, "defaults", ()):  # all copies share that one model
+        if name in self._shared():
             setattr(self._env, name, value)
         else:
             super().__setattr__(name, value)
@@ -187,14 +184,9 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
             )
         arrays |= {name: np.empty((steps, *shape), kind) for name, (shape, kind) in layouts.items()}
         self._batch.run(steps, arrays, None)
-        return Rollout(
-            actions=arrays["drawn"] if actions is None else np.asarray(actions),
-            observations=arrays["obs"],
-            rewards=arrays["rewards"],
-            terminated=arrays["terminated"],
-            truncated=arrays["truncated"],
-            final_observations=arrays.get("final_obs", arrays["obs"]),
-        )
+        chosen = arrays["drawn"] if actions is None else np.asarray(actions)
+        results = (arrays[name] for name in ("obs", "rewards", "terminated", "truncated"))
+        return Rollout._make([chosen, *results, arrays.get("final_obs", arrays["obs"])])
 
     def advance(
         self, actions: ArrayLike | None = None, *, steps: int | None = None
@@ -217,6 +209,10 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         states = self.state
         rows = [None] * self.num_envs if states is None else states
         return tuple(self._env._frame(state) for state in rows)
+
+    def _shared(self) -> Any:
+        """The names of the parameters of the one model that all copies share."""
+        return getattr(vars(self).get("_env"), "defaults", ())
 
     def _step_with_info(self, actions: ArrayLike) -> Step:
         latest = self._batch.arrays
@@ -296,3 +292,10 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         # The words are random already, so a nonlinear shuffle of their bits gives another stream.
         scrambled = (words ^ words >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
         self._batch.arrays["action_generator"][:, copies] = scrambled.T
+
+
+def __getattr__(name: str) -> Callable[..., NativeVectorEnv]:
+    """The entry point of each task, such as ``maze.Maze``: a spec must name it to go in JSON."""
+    if "." not in name:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return partial(NativeVectorEnv, resolve_name(f"holler.envs.{name}"))

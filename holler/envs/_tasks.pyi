@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 from numpy.typing import ArrayLike
 from typing_extensions import disjoint_base
@@ -18,3 +18,8 @@ class MazeTask(Task):
 
 @disjoint_base
 class BabyToyTask(Task): ...
+
+@disjoint_base
+class ControlTask(Task):
+    def __new__(cls, kind: str, fields: dict[str, Any]) -> Self: ...
+    def configure(self, fields: dict[str, Any]) -> None: ...
