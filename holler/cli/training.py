@@ -2,26 +2,23 @@
 
 import os
 import sys
-import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from tqdm import tqdm
 
 import holler
 from holler.cli.scoring import HardwareScorer, Scorer, SimulatorScorer, is_simulator
 from holler.cli.signals import interrupts
-from holler.data.arrays import Floats
 from holler.data.results import load
-from holler.data.store import AGENT, Entry, Manifest, Outcome, Store
+from holler.data.store import AGENT, Entry, Manifest, Store
 from holler.data.transitions import Transitions
-from holler.experiments.adapters import Adapter, make_learner
 from holler.experiments.fingerprint import is_own
+from holler.experiments.learner import Learner, Recorder
 from holler.experiments.names import find_agent, find_env
 from holler.experiments.runner import pace
 from holler.experiments.trial import Seeds, seed_globals, versions
@@ -54,20 +51,22 @@ def train(
         )
         if kind is HardwareScorer:  # an outside agent may move it as soon as it is made
             _note(total)
-        run = _Training(cls, scorer.env, seed)
+        run = Learner(seed)
+        run.start(cls, scorer.env, {})
         if not hasattr(run.agent, "predict"):
             raise ValueError(f"{name} cannot be evaluated, because it has no predict()")
         if log is not None:
             if not hasattr(run.agent, "ingest"):
                 raise ValueError(f"{name} cannot learn from a log, because it has no ingest()")
-            run.timed(run.agent.ingest, log)
+            with run.timed():
+                run.agent.ingest(log)
         stack.enter_context(store.locked())
         if shelf := store.begin(Manifest(f"{name} on {env_id}", [entry], {PART: [env_id]})):
             _note(f"The earlier results in {out} are now in {shelf}")
         if kind is SimulatorScorer:
             _note(total)
         try:
-            run.learn(steps, scorer)
+            _learn(run, steps, scorer)
         finally:  # whatever stops the learning, its samples are saved
             with interrupts.held():
                 _save(run.agent, out / AGENT)
@@ -77,7 +76,8 @@ def train(
             _note("Scoring greedy episodes")
         extras = scorer.score(run.agent, log)
         extras["logged"] = 0 if log is None else len(log)
-        run.record(extras["scores"])
+        if len(extras["scores"]):
+            run.record({"return": extras["scores"].mean()})
         settings = {"env": env_id, "class": agent_name, "steps": steps, "seed": seed}
         outcome = run.outcome(extras, settings, versions({"env": source, "class": cls}))
         store.save(entry.key, 0, outcome)
@@ -85,64 +85,26 @@ def train(
     return summary(outcome)
 
 
-class _Training:
-    """An agent, with the time that it has spent on learning and its scores along the way."""
+def _learn(run: Learner, steps: int, scorer: Scorer) -> None:
+    """Learn, with the checks that `scorer` allows."""
+    bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
+    stride = max(1, steps // 200)  # between updates of the bar
+    if isinstance(run.counts, Recorder) and isinstance(scorer, HardwareScorer):
+        run.counts.env = _Budget(scorer.env, steps - run.spent())
 
-    def __init__(self, cls: Callable[..., Any], env: Env, seed: int) -> None:
-        self.seed, self.seconds = seed, 0.0
-        self.evaluations: list[dict[str, float]] = []
-        self.agent, self.learner = self.timed(make_learner, cls, env, seed)
+    def learn_until(target: int) -> None:
+        while run.spent() < target:
+            run.learn_until(min(run.spent() + stride, target))
+            bar.update(run.spent() - bar.n)
 
-    def timed(self, function: Callable[..., Any], *args: Any) -> Any:
-        start = time.process_time()
-        try:
-            return function(*args)
-        finally:
-            self.seconds += time.process_time() - start
-
-    def learn(self, steps: int, scorer: Scorer) -> None:
-        """Learn, with the checks that `scorer` allows."""
-        if isinstance(self.learner, Adapter) and isinstance(scorer, HardwareScorer):
-            self.learner.env.env = _Budget(scorer.env, steps - self.learner.steps)
-        bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
-        with bar, suppress(_BudgetSpent):
-            for pause in scorer.pauses:
-                self._learn_until(pause, steps, bar)
-                if not self.evaluations or self.evaluations[-1]["steps"] < self.learner.steps:
-                    with suppress(holler.InsufficientData):  # steps will make up for a poor log
-                        self.record(returns := scorer.check(self.agent))
-                        bar.set_postfix_str(f"greedy return {returns.mean():.4g}", refresh=False)
-            self._learn_until(steps, steps, bar)
-
-    def _learn_until(self, target: int, steps: int, bar: Any) -> None:
-        stride = max(1, steps // 200)  # between updates of the bar
-        while (before := self.learner.steps) < target:
-            try:
-                self.timed(self.learner.learn, min(stride, target - before))
-            finally:
-                bar.update(self.learner.steps - before)
-            if self.learner.steps == before:
-                raise RuntimeError("learn() returned after no steps of its environment")
-
-    def record(self, returns: Floats) -> None:
-        if len(returns):
-            spent = {"steps": self.learner.steps, "episodes": len(self.learner.episode_lengths)}
-            self.evaluations.append(spent | {"seconds": self.seconds, "return": returns.mean()})
-
-    def outcome(
-        self, extras: dict[str, Any], settings: dict[str, Any], versions: dict[str, str]
-    ) -> Outcome:
-        return Outcome(
-            self.seed,
-            self.learner.steps,
-            self.seconds,
-            np.array(self.learner.episode_lengths, np.int64),
-            np.array(self.learner.episode_returns, float),
-            self.evaluations,
-            {name: np.asarray(value) for name, value in extras.items()},
-            settings,
-            versions,
-        )
+    with bar, suppress(_BudgetSpent):
+        for pause in scorer.pauses:
+            learn_until(pause)
+            if not run.evaluations or run.evaluations[-1]["steps"] < run.spent():
+                with suppress(holler.InsufficientData):  # steps will make up for a poor log
+                    run.record({"return": (mean := scorer.check(run.agent).mean())})
+                    bar.set_postfix_str(f"greedy return {mean:.4g}", refresh=False)
+        learn_until(steps)
 
 
 class _BudgetSpent(Exception):

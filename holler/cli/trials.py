@@ -65,14 +65,12 @@ def execute(
 ) -> None:
     """Run what is missing of the chosen trials, and print the tables."""
     from holler.experiments import runner
-    from holler.experiments.description import select
 
     if jobs and scheduler:
         raise click.UsageError("--jobs counts local workers, so it cannot go with --scheduler")
-    chosen = select(plan.cells, tasks, agents)
     with _dask_client(scheduler) as client:
         try:
-            _, tables, failure = runner.execute(plan, chosen, out, jobs, client)
+            _, tables, failure = runner.execute(plan, out, tasks, agents, jobs, client)
         except (KeyboardInterrupt, OSError):
             click.echo("Finished trials are kept, and the same command does the rest.", err=True)
             raise

@@ -4,12 +4,13 @@ import functools
 import itertools
 import pickle
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import cloudpickle
 
 from holler._checks import whole
 from holler.data.archive import StrPath
@@ -42,22 +43,16 @@ class Experiment:
     ) -> "Experiment":
         """The experiment that a dict or a TOML file describes."""
         if isinstance(source, Mapping):
-            return cls._of_table(source, "Experiment", trials, seed)
+            description = checked(source)
+            return cls(description.get("title", "Experiment"), expand(description, trials, seed))
         path = Path(source)
         names.search_folder(path.parent)
-        try:
-            return cls._of_table(read_toml(path), path.stem, trials, seed)
-        except RecursionError:
-            raise ValueError(f"{path}: its values are nested too deeply") from None
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error.__cause__
-
-    @classmethod
-    def _of_table(
-        cls, table: Mapping[str, Any], title: str, trials: int | None, seed: int | None
-    ) -> "Experiment":
-        description = checked(table)
-        return cls(description.get("title", title), expand(description, trials, seed))
+        with names.at(str(path)):
+            try:
+                table = checked(read_toml(path))
+                return cls(table.get("title", path.stem), expand(table, trials, seed))
+            except RecursionError:
+                raise ValueError("its values are nested too deeply") from None
 
     @classmethod
     def of_papers(cls, papers: Sequence[str], trials: int | None, seed: int | None) -> "Experiment":
@@ -122,15 +117,19 @@ def run(
     (60, 6)
     """
     experiment = Experiment.of(description, trials, seed)
-    chosen = select(experiment.cells, tasks, agents)
-    results, _, failure = execute(experiment, chosen, out, jobs, client)
+    results, _, failure = execute(experiment, out, tasks, agents, jobs, client)
     if failure:
         raise TrialsFailed(failure)
     return results
 
 
 def execute(
-    experiment: Experiment, chosen: Sequence[Cell], out: StrPath, jobs: int | None, client: Any
+    experiment: Experiment,
+    out: StrPath,
+    tasks: Sequence[str],
+    agents: Sequence[str],
+    jobs: int | None,
+    client: Any,
 ) -> tuple[Results, str, str]:
     """Run and report. Return the results, the tables to print, and a sentence if trials failed."""
     jobs = None if jobs is None else whole(jobs, "jobs", 1)
@@ -138,15 +137,12 @@ def execute(
     if remote:
         cluster.check(client)
     keys = _current_keys(experiment.cells, store, remote)
-    chosen = [replace(cell, key=keys[cell.key]) for cell in chosen]
     experiment = replace(experiment, cells=[replace(c, key=keys[c.key]) for c in experiment.cells])
+    chosen = select(experiment.cells, tasks, agents)
     payloads = {cell.key: _pickle(cell, remote) for cell in chosen}
     with store.locked():
         if shelf := store.begin(experiment.manifest()):
-            print(
-                f"The experiment changed; its earlier results are in {shelf}",
-                file=sys.stderr,
-            )
+            print(f"The experiment changed; its earlier results are in {shelf}", file=sys.stderr)
         failures = _run_missing(store, chosen, payloads, jobs, client)
         failure = _record_failures(store, failures, _left_out(experiment, chosen, store))
         results = Results.of(store)
@@ -177,29 +173,19 @@ def _current_keys(cells: Sequence[Cell], store: Store, remote: bool) -> dict[str
 
 
 def _pickle(cell: Cell, remote: bool) -> bytes:
-    import cloudpickle
-
+    # The code of the user's modules goes along, since a cluster may not have their files.
+    sent = cell.modules & sys.modules.keys() if remote else set()
+    sent -= cloudpickle.list_registry_pickle_by_value()
+    for name in sent:
+        cloudpickle.register_pickle_by_value(sys.modules[name])
     try:
-        with _by_value(cell.modules if remote else set()):
-            return cloudpickle.dumps((cell.setup, cell.lookups))
+        return cloudpickle.dumps((cell.setup, cell.lookups))
     except (pickle.PicklingError, TypeError, AttributeError) as error:
         raise ValueError(
             f"agent {cell.agent!r} on task {cell.task!r} cannot be sent to a worker: {error}"
         ) from error
-
-
-@contextmanager
-def _by_value(modules: set[str]) -> Iterator[None]:
-    """Send the code of these modules along, since a cluster may not have their files."""
-    import cloudpickle
-
-    added = (modules & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value()
-    for name in added:
-        cloudpickle.register_pickle_by_value(sys.modules[name])
-    try:
-        yield
     finally:
-        for name in added:
+        for name in sent:
             cloudpickle.unregister_pickle_by_value(sys.modules[name])
 
 
@@ -221,10 +207,9 @@ def _run_missing(
     if not missing:
         return []
     work = [(payloads[key], index) for key, index in missing]
-    if client is None:
-        running = workers.run_locally(work, jobs or _cores())
-    else:
-        running = cluster.run_on_dask(work, client)
+    running = (
+        workers.run_locally(work, jobs) if client is None else cluster.run_on_dask(work, client)
+    )
     failures = []
     bar = tqdm(total=len(asked), initial=done, unit="trial", smoothing=0, mininterval=pace())
     with running as replies, bar:
@@ -241,12 +226,6 @@ def _run_missing(
                 store.save(key, index, reply)
             bar.update()
     return failures
-
-
-def _cores() -> int:
-    from joblib import cpu_count  # it knows of containers' and schedulers' limits
-
-    return cpu_count()
 
 
 def pace() -> float:

@@ -5,9 +5,8 @@ import math
 import platform
 import random
 import sys
-import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -15,14 +14,14 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 import holler
-from holler.data.results import has_reached
+from holler.data.results import KEYS, has_reached
 from holler.data.store import Outcome
-from holler.experiments.adapters import make_learner
 from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import describe
+from holler.experiments.learner import Learner
+from holler.runtime.driver import Env
 
 EVALUATION_EPISODES = 10
-_SPENT = ("steps", "episodes", "seconds")
 
 
 class Seeds(NamedTuple):
@@ -40,143 +39,75 @@ class Seeds(NamedTuple):
         return cls(*words.tolist())
 
 
-class Trial:
-    """An agent at work on a task. Use it in a `with` block, which closes its environments."""
+def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
+    """Run a cell's trial of this number. It takes over the process's global generators."""
+    seeds = Seeds.of(setup["seed"], index)
+    seed_globals(seeds.agent)
+    env_args = setup["env_args"] | _draw(setup["per_trial"], seeds.draws)
+    unit = "steps" if "steps" in setup else "episodes"
+    learner, args, extras = Learner(seeds.agent), dict(setup["args"]), {}
+    with ExitStack() as envs:
 
-    def __init__(self, setup: Mapping[str, Any], seeds: Seeds) -> None:
-        self.setup, self.seeds = setup, seeds
-        self.unit = "steps" if "steps" in setup else "episodes"
-        self.budget: int = setup[self.unit]
-        self.env_args = setup["env_args"] | _draw(setup["per_trial"], seeds.draws)
-        self.seconds = 0.0
-        self.evaluations: list[dict[str, float]] = []
-        self.extras: dict[str, Any] = {}
-        self._collected = np.zeros(0, np.int64), np.zeros(0)
-        self._envs = ExitStack()
+        def another_env() -> Env:
+            return envs.enter_context(closing(make_env(setup["env"], **env_args)))
 
-    def __enter__(self) -> "Trial":
-        with self._envs:
-            env, args, log = self.make_env(), dict(self.setup["args"]), None
-            if "metric" in self.setup:
-                args["metric"], log = self._learn_metric(self.setup["metric"])
-            with self._timed():
-                cls, seed = self.setup["class"], self.seeds.agent
-                self.agent, self._learner = make_learner(cls, env, seed, **args)
-                if log is not None and self.setup["metric"].get("ingest"):
-                    self.agent.ingest(log)
-            self._envs = self._envs.pop_all()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._envs.close()
-
-    def make_env(self) -> gym.Env[Any, Any]:
-        """Another copy of this trial's environment."""
-        env = make_env(self.setup["env"], **self.env_args)
-        self._envs.callback(env.close)
-        return env
-
-    @functools.cached_property
-    def test_env(self) -> gym.Env[Any, Any]:
-        """The copy that measurements use, so that they never disturb an episode."""
-        return self.make_env()
-
-    def spent(self, unit: str) -> int:
-        """The steps taken or episodes finished so far, collection included."""
-        lengths = self._collected[0]
-        if unit == "steps":
-            return int(lengths.sum()) + self._learner.steps
-        return len(lengths) + len(self._learner.episode_lengths)
-
-    def run(self) -> None:
-        """Learn until the budget is spent or the evaluation says stop."""
-        evaluation = self.setup.get("evaluation")
-        if evaluation is None:
-            self._learn_until(self.budget)
-            return
-        for checkpoint in _checkpoints(evaluation, self.budget):
-            if self.evaluations and checkpoint <= self.evaluations[-1][self.unit]:
-                continue  # collection has already passed it
-            self._learn_until(checkpoint)
-            if self._evaluate(evaluation):
-                break
-
-    def outcome(self) -> Outcome:
-        """The results so far."""
-        if "record" in self.setup:
-            self.extras |= self.setup["record"](self.agent, self.test_env)
-        extras = {str(name): np.asarray(value) for name, value in self.extras.items()}
-        for name, value in extras.items():
-            if value.dtype.kind not in "biufU":
-                raise TypeError(f"recorded {name!r} must be a number, a string or an array of them")
-        lengths, returns = self._collected
-        return Outcome(
-            seed=self.seeds.agent,
-            steps=self.spent("steps"),
-            seconds=self.seconds,
-            lengths=np.append(lengths, self._learner.episode_lengths).astype(np.int64),
-            returns=np.append(returns, self._learner.episode_returns),
-            evaluations=self.evaluations,
-            extras=extras,
-            settings=describe({**self.setup, "env_args": self.env_args}),
-            versions=versions(self.setup),
-        )
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        start = time.process_time()
-        try:
-            yield
-        finally:
-            self.seconds += time.process_time() - start
-
-    def _learn_metric(self, phase: Mapping[str, Any]) -> tuple[Any, Any]:
-        env, seed = self.make_env(), self.seeds.collection
-        learner = holler.Holler(seed=seed, **phase["args"])
-        with self._timed():
-            log = holler.collect(
-                env, episodes=phase["episodes"], seed=seed, **phase.get("collect", {})
+        # Measurements have a copy of their own, so that they never disturb an episode.
+        env, test_env = another_env(), functools.cache(another_env)
+        if "metric" in setup:
+            args["metric"], extras["metric"], log = _learn_metric(
+                setup, learner, another_env(), seeds.collection
             )
-            if len(log) >= self.setup.get("steps", math.inf):
-                raise ValueError(f"collection took {len(log):,} steps, which is the whole budget")
-            metric: Any = learner.fit(log)
-        self._collected = log.episode_lengths, log.episode_returns
-        if control := phase.get("control"):
-            metric = (control if callable(control) else CONTROLS[control])(learner, log)
-        self.extras["metric"] = metric if control else learner.get_mahalanobis_matrix()
-        return metric, log
-
-    def _learn_until(self, target: int) -> None:
-        while (before := self.spent(self.unit)) < target:
-            with self._timed():
-                self._learner.learn(**{self.unit: target - before})
-            if self.spent(self.unit) == before:
-                raise RuntimeError(f"learn() returned after no {self.unit} of its environment")
-
-    def _evaluate(self, evaluation: Mapping[str, Any]) -> bool:
-        """Measure the agent, and say whether to stop."""
-        if "function" in evaluation:
-            measured = evaluation["function"](self.agent, self.test_env)
-            if not isinstance(measured, Mapping) or {"task", "agent", "trial", *_SPENT} & {
-                *measured
-            }:
-                raise TypeError(
-                    "evaluation.function must return a dict of numbers, with none named "
-                    "task, agent, trial, steps, episodes or seconds"
-                )
+        learner.start(setup["class"], env, args)
+        if setup.get("metric", {}).get("ingest"):
+            with learner.timed():
+                learner.agent.ingest(log)
+        if (evaluation := setup.get("evaluation")) is None:
+            learner.learn_until(setup[unit], unit)
         else:
-            episodes = evaluation.get("episodes", EVALUATION_EPISODES)
-            returns = holler.evaluate(
-                self.agent, self.test_env, episodes=episodes, seed=self.seeds.evaluation
-            )
-            measured = {"return": np.mean(returns)}
-        spent = self.spent("steps"), self.spent("episodes"), self.seconds
-        row: dict[str, float] = dict(zip(_SPENT, spent, strict=True))
-        self.evaluations.append(row | {str(k): float(v) for k, v in measured.items()})
-        return has_reached(self.evaluations[-1], evaluation.get("until"))
+            for checkpoint in _checkpoints(evaluation, setup[unit]):
+                if learner.evaluations and checkpoint <= learner.spent(unit):
+                    continue  # collection has already passed it
+                learner.learn_until(checkpoint, unit)
+                learner.record(_measure(evaluation, learner.agent, test_env(), seeds.evaluation))
+                if has_reached(learner.evaluations[-1], evaluation.get("until")):
+                    break
+        if "record" in setup:
+            extras |= setup["record"](learner.agent, test_env())
+        return learner.outcome(extras, describe({**setup, "env_args": env_args}), versions(setup))
 
 
-def make_env(source: EnvSpec | Callable[..., Any], /, **args: Any) -> gym.Env[Any, Any]:
+def _learn_metric(
+    setup: Mapping[str, Any], learner: Learner, env: Env, seed: int
+) -> tuple[Any, Any, Any]:
+    """The metric as the agent is given it, its matrix, and the log that it was learned from."""
+    phase = setup["metric"]
+    metric = holler.Holler(seed=seed, **phase["args"])
+    with learner.timed():
+        log = holler.collect(env, episodes=phase["episodes"], seed=seed, **phase.get("collect", {}))
+        if len(log) >= setup.get("steps", math.inf):
+            raise ValueError(f"collection took {len(log):,} steps, which is the whole budget")
+        metric.fit(log)
+    learner.collected = log.episode_lengths, log.episode_returns
+    if control := phase.get("control"):
+        matrix = (control if callable(control) else CONTROLS[control])(metric, log)
+        return matrix, matrix, log
+    return metric, metric.get_mahalanobis_matrix(), log
+
+
+def _measure(evaluation: Mapping[str, Any], agent: Any, env: Env, seed: int) -> Mapping[str, Any]:
+    if "function" not in evaluation:
+        episodes = evaluation.get("episodes", EVALUATION_EPISODES)
+        return {"return": holler.evaluate(agent, env, episodes, seed).mean()}
+    measured = evaluation["function"](agent, env)
+    if not isinstance(measured, Mapping) or {*KEYS, "steps", "episodes", "seconds"} & {*measured}:
+        raise TypeError(
+            "evaluation.function must return a dict of numbers, with none named "
+            "task, agent, trial, steps, episodes or seconds"
+        )
+    return measured
+
+
+def make_env(source: EnvSpec | Callable[..., Any], /, **args: Any) -> Env:
     """An environment, from its registry entry or its factory."""
     env = gym.make(source, **args) if isinstance(source, EnvSpec) else source(**args)
     if not isinstance(env, gym.Env):
@@ -188,15 +119,6 @@ def seed_globals(seed: int) -> None:
     """Users' code often draws from the global generators, and must be repeatable all the same."""
     random.seed(seed)
     np.random.seed(seed % 2**32)  # noqa: NPY002
-
-
-def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
-    """Run a cell's trial of this number. It takes over the process's global generators."""
-    seeds = Seeds.of(setup["seed"], index)
-    seed_globals(seeds.agent)
-    with Trial(setup, seeds) as trial:
-        trial.run()
-        return trial.outcome()
 
 
 def _draw(per_trial: Mapping[str, Any], seed: int) -> dict[str, Any]:

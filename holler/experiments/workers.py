@@ -1,17 +1,17 @@
 """Run trials in loky's processes, which never import the user's script: it needs no main guard.
 
-What is written here keeps the promises that loky alone would break.
+Each takes its jobs from a pipe of its own, because loky's pool would break these promises.
 
-A crash fails one trial      loky fails every job of the pool, so each worker is a pool of one
-A killed run leaves nothing  loky's workers outlive their parent, so each watches a pipe to it
-Ctrl-C is the run's to take  loky's workers would fail their trials and take the next
+A crash fails one trial      the pool fails every job that it holds
+A killed run leaves nothing  its workers outlive their parent; ours end when their pipe closes
+Ctrl-C is the run's to take  its workers would fail their trials and take the next
+Overhead is under 10%        its threads and queues cost most of a millisecond a trial
 """
 
 import multiprocessing
 import os
 import pickle
 import queue
-import re
 import signal
 import sys
 import threading
@@ -19,10 +19,13 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing import resource_tracker
-from typing import Any, NamedTuple
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+import cloudpickle
 
 from holler.data.store import Outcome
 from holler.experiments import sources
@@ -47,15 +50,13 @@ class Failure(NamedTuple):
 Replies = Iterator[tuple[int, Outcome | Failure]]
 
 _spawn_lock = threading.Lock()
-_in_trial, _stopping = threading.Lock(), threading.Event()  # of a worker
 
 
 def _attempt(payload: bytes, index: int) -> Outcome | Failure:
     try:
-        with _in_trial:
-            setup, lookups = pickle.loads(payload)
-            with sources.recording(lookups) as files:
-                outcome = run_trial(setup, index)
+        setup, lookups = pickle.loads(payload)
+        with sources.recording(lookups) as files:
+            outcome = run_trial(setup, index)
         if files:
             outcome.settings["sources"] = files
         return outcome
@@ -63,50 +64,46 @@ def _attempt(payload: bytes, index: int) -> Outcome | Failure:
         return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
     finally:
         sys.stdout.flush()
-        if _stopping.is_set():
-            os._exit(0)
 
 
-def _prepare(lifeline: Any) -> None:
-    """Make a new worker end with its lifeline, and look like any interpreter to a trial."""
-    from joblib.externals.loky import process_executor
+def _serve(requests: Connection, replies: Connection) -> None:
+    """A worker's life, which ends when `requests` closes. To a trial it is any interpreter."""
+    jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
+    stopping = threading.Event()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                jobs.put(requests.recv())
+        stopping.set()
+        os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(_GRACE)
+        os._exit(0)
 
     def interrupt(*_: object) -> None:  # SIG_IGN would pass to the programs that a trial starts
-        if _stopping.is_set() and _in_trial.locked():
+        if stopping.is_set():
             raise KeyboardInterrupt
-
-    def watch() -> None:
-        with suppress(EOFError, OSError):
-            lifeline.recv()
-        _stopping.set()
-        os.kill(os.getpid(), signal.SIGINT)
-        _in_trial.acquire(timeout=_GRACE)
-        os._exit(0)
 
     def detach() -> None:
         """A trial's own process must heed signals, and not hold the pipe that tells of a crash."""
         for stop, handler in handlers.items():
             signal.signal(stop, handler)
-        with open(os.devnull, "r+b") as nowhere:  # noqa: PTH123
-            for pipe in pipes:
-                os.dup2(nowhere.fileno(), pipe, inheritable=False)
+        replies.close()
 
     handlers = {stop: signal.signal(stop, interrupt) for stop in _STOPS}
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
-        pipes = []
-        for descriptor in map(int, os.listdir("/dev/fd")):  # noqa: PTH208
-            with suppress(OSError):  # that of the listing itself
-                if descriptor > 2 and os.get_inheritable(descriptor):
-                    os.set_inheritable(descriptor, False)
-                    pipes.append(descriptor)
+        os.set_inheritable(replies.fileno(), False)
         os.register_at_fork(after_in_child=detach)
     os.dup2(2, 1)  # what a trial prints stays out of the run's tables
     del os.environ["PYTHONSAFEPATH"]
     multiprocessing.set_start_method(None, force=True)
-    process_executor._MAX_MEMORY_LEAK_SIZE = float("inf")  # a big trial is no leak
     sources.watch()
-    threading.Thread(target=watch, daemon=True).start()
+    with suppress(KeyboardInterrupt, OSError):
+        threading.Thread(target=listen, daemon=True).start()
+        while not stopping.is_set():
+            replies.send_bytes(cloudpickle.dumps(_attempt(*jobs.get())))
+    os._exit(0)
 
 
 @contextmanager
@@ -119,8 +116,6 @@ def _spawning() -> Iterator[None]:
         if "PYTHONSAFEPATH" not in os.environ:
             os.environ["PYTHONSAFEPATH"] = "1"
             undo.callback(os.environ.pop, "PYTHONSAFEPATH")
-        sys.warnoptions.append("ignore:resource_tracker")  # it tidies up after a kill, and says so
-        undo.callback(sys.warnoptions.pop)
         this = multiprocessing.current_process()
         undo.callback(setattr, this, "daemon", this.daemon)
         this.daemon = False  # Dask's workers are daemons, which may have no children
@@ -131,52 +126,42 @@ class Worker:
     """A process that runs the jobs that it is sent, in order."""
 
     def __init__(self) -> None:
-        from joblib.externals.loky import ProcessPoolExecutor
+        from joblib.externals.loky import backend
+        from joblib.externals.loky.backend import resource_tracker as lokys_tracker
 
-        self.crashed, self._lock = False, threading.Lock()
-        self._sent: deque[Future[Outcome | Failure]] = deque()
-        lifeline, self.lifeline = multiprocessing.Pipe(duplex=False)
-        with _spawning():
-            self._executor = ProcessPoolExecutor(
-                1, initializer=_prepare, initargs=[lifeline], env=dict.fromkeys(_THREADS, "1")
+        self.crashed = False
+        requests, self.requests = multiprocessing.Pipe(duplex=False)
+        self._replies, replies = multiprocessing.Pipe(duplex=False)
+        for tracker in (resource_tracker, lokys_tracker) if os.name == "posix" else ():
+            with _spawning():
+                tracker.ensure_running()  # beforehand, because starting one unblocks signals
+        with requests, replies, _spawning():
+            self._process = backend.get_context("loky").Process(
+                target=_serve, args=[requests, replies], env=dict.fromkeys(_THREADS, "1")
             )
-            if os.name == "posix":
-                resource_tracker.ensure_running()  # now, because starting it unblocks signals
-        with lifeline, _spawning():
-            self._latest: Future[Any] = self._executor.submit(int)  # starts the process
+            self._process.start()
 
     def send(self, job: Job) -> None:
-        with self._lock:
-            try:
-                self._latest = self._executor.submit(_attempt, *job)
-            except BrokenExecutor as error:  # `receive` will say why
-                self._latest = Future()
-                self._latest.set_exception(error)
-            self._sent.append(self._latest)
+        with suppress(OSError):  # `receive` will say why
+            self.requests.send(job)
 
     def receive(self) -> Outcome | Failure:
         """Wait for the earliest job that has not been answered."""
-        try:
-            return self._sent.popleft().result()
-        except BrokenExecutor as error:
-            self.crashed = True
-            return Failure(f"its process crashed ({_explain_exit(error)})")
+        with suppress(EOFError, OSError):
+            return self._replies.recv()
+        self._process.join()
+        self.crashed, code = True, self._process.exitcode or 0
+        how = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
+        return Failure(f"its process crashed ({how})")
 
     def end(self, deadline: float = 0) -> None:
-        """Kill the process and what it started, unless its trial has stopped by the deadline."""
-        self.lifeline.close()
-        with self._lock:
-            wait([self._latest], max(0, deadline - time.monotonic()))
-            while not (self._latest.running() or self._latest.done()):
-                time.sleep(0.001)  # loky's thread fails if it is shut down with a job in hand
-            self._executor.shutdown(kill_workers=True)
+        """Kill the process and what it started, unless it has ended by the deadline."""
+        from joblib.externals.loky.backend.utils import kill_process_tree
 
-
-def _explain_exit(error: BrokenExecutor) -> str:
-    if not (found := re.search(r"\((-?\d+)\)}", str(error))):  # loky tells of it only in words
-        return "cause unknown"
-    code = int(found[1])
-    return (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
+        self.requests.close()
+        self._process.join(max(0, deadline - time.monotonic()))
+        if self._process.is_alive():
+            kill_process_tree(self._process)
 
 
 class Pool:
@@ -210,7 +195,7 @@ class Pool:
         with self._lock:
             self._closed, deadline = True, time.monotonic() + _GRACE
             for worker in self._workers:
-                worker.lifeline.close()
+                worker.requests.close()
             while self._workers:
                 self._workers.pop().end(deadline)
 
@@ -247,12 +232,14 @@ def _keep_busy(
 
 
 @contextmanager
-def run_locally(jobs: Sequence[Job], processes: int) -> Iterator[Replies]:
+def run_locally(jobs: Sequence[Job], processes: int | None) -> Iterator[Replies]:
     """Start the jobs, and give each one's position and result as it finishes.
 
     Leaving the block ends the workers.
     """
-    pool, waiting = Pool(), deque(enumerate(jobs))
+    from joblib import cpu_count  # it knows of containers' and schedulers' limits
+
+    pool, waiting, processes = Pool(), deque(enumerate(jobs)), processes or cpu_count()
     brief: dict[bytes, bool] = {}
     finished: queue.SimpleQueue[tuple[int, Outcome | Failure] | Exception] = queue.SimpleQueue()
 

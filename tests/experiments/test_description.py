@@ -11,9 +11,9 @@ from toy_experiment import Corridor, Walker, describe
 
 import holler
 from holler.experiments import fingerprint
-from holler.experiments.adapters import Adapter
 from holler.experiments.description import select
 from holler.experiments.fingerprint import Fingerprint
+from holler.experiments.learner import Adapter
 from holler.experiments.runner import Experiment
 
 FILE = """\

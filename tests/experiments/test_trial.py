@@ -5,16 +5,14 @@ from toy_experiment import Corridor, Walker, describe
 
 import holler
 from holler.experiments.runner import Experiment
-from holler.experiments.trial import Seeds, Trial
+from holler.experiments.trial import Seeds, run_trial
 
 CAR = {"car": {"env": "holler/MountainCar2D-v0"}}
 
 
 def outcome(description, index=0):
     (cell,) = Experiment.of(description, None, None).cells
-    with Trial(cell.setup, Seeds.of(0, index)) as trial:
-        trial.run()
-        return trial.outcome()
+    return run_trial(cell.setup, index)
 
 
 def on_corridor(agent, **shared):
