@@ -14,11 +14,8 @@ from holler.cli.signals import interrupts
 class _Commands(click.Group):
     """Turns what a user can put right into one sentence."""
 
+    @interrupts.caught()
     def invoke(self, ctx: click.Context) -> Any:
-        with interrupts.caught():
-            return self._invoke(ctx)
-
-    def _invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except ValueError as error:

@@ -1,8 +1,7 @@
 """The environments of `holler train`, and how many steps it may take in them to score an agent."""
 
 import inspect
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
 from typing import Any
@@ -43,86 +42,33 @@ def is_simulator(source: Source) -> bool:
     )
 
 
-class Scorer(ABC):
-    """Opens the environment that an agent learns in, and scores the agent. `stack` closes it.
+class SimulatorScorer:
+    """Steps are free, so scores come from further copies, while learning and after it.
 
-    Attributes
-    ----------
-    env : gymnasium.Env
-    pauses : sequence of int
-        The steps of learning after which to call `check`.
-    most_steps : int
-        A bound on the steps that `check` and `score` take.
+    The agent learns in `env`, and is checked after each of the `pauses`. Checks and the score take
+    `most_steps` at most. `envs` closes what is opened.
     """
 
-    env: Env
-    pauses: Sequence[int] = ()
-    most_steps: int
-
     def __init__(
-        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, stack: ExitStack
+        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, envs: ExitStack
     ) -> None:
-        self._source, self._seeds, self._envs = source, seeds, stack.enter_context(ExitStack())
+        self._source, self._seeds, self._envs = source, seeds, envs
         self._episodes = SCORE_EPISODES if episodes is None else episodes
-        self._start(steps, episodes)
-
-    @abstractmethod
-    def _start(self, steps: int, episodes: int | None) -> None:
-        """Set the attributes."""
-
-    @abstractmethod
-    def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
-        """The returns of greedy episodes as "scores", and whatever else the report draws from."""
-
-    def check(self, agent: Any) -> Floats:
-        """The returns of a few greedy episodes, during a pause in learning."""
-        raise NotImplementedError
-
-    @property
-    def _longest(self) -> int:
-        return step_limit(self.env) or LONGEST_EPISODE
-
-    def _open(self, source: Source, **args: Any) -> Env:
-        env = make_env(source, **args)
-        self._envs.callback(interrupts.held()(env.close))
-        return env
-
-    def _open_recorded(self, source: Source) -> Recording:
-        """A copy that renders if it can. To find that out must not take a copy of its own."""
-        env, failure = None, None
-        if _offers_frames(source):
-            try:
-                env = self._open(source, render_mode="rgb_array")
-            except Exception as error:  # if rendering is not the cause, it is raised again below
-                failure = error
-        rendered = env is not None
-        env = self._open(source) if env is None else env
-        recording = Recording(env, can_diagnose(env), rendered or env.render_mode == "rgb_array")
-        if not rendered and env.render_mode is None and _declares_frames(env):
-            failure = failure or TypeError("what makes the env has no render_mode parameter")
-        recording.failure = failure
-        return recording
-
-
-class SimulatorScorer(Scorer):
-    """Steps are free, so scores come from further copies, while learning and after it."""
-
-    def _start(self, steps: int, episodes: int | None) -> None:
-        self.env, self._test_env = self._open(self._source), self._open(self._source)
+        self.env, self._test_env = _open(source, envs), _open(source, envs)
+        self._longest = step_limit(self.env) or LONGEST_EPISODE
         self.pauses = [*range(0, steps, max(1, -(-steps // CHECKS))), steps]
         played = CHECK_EPISODES * len(self.pauses) + self._episodes + 1
         self.most_steps = played * self._longest + EXPLORATION
 
     def check(self, agent: Any) -> Floats:
+        """The returns of a few greedy episodes, during a pause in learning."""
         return self._returns(agent, CHECK_EPISODES, self._seeds.evaluation)
 
     def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
-        scores, seed = (
-            self._returns(agent, self._episodes, self._seeds.draws),
-            self._seeds.evaluation,
-        )
-        recording = self._open_recorded(_drawable(self._source))
-        cap = min(self._longest, LONGEST_EPISODE)
+        """The returns of greedy episodes as "scores", and whatever else the report draws from."""
+        scores = self._returns(agent, self._episodes, self._seeds.draws)
+        recording = _open_recorded(_drawable(self._source), self._envs)
+        seed, cap = self._seeds.evaluation, min(self._longest, LONGEST_EPISODE)
         holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
 
         def explore() -> Transitions:
@@ -132,26 +78,31 @@ class SimulatorScorer(Scorer):
         return {"scores": scores} | recording.animation() | found
 
     def _returns(self, agent: Any, episodes: int, seed: int) -> Floats:
-        return holler.evaluate(
-            agent, self._test_env, episodes, seed, max_episode_steps=self._longest
-        )
+        cap = self._longest
+        return holler.evaluate(agent, self._test_env, episodes, seed, max_episode_steps=cap)
 
 
-class HardwareScorer(Scorer):
+class HardwareScorer:
     """Any step may move something real. One copy is opened, and scored once learning is over."""
 
-    def _start(self, steps: int, episodes: int | None) -> None:
-        self._recording = self._open_recorded(self._source)
+    def __init__(
+        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, envs: ExitStack
+    ) -> None:
+        self._seed, self._envs = seeds.draws, envs.enter_context(ExitStack())
+        self._episodes = SCORE_EPISODES if episodes is None else episodes
+        self._recording = _open_recorded(source, self._envs)
         self.env = self._recording.env
+        self._longest = step_limit(self.env) or LONGEST_EPISODE
         whole = self._episodes * self._longest
         self.most_steps = min(steps, whole) if episodes is None else whole
 
     def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
+        """As a simulator's."""
         recording, left, needed = self._recording, self.most_steps, 1
         scores: list[float] = []
         found: dict[str, Any] = {}
         while len(scores) < self._episodes and left >= needed:
-            seed, cap = self._seeds.draws + len(scores), min(left, self._longest)
+            seed, cap = self._seed + len(scores), min(left, self._longest)
             (total,) = holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
             if not recording.ended and cap < self._longest:
                 found["unfinished"] = cap, total
@@ -163,6 +114,30 @@ class HardwareScorer(Scorer):
         self._envs.close()  # before the slow drawing
         found |= diagnose(agent, self.env, recording.episodes, log, lambda: log)
         return {"scores": np.array(scores)} | recording.animation() | found
+
+
+def _open(source: Source, envs: ExitStack, **args: Any) -> Env:
+    env = make_env(source, **args)
+    envs.callback(interrupts.held()(env.close))
+    return env
+
+
+def _open_recorded(source: Source, envs: ExitStack) -> Recording:
+    """A copy that renders if it can. To find that out must not take a copy of its own."""
+    failure: Exception | None = None
+    if _offers_frames(source):
+        try:
+            env = _open(source, envs, render_mode="rgb_array")
+        except Exception as error:  # if rendering is not the cause, it is raised again below
+            failure = error
+        else:
+            return Recording(env, can_diagnose(env), render=True)
+    env = _open(source, envs)
+    recording = Recording(env, can_diagnose(env), env.render_mode == "rgb_array")
+    if env.render_mode is None and _declares_frames(env):
+        failure = failure or TypeError("what makes the env has no render_mode parameter")
+    recording.failure = failure
+    return recording
 
 
 def _declares_frames(env: Any) -> bool:

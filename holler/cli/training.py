@@ -12,7 +12,7 @@ import gymnasium as gym
 from tqdm import tqdm
 
 import holler
-from holler.cli.scoring import HardwareScorer, Scorer, SimulatorScorer, is_simulator
+from holler.cli.scoring import HardwareScorer, SimulatorScorer, is_simulator
 from holler.cli.signals import interrupts
 from holler.data.results import load
 from holler.data.store import AGENT, Entry, Manifest, Store
@@ -20,9 +20,10 @@ from holler.data.transitions import Transitions
 from holler.experiments.fingerprint import is_own
 from holler.experiments.learner import Learner, Recorder
 from holler.experiments.names import find_agent, find_env
+from holler.experiments.report import publish
 from holler.experiments.runner import pace
 from holler.experiments.trial import Seeds, seed_globals, versions
-from holler.report.training import PART, publish, summary
+from holler.report.training import PART, summary
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env
 
@@ -85,7 +86,7 @@ def train(
     return summary(outcome)
 
 
-def _learn(run: Learner, steps: int, scorer: Scorer) -> None:
+def _learn(run: Learner, steps: int, scorer: SimulatorScorer | HardwareScorer) -> None:
     """Learn, with the checks that `scorer` allows."""
     bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
     stride = max(1, steps // 200)  # between updates of the bar
@@ -98,13 +99,15 @@ def _learn(run: Learner, steps: int, scorer: Scorer) -> None:
             bar.update(run.spent() - bar.n)
 
     with bar, suppress(_BudgetSpent):
+        if isinstance(scorer, HardwareScorer):
+            learn_until(steps)
+            return
         for pause in scorer.pauses:
             learn_until(pause)
             if not run.evaluations or run.evaluations[-1]["steps"] < run.spent():
                 with suppress(holler.InsufficientData):  # steps will make up for a poor log
                     run.record({"return": (mean := scorer.check(run.agent).mean())})
                     bar.set_postfix_str(f"greedy return {mean:.4g}", refresh=False)
-        learn_until(steps)
 
 
 class _BudgetSpent(Exception):

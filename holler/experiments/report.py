@@ -41,8 +41,9 @@ def write_report(folder: StrPath, formats: Sequence[str] = ("svg",)) -> Path:
 def publish(results: Results, formats: Sequence[str] = ("svg",)) -> str:
     """Write the files, and return the tables that belong in the terminal."""
     if training.PART in results.manifest.parts and len(results):
-        training.publish(results, formats)
-        return ""
+        ((_, trial),) = results.rows()
+        sections = [*training.sections(trial), Section("Settings", settings(results), folded=True)]
+        return write(results, f"One run, with seed {trial.seed}.", sections, formats)
     return write(results, _subtitle(results), list(_sections(results)), formats)
 
 

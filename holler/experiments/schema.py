@@ -1,5 +1,6 @@
 """The shape of a description, which is the same in a TOML file and in a dict."""
 
+import functools
 import io
 import re
 import tomllib
@@ -16,17 +17,15 @@ MAX_FILE_BYTES = 1_000_000
 MAX_NAME = 200
 
 
-class Value(NamedTuple):
-    """A single setting: what it must be, in words and as a test."""
+def _value(expected: str, accepts: Callable[[Any], bool]) -> Callable[[Any, str], Any]:
+    """The check of a single setting, from what it must be in words and as a test."""
 
-    expected: str
-    accepts: Callable[[Any], bool]
+    def check(value: Any, place: str) -> Any:
+        if not accepts(value):
+            raise ValueError(f"{place} must be {expected}, not {value!r:.60}")
+        return value
 
-
-class Whole(NamedTuple):
-    """A whole number."""
-
-    least: int
+    return check
 
 
 class Each(NamedTuple):
@@ -59,28 +58,29 @@ def _is_draw(value: Any) -> bool:
     return _is_list(ends) and len(ends) == 2 and all(map(_is_number, ends)) and ends[0] <= ends[1]
 
 
-_NAME = Value(f"one line of text, up to {MAX_NAME} characters", _is_name)
-_FLAG = Value("true or false", lambda v: isinstance(v, bool))
-_CODE = Value(
+_COUNT = functools.partial(whole, low=1)
+_NAME = _value(f"one line of text, up to {MAX_NAME} characters", _is_name)
+_FLAG = _value("true or false", lambda v: isinstance(v, bool))
+_CODE = _value(
     "a name in quotes, or in Python a class or function", lambda v: callable(v) or _is_name(v)
 )
-_ANY = Value("anything", lambda v: True)
-_ARGUMENTS = {"args": Each(_ANY), "grid": Each(Value("a list of values", _is_list))}
+_ANY = _value("anything", lambda v: True)
+_ARGUMENTS = {"args": Each(_ANY), "grid": Each(_value("a list of values", _is_list))}
 _SHARED = {
-    "trials": Whole(1),
-    "steps": Whole(1),
-    "episodes": Whole(1),
+    "trials": _COUNT,
+    "steps": _COUNT,
+    "episodes": _COUNT,
     "record": _CODE,
     "evaluation": {
-        "every": Whole(1),
-        "growth": Value("a number from 1 to 1000", lambda v: _is_number(v) and 1 <= v <= 1000),
-        "episodes": Whole(1),
+        "every": _COUNT,
+        "growth": _value("a number from 1 to 1000", lambda v: _is_number(v) and 1 <= v <= 1000),
+        "episodes": _COUNT,
         "function": _CODE,
-        "until": Value("a return or a name", lambda v: _is_number(v) or _is_name(v)),
+        "until": _value("a return or a name", lambda v: _is_number(v) or _is_name(v)),
     },
 }
 _METRIC = {
-    "episodes": Whole(1),
+    "episodes": _COUNT,
     "collect": Each(_ANY),
     "control": _CODE,
     "ingest": _FLAG,
@@ -89,13 +89,13 @@ _METRIC = {
 _AGENT = {"class": _CODE, "metric": _METRIC, **_ARGUMENTS, **_SHARED}
 _TASK = {
     "env": _CODE,
-    "per_trial": Each(Value('"seed" or { uniform = [low, high] }', _is_draw)),
+    "per_trial": Each(_value('"seed" or { uniform = [low, high] }', _is_draw)),
     **_ARGUMENTS,
     **_SHARED,
 }
 _DESCRIPTION = {
     "title": _NAME,
-    "seed": Whole(0),
+    "seed": whole,
     "tasks": Each(_TASK),
     "agents": Each({**_AGENT, "tasks": Each({**_AGENT, "skip": _FLAG})}),
     **_SHARED,
@@ -107,12 +107,8 @@ _MEANT = {"seeds": "trials", "runs": "trials", "id": "env", "params": "args", "k
 
 def checked(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> Any:
     """A copy in the schema's spelling, or a ValueError that names what does not fit."""
-    if isinstance(shape, Whole):
-        return whole(value, place, shape.least)
-    if isinstance(shape, Value):
-        if not shape.accepts(value):
-            raise ValueError(f"{place} must be {shape.expected}, not {value!r:.60}")
-        return value
+    if callable(shape):
+        return shape(value, place)
     named = place in ("tasks", "agents")
     if named and isinstance(value, list | tuple) and all(map(_is_name, value)):
         value = {name: {} for name in value}
@@ -121,7 +117,7 @@ def checked(value: Any, shape: Any = _DESCRIPTION, place: str = "") -> Any:
         raise ValueError(f"{place or 'a description'} must be {form}, not {value!r:.60}")
     table = {}
     for key, entry in value.items():
-        checked(key, _NAME, f"each key of {place or 'a description'}")
+        _NAME(key, f"each key of {place or 'a description'}")
         name = key if isinstance(shape, Each) else _key(key, shape, place)
         inner = shape.shape if isinstance(shape, Each) else shape[name]
         path = f"{place}.{name}" if place else name

@@ -125,7 +125,7 @@ def _curves(results: Results, task: str, chief: Score) -> list[Block]:
         figure = figures.learning_curves(results, task, agents)
         pictures.append(Picture(f"{task} learning", figure, note))
     if any(len(trial.evaluations) > 1 and "return" in trial.evaluations[0] for trial in trials):
-        figure = figures.evaluation_curves(results, task, agents=agents)
+        figure = figures.evaluation_curves(results, task, agents)
         pictures.append(Picture(f"{task} evaluation", figure, note))
     return pictures
 

@@ -134,7 +134,7 @@ def bars(
     axes.grid(False)
 
 
-def unit_of(results: Results, task: str) -> str:
+def _unit(results: Results, task: str) -> str:
     """Episodes if that is how every agent's budget on the task is given, and otherwise steps."""
     settings = [results.outcomes(task, agent)[0].settings for agent in results.agents_on(task)]
     return "episodes" if all("episodes" in each for each in settings) else "steps"
@@ -157,7 +157,7 @@ def _binned(outcome: Outcome, unit: str, edges: NDArray[Any]) -> NDArray[Any]:
 
 def learning_curves(results: Results, task: str, agents: Sequence[str] | None = None) -> "Figure":
     """The return of each episode while learning."""
-    unit = unit_of(results, task)
+    unit = _unit(results, task)
     figure, axes = canvas(task, unit, "return while learning")
     agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
     for agent, tint in zip(agents, _colours(results, agents), strict=False):
@@ -169,17 +169,14 @@ def learning_curves(results: Results, task: str, agents: Sequence[str] | None = 
     return figure
 
 
-def evaluation_curves(
-    results: Results, task: str, column: str = "return", agents: Sequence[str] | None = None
-) -> "Figure":
-    """A measurement at each evaluation. A trial that has stopped keeps its last value."""
-    unit = unit_of(results, task)
-    figure, axes = canvas(task, unit, "greedy return" if column == "return" else column)
-    agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
+def evaluation_curves(results: Results, task: str, agents: Sequence[str]) -> "Figure":
+    """The return at each evaluation. A trial that has stopped keeps its last value."""
+    unit = _unit(results, task)
+    figure, axes = canvas(task, unit, "greedy return")
     geometric = False
     for agent, tint in zip(agents, _colours(results, agents), strict=False):
         trials = results.outcomes(task, agent)
-        series = [[(r[unit], r[column]) for r in t.evaluations if column in r] for t in trials]
+        series = [[(r[unit], r["return"]) for r in t.evaluations if "return" in r] for t in trials]
         if not (points := [np.array(each).T for each in series if each]):
             continue
         x = np.unique(np.concatenate([at for at, _ in points]))

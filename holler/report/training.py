@@ -1,14 +1,12 @@
 """The report of one trained agent."""
 
 import textwrap
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from holler.data.results import Results
 from holler.data.store import Outcome
-from holler.report import figures, folder
+from holler.report import figures
 from holler.report.figures import INK, PALETTE, plain
 from holler.report.formatting import count, mean_and_error, number
 from holler.report.page import Animation, Block, Picture, Section, Tiles
@@ -22,15 +20,7 @@ MAX_BARS = 12
 _ACTION_COLOURS = ("#5aa9dd", "#b5dcb0", "#f2a65a", "#8d949c", "#d9a0c6", "#c9c96a", "#a58fd0")
 
 
-@figures.style()
-def publish(results: Results, formats: Sequence[str] = ("svg",)) -> None:
-    """Write the report of a folder that `holler train` has filled."""
-    ((_, trial),) = results.rows()
-    sections = [*_sections(trial), Section("Settings", folder.settings(results), folded=True)]
-    folder.write(results, f"One run, with seed {trial.seed}.", sections, formats)
-
-
-def _sections(trial: Outcome) -> list[Section]:
+def sections(trial: Outcome) -> list[Section]:
     """How well the agent does, and what it has learned."""
     found = trial.extras
     blocks: list[Block] = [Tiles(_headline(trial)), *_shortfall(trial)]
