@@ -131,8 +131,10 @@ def _policies(
     pessimistic = steps.rewards[steps.terminated].min(initial=poor)
     hazards = CAUTION * (_distances(nodes, steps) / STRAY) ** 4
     if cautious:
-        visited = np.vstack([steps.states, steps.nexts])
-        outside = np.abs(states - states.clip(visited.min(axis=0), visited.max(axis=0)))
+        # The readings span [-1, 1] even where the filtered steps do not. Part of a circle may not.
+        arcs = nodes.dynamics.model.variables["frequency"] > 0
+        reached = steps.states.min(axis=0), steps.states.max(axis=0)
+        outside = np.abs(states - states.clip(*np.where(arcs, reached, [[-1], [1]])))
         hazards += OUTSIDE * (1 - gamma) * np.maximum(outside.max(axis=1) - SLACK, 0)
         pessimistic = min(pessimistic, 2 * poor - ongoing.max() / (1 - gamma))
     widest = max(4, min(8 * dim, 48, 160 // len(nodes.actions)))
