@@ -23,9 +23,9 @@ from holler.data.transitions import Transitions
 from holler.data.versions import Format
 from holler.runtime import columns, spaces
 from holler.runtime._core import Core
-from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
+from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit, was_reset
 from holler.runtime.rows import admit
-from holler.runtime.screening import WILD, Screen, far_outside, require_within
+from holler.runtime.screening import OVERSHOOT, WILD, Screen, far_outside, require_within
 from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
 from holler.runtime.support import Logged
 
@@ -101,7 +101,9 @@ class BaseAgent(ABC):
         self._core_seed, episode_seed = map(int, entropy.generate_state(2))
         self._driver = Driver(self._observations, self._actions, episode_seed)
         self._screen = Screen(self._observations, self._actions)
-        self._logged: Logged | None = Logged() if self._actions.discrete else None
+        self._logged: Logged | None = None
+        if self._actions.discrete:
+            self._logged = Logged(self._observations, self._actions.count)
         self._began = False  # a loop of the user's own has given a reading that fits the space
         self._digesting = False  # rows of a log are in, and `_after_ingest` has yet to finish
         self._next_refit = UNLIMITED
@@ -158,7 +160,7 @@ class BaseAgent(ABC):
     @property
     def _logs_alone(self) -> Logged | None:
         """What its logs have shown, if they are all that it has."""
-        return self._logged if self._logged and self._logged.actions and not self.steps else None
+        return self._logged if self._logged and not self.steps and len(self._logged.rows) else None
 
     def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
         """Learn from exactly ``steps`` more steps, or until ``episodes`` more have ended.
@@ -232,7 +234,7 @@ class BaseAgent(ABC):
         """
         with self._lock:
             rows = admit(log, self._observations, self._actions, self._keeps_faults)
-            if self._logged and not self._keeps_faults:
+            if self._logged and not (self._keeps_faults or self.steps):
                 self._logged = self._logged.including(rows)
             self._digesting = True
             self._driver.run.ingest(self._core, rows)
@@ -268,7 +270,7 @@ class BaseAgent(ABC):
             self._check_deployed_units(rows)
             masks = as_masks(action_mask, len(rows), self._core.n_actions)
             if logged := self._logs_alone:
-                masks = logged.narrow(masks)
+                masks = logged.narrow(rows, masks)
             actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))
         return (actions if batched else actions[0]), None
 
@@ -293,16 +295,20 @@ class BaseAgent(ABC):
     def _require_policy(self) -> None:
         """Refuse ``predict`` and ``evaluate`` if the data cannot support a policy."""
         if logged := self._logs_alone:
-            logged.require_support(self._actions.count)
+            logged.require_support()
 
     def _take_names(self, env: Env) -> None:
         observations, actions = self._observations, self._actions
         observations.names, actions.names = spaces.names_with(env, observations, actions)
 
     def _check_units(self, flat: Floats) -> None:
-        """Refuse a loop whose first reading is well outside the space. Later ones are events."""
+        """Refuse a loop whose first reading is well outside the space. Later ones are events.
+
+        If the loop steps the agent's own env, that is the authority on its readings, as in `learn`.
+        """
         if not self._began and not self.steps and not may_be_code(flat).any():
-            require_within(self._observations, flat[None], "the first observation")
+            widths = {True: np.inf, False: OVERSHOOT, None: WILD}[was_reset(self.env)]
+            require_within(self._observations, flat[None], "the first observation", 0, widths)
             self._began = True
 
     def _check_deployed_units(self, rows: Floats) -> None:
@@ -336,7 +342,7 @@ class BaseAgent(ABC):
                 "settings": self._settings(),
                 "ingested": self._driver.run.ingested,
                 "digesting": self._digesting,
-                "logged": self._logged,
+                "logged": bool(self._logs_alone),
                 "names": self._observations.names,
                 "action_names": self._actions.names,
                 "periods": self._observations.periods.tolist(),
@@ -344,6 +350,8 @@ class BaseAgent(ABC):
                 "left_at": self._driver.left_at,
             }
             self._exchange_all(io := Exchange())
+            if logged := self._logs_alone:
+                logged.exchange(io)
         return header, io.arrays
 
     def _exchange_all(self, io: Exchange) -> None:
@@ -364,8 +372,10 @@ class BaseAgent(ABC):
         agent._driver.left_at = header["left_at"]
         agent._driver.run.ingested = whole(header["ingested"], "ingested", 0, UNLIMITED)
         agent._digesting = bool(header.get("digesting"))
-        if agent._samples and agent._logged:  # an early file does not say what its logs showed
-            agent._logged = Logged.restore(header["logged"]) if header.get("logged") else None
+        if agent._logged and header.get("logged"):
+            agent._logged = agent._logged.exchange(Exchange(arrays))
+        elif agent._samples:  # an early file does not say what its logs showed
+            agent._logged = None
         agent._restore_columns(header)
         agent._exchange_all(Exchange(arrays))
         agent._next_refit = whole(header["next_refit"], "next_refit", 0, UNLIMITED)

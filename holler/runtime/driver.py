@@ -47,6 +47,13 @@ def step_limit(env: Env) -> int | None:
     return min((layer._max_episode_steps for layer in _time_limits(env)), default=None)
 
 
+def was_reset(env: Env | None) -> bool | None:
+    """Whether there is an env and it has begun an episode. None if no ``TimeLimit`` tells."""
+    if env is None:
+        return False
+    return next((layer._elapsed_steps is not None for layer in _time_limits(env)), None)
+
+
 def _wrappers(env: Env) -> Iterator[Env]:
     while isinstance(env, gym.Wrapper):
         yield env

@@ -103,9 +103,7 @@ def evaluate(
         with agent._lock:
             agent._catch_up()
             agent._require_policy()
-        # Only `predict` keeps to the actions that were logged.
-        ours = not agent._logs_alone or len(agent._logs_alone.actions) == agent._actions.count
-    if ours:
+    if ours and not agent._logs_alone:  # only `predict` keeps to what was logged
         with agent._lock:
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:

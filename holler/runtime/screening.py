@@ -55,7 +55,7 @@ def far_outside(
     space: Observations | Actions, values: Floats, widths: float = OVERSHOOT
 ) -> NDArray[np.bool_]:
     """Mark the values that pass a Box's bounds by so many of its widths, or any other's at all."""
-    margin = np.where(space.low < space.high, widths * (space.high / 2 - space.low / 2), np.inf)
+    margin = widths * np.where(space.low < space.high, space.high / 2 - space.low / 2, np.inf)
     margin = np.where(space.categorical, 0, 2 * margin)
     return np.asarray((values < space.low - margin) | (values > space.high + margin))
 

@@ -166,3 +166,29 @@ def test_logs_alone_give_no_arbitrary_policy(name, tmp_path):
     spy = gym.wrappers.TransformAction(env, lambda a: taken.append(a) or a, env.action_space)
     holler.evaluate(agent, spy, 1)
     assert len(taken) == 30 and 1 not in taken
+
+
+@pytest.mark.parametrize("name", ["FittedRMax", "Sarsa", "QLearning"])
+def test_an_optimist_does_not_do_the_opposite_of_a_logged_controller(name, tmp_path):
+    rng, levels = np.random.default_rng(0), [0.5]
+    for _ in range(600):
+        levels.append(0.95 * levels[-1] - 0.1 * np.sign(levels[-1]) + 0.1 * rng.normal())
+    space, seen = Box(-1, 1, (1,)), np.array(levels)[:, None]
+    if name == "QLearning":
+        space, seen = Discrete(200, start=-100), np.floor(20 * seen[:, 0]).astype(int)
+    actions = (np.array(levels[:-1]) < 0).astype(int)
+    agent = getattr(holler, name)(observation_space=space, action_space=Discrete(2), seed=0)
+    agent.ingest(holler.Transitions(seen[:-1], actions, seen[1:], -np.abs(levels[1:])))
+    agent.save(tmp_path / "a")
+    away = np.abs(levels[:-1]) > 0.04
+    for each in agent, holler.load(tmp_path / "a"):
+        np.testing.assert_array_equal(each.predict(seen[:-1][away])[0], actions[away])
+
+
+def test_a_loop_over_the_agents_own_env_is_not_held_to_its_bounds():
+    env = gym.Wrapper(gym.make("MountainCar-v0"))
+    env.observation_space = Box(0, 0.01, (2,))
+    agent = holler.Sarsa(env, seed=0)
+    obs = env.reset(seed=0)[0]
+    agent.observe(obs, action := agent.act(obs), -1, env.step(action)[0])
+    assert agent.steps == 1
