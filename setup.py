@@ -31,11 +31,12 @@ if os.environ.get("HOLLER_SANITIZE"):  # for `.ci/run sanitizers`
     GLUE_FLAGS += [*CHECKS, "-O0"]
     LIBRARIES = ["asan", "ubsan", *LIBRARIES]
 
-HEADERS, SOURCES = find("csrc", "*.h"), find("csrc", "*.c")
+# The headers under holler/ are the C that `export` also writes out, so they ship in the wheel.
+HEADERS, SOURCES = find("csrc", "*.h") + find("holler", "*.h"), find("csrc", "*.c")
 
 core = {
     "sources": SOURCES,
-    "include_dirs": ["csrc"],
+    "include_dirs": ["csrc", "holler"],
     "cflags": CORE_FLAGS,
     "obj_deps": {"": HEADERS},
 }
@@ -45,7 +46,7 @@ def extension(name: str, sources: list[str]) -> Extension:
     return Extension(
         name,
         sources,
-        include_dirs=["csrc"],
+        include_dirs=["csrc", "holler"],
         depends=HEADERS + SOURCES,
         libraries=["holler", *LIBRARIES],
         extra_compile_args=GLUE_FLAGS,

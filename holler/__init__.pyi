@@ -19,6 +19,7 @@ from .loading import load as load
 from .logs import read_log as read_log
 from .metric.learner import Holler as Holler
 from .metric.logdet import LogDetMetric as LogDetMetric
+from .model.model import Model as Model
 from .runtime.episodes import collect as collect
 from .runtime.episodes import evaluate as evaluate
 

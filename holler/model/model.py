@@ -1,0 +1,238 @@
+"""`Model`: what a log says will happen next, whichever kind of predictor says it best."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.random import Generator
+
+from holler._checks import whole
+from holler.data import archive
+from holler.data.arrays import Floats
+from holler.data.errors import InsufficientData
+from holler.data.faults import sound_steps
+from holler.data.stored import Exchange
+from holler.data.transitions import Transitions, short_way
+from holler.data.versions import Format
+from holler.model.environment import ModelEnv, Reward
+from holler.model.responses import OUTPUT, Responses, names_of
+
+GOOD_ENOUGH = 0.95  # the held-out R² at which no other kind of predictor is tried
+
+
+class Predictor(Protocol):
+    """A fitted model of one kind. Its signals are the actions and then the observed columns."""
+
+    @property
+    def roles(self) -> list[str]:
+        """Of each observed column. Only the outputs are predicted."""
+
+    @property
+    def held_out(self) -> float:
+        """The R² of its own free runs on rows that it had not seen, or NaN."""
+
+    @classmethod
+    def fit(cls, log: Transitions, rng: Generator) -> Self:
+        """Raises ``InsufficientData`` if the log does not suit this kind."""
+
+    def free_run(self, log: Transitions, warmup: int) -> Floats:
+        """As ``Model.simulate``."""
+
+    def begin(self, history: Transitions, rng: Generator) -> Callable[[Any], tuple[Floats, bool]]:
+        """A function that goes on from part of one episode: action -> (observation, terminated)."""
+
+    def delays(self) -> dict[int, dict[int, float]]:
+        """In steps, by the column of each output and then the signal of each input."""
+
+    def equations(self, names: list[str], period: float | None) -> list[str]:
+        """One line for each output."""
+
+    @classmethod
+    def exchange(cls, io: Exchange, own: Self | None, log: Transitions) -> Self:
+        """Save ``own``, or load one if that is None."""
+
+
+KINDS: dict[str, type[Predictor]] = {"responses": Responses}  # in the order that they are tried
+
+
+class Model:
+    """A simulator learned from a log.
+
+    It finds dead times, order and hidden states, what each column is, and any nonlinearity that
+    improves its free runs over rows that it was not fitted on.
+
+    Parameters
+    ----------
+    seed : int, optional
+
+    Examples
+    --------
+    >>> heat = np.repeat(np.random.default_rng(0).uniform(0, 100, 12), 25)
+    >>> warmth = np.convolve(heat, np.r_[[0] * 6, 0.05 * 0.9 ** np.arange(300)])[:301]
+    >>> log = holler.Transitions(warmth[:-1], heat, warmth[1:], names=["T"], action_names=["Q"])
+    >>> model = holler.Model(seed=0).fit(log)
+    >>> print(model.equations())
+    T = 0.5 exp(-5 s) / (9.49 s + 1) · Q
+    """
+
+    _format = Format()
+
+    def __init__(self, seed: int | None = None) -> None:
+        self.seed = None if seed is None else whole(seed, "seed")
+        self._fitted: tuple[Transitions, Predictor] | None = None
+
+    @classmethod
+    def _of(cls, log: Transitions, predictor: Predictor, seed: int | None = None) -> Self:
+        """A model around a predictor that is already fitted to a log."""
+        model = cls(seed)
+        model._fitted = log, predictor
+        return model
+
+    def fit(self, log: Transitions) -> Self:
+        """Learn from a log. Raises ``InsufficientData`` if it does not show what the actions do."""
+        require_log(log)
+        rng, found, refusals = np.random.default_rng(self.seed), [], []
+        for kind in KINDS.values():
+            try:
+                found.append(kind.fit(log, rng))
+            except InsufficientData as refusal:
+                refusals.append(refusal)
+            if found and found[0].held_out >= GOOD_ENOUGH:
+                break
+        if not found:
+            raise refusals[0]
+        best = found[0] if len(found) == 1 else max(found, key=lambda p: _trial(p, log, rng))
+        self._fitted = log, best
+        return self
+
+    @property
+    def _parts(self) -> tuple[Transitions, Predictor]:
+        if self._fitted is None:
+            raise AttributeError("this Model has not been fitted: call fit(log) first")
+        return self._fitted
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        """What each observed column is: "output", "disturbance", "set-point" or "junk"."""
+        log, predictor = self._parts
+        return dict(zip(names_of(log)[-len(predictor.roles) :], predictor.roles, strict=True))
+
+    @property
+    def delays_(self) -> dict[str, dict[str, float]]:
+        """Dead times in steps, as ``delays_[output][input]``. 0 shows in the very next reading."""
+        log, predictor = self._parts
+        names, columns = names_of(log), list(self.roles_)
+        return {
+            columns[column]: {names[signal]: round(delay, 2) for signal, delay in inputs.items()}
+            for column, inputs in predictor.delays().items()
+        }
+
+    def equations(self) -> str:
+        """One line for each output. Time is in seconds, or in steps if the log has no period."""
+        log, predictor = self._parts
+        return "\n".join(predictor.equations(names_of(log), log.period))
+
+    def simulate(self, log: Transitions, warmup: int = 50) -> Floats:
+        """Run free on a log's actions, and return an array like its ``next_observations``.
+
+        The first ``warmup`` steps of each episode set the hidden state, and are predicted one step
+        ahead. Columns that are not outputs are taken from the log.
+        """
+        own, predictor = self._parts
+        run = predictor.free_run(_like(log, own), whole(warmup, "warmup"))
+        if log.names and own.names and set(log.names) == set(own.names):
+            return run[:, [own.names.index(name) for name in log.names]]
+        return run
+
+    def score(self, log: Transitions, warmup: int = 50) -> float:
+        """The R² of that free run after the warm-up, averaged over the outputs."""
+        return _score(self._parts[1], _like(log, self._parts[0]), whole(warmup, "warmup"))
+
+    def as_env(self, reward: Reward | None = None, max_steps: int = 200) -> gym.Env[Any, Any]:
+        """A Gymnasium env that starts from logged states.
+
+        ``reward(observations, actions, next_observations)`` takes batches. Without it, rewards
+        are 0.
+        """
+        log, predictor = self._parts
+        return ModelEnv(log, predictor.begin, reward, whole(max_steps, "max_steps", 1))
+
+    def save(self, path: archive.StrPath) -> None:
+        """Write the model and its log to a file that ``holler.load`` opens."""
+        self._format.write(path, "Model", *self._contents())
+
+    def _contents(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        log, predictor = self._parts
+        with (io := Exchange()).part("model") as part:
+            predictor.exchange(part, predictor, log)
+        fields = log.__getstate__()
+        arrays = {
+            f"log.{k}": fields.pop(k) for k in list(fields) if isinstance(fields[k], np.ndarray)
+        }
+        kind = next(name for name, kind in KINDS.items() if type(predictor) is kind)
+        return {"seed": self.seed, "predictor": kind, "log": fields}, io.arrays | arrays
+
+    @classmethod
+    def _from_archive(cls, saved: archive.Archive) -> Self:
+        io = Exchange(saved.arrays)
+        with io.part("log") as part:
+            log = Transitions(**(saved.header["log"] | part.arrays))
+        with io.part("model") as part:
+            predictor = KINDS[saved.header["predictor"]].exchange(part, None, log)
+        return cls._of(log, predictor, saved.header["seed"])
+
+
+def require_log(log: object) -> None:
+    """Refuse anything but transitions."""
+    if not isinstance(log, Transitions):
+        raise TypeError(f"log must be Transitions, as from read_log, not {type(log).__name__}")
+    if not len(log):
+        raise InsufficientData("the log has no steps")
+
+
+def _like(log: Transitions, own: Transitions) -> Transitions:
+    """A log with the columns of a model's own, in their order. One without names goes by place."""
+    require_log(log)
+    if log.period and own.period and abs(log.period / own.period - 1) > 0.02:
+        raise ValueError(f"this log has a period of {log.period:g} s, the model {own.period:g} s")
+
+    def places(given: Any, wanted: Any, width: int, needed: int) -> list[int]:
+        if given and set(given) == set(wanted or ()):
+            return [given.index(name) for name in wanted]
+        if width != needed or {*(given or ())} & {*(wanted or ())}:
+            raise ValueError(f"the model has the columns {names_of(own)}, not {names_of(log)}")
+        return list(range(width))
+
+    seen = places(log.names, own.names, log.observations.shape[1], own.observations.shape[1])
+    taken = places(log.action_names, own.action_names, log.actions[0].size, own.actions[0].size)
+    return Transitions(
+        log.observations[:, seen],
+        log.actions if log.discrete else log.actions[:, taken],
+        log.next_observations[:, seen],
+        *(log.rewards, log.terminated, log.truncated, own.names),
+        periods=own.periods,
+    )
+
+
+def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
+    ages = np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
+    rows = (ages >= warmup) & sound_steps(log)
+    if rows.sum() < 2:
+        raise ValueError(f"no episode goes on after the warm-up: give a warmup below {warmup}")
+    true = log.next_observations[rows]
+    errors = short_way(predictor.free_run(log, warmup)[rows] - true, log.periods)
+    scored = (np.array(predictor.roles) == OUTPUT) & (np.ptp(true, axis=0) > 0)
+    if not scored.any():
+        raise ValueError("no output varies in this log, so R² has no meaning")
+    return float(1 - np.mean(np.mean(errors[:, scored] ** 2, axis=0) / true[:, scored].var(axis=0)))
+
+
+def _trial(predictor: Predictor, log: Transitions, rng: Generator) -> float:
+    """How well its kind runs over the last quarter of a log, if fitted on the rest."""
+    cut = 3 * len(log) // 4
+    warmup = min(50, int(np.median(log[cut:].episode_lengths)) // 4)
+    try:
+        return _score(predictor.fit(log[:cut], rng), log[cut:], warmup)
+    except ValueError:
+        return -np.inf

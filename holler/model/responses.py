@@ -1,0 +1,286 @@
+"""A model with history: each reading that the actions move has a response to delayed inputs."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
+
+from holler.data.arrays import Floats
+from holler.data.errors import InsufficientData
+from holler.data.faults import find_faults, without_faults
+from holler.data.stored import Exchange
+from holler.data.transitions import Transitions
+from holler.model import structure
+from holler.model._identify import INPUTS
+from holler.model.equations import equation
+from holler.model.excitation import require_excitation
+from holler.model.laws import FOREVER, LONGEST_DELAY, Law, Series, limits
+from holler.model.structure import FOLDS, Tested
+
+ROLES = OUTPUT, DISTURBANCE, SET_POINT, JUNK = "output", "disturbance", "set-point", "junk"
+FEWEST_STEPS = 50
+MOST_SAMPLES = 5000  # that are fitted: a longer log is averaged down, and then cut
+_SET_POINT = re.compile(r"(?<![a-z])(sp|sv|set ?point|ref|reference|target|sollwert)(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Responses:
+    """Signals are the actions and then the observed columns. ``outputs`` is keyed by column."""
+
+    low: Floats  # of each signal in the log
+    high: Floats
+    roles: list[str]  # of each observed column
+    outputs: dict[int, Tested]
+
+    @property
+    def actions(self) -> int:
+        return len(self.low) - len(self.roles)
+
+    @property
+    def centre(self) -> Floats:
+        return (self.low + self.high) / 2
+
+    @property
+    def scale(self) -> Floats:
+        return np.where(self.high > self.low, (self.high - self.low) / 2, 1)
+
+    @property
+    def held_out(self) -> float:
+        return float(np.mean([output.score for output in self.outputs.values()]))
+
+    @classmethod
+    def fit(cls, log: Transitions, rng: Generator, only: Collection[int] | None = None) -> Self:
+        """With ``only``, those columns are modelled for control and the others roughly."""
+        if len(log) < FEWEST_STEPS:
+            raise InsufficientData(
+                f"the log has {len(log)} steps, and a model needs {FEWEST_STEPS} or more: "
+                "record several hundred, with steps in each action"
+            )
+        table, known, ages = samples(log)
+        names, m = names_of(log), len(table) - log.observations.shape[1]
+        if m > INPUTS:
+            raise ValueError(f"a model with history takes up to {INPUTS} actions, not {m}")
+        self = cls(table.min(axis=1), table.max(axis=1), [JUNK] * (len(table) - m), {})
+        table = (table - self.centre[:, None]) / self.scale[:, None]
+        for column in range(len(self.roles)):
+            named = _SET_POINT.search(
+                re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", names[m + column]).lower()
+            )
+            if column not in (only or ()) and (named or self._is_followed(table, m + column)):
+                self.roles[column] = SET_POINT
+        moving = [c for c, role in enumerate(self.roles) if role == JUNK and np.ptp(table[m + c])]
+        if moving:
+            require_excitation(without_faults(log), moving)
+
+        stride, rows, signals, readings, ages = _thinned(table, known, ages, m, moving)
+        series = {c: Series(signals, readings[m + c], ages) for c in moving}
+        blanks = {c: structure.unforced(series[c]) for c in moving if _has_memory(series[c], m)}
+        rough = {c: structure.linear(series[c], blanks[c], [*range(m)], 2) for c in blanks}
+        rough = {
+            c: law
+            for c, law in rough.items()
+            if structure.is_no_coincidence(law, blanks[c], series[c])
+        }
+        others = [m + c for c in moving if c not in rough]
+        for column, law in rough.items():
+            own = series[column]
+            law = structure.with_disturbances(law, own, others)
+            if only is None or column in only:
+                again = structure.linear(own, blanks[column], sorted({*range(m), *law.sources}))
+                law = structure.better(own, law, again)
+            found = structure.tested(law, own, structure.horizon_of(law, own))
+            if only is None or column in only:
+                found = structure.nonlinear(found, own, m, rng)
+            if only is None and not _is_fed_back(found.law, own, m):
+                found = structure.for_free_runs(found, own, rng)
+            self.outputs[column] = found.at_full_rate(own, stride, rows)
+            self.roles[column] = OUTPUT
+            for source in law.sources:
+                if source >= m:
+                    self.roles[source - m] = DISTURBANCE
+        if not self.outputs:
+            raise InsufficientData(f"no reading in the log responds to {', '.join(names[:m])}")
+        return self
+
+    def _is_followed(self, table: Floats, signal: int) -> bool:
+        """Whether a column moves in rare steps, which an action jumps at and a reading follows."""
+        steps = np.flatnonzero(np.diff(table[signal]))
+        if not 0 < len(steps) < table.shape[1] / 20:
+            return False
+        moves = np.abs(np.diff(table[: self.actions]))
+        raw = table * self.scale[:, None] + self.centre[:, None]
+        gaps = np.median(np.abs(raw - raw[signal]), axis=1)
+        gaps[signal] = np.inf
+        reacts = (moves[:, steps].mean(axis=1) > 2 * moves.mean(axis=1)).any()
+        return bool(reacts and gaps[self.actions :].min() < 0.2 * self.scale[signal])
+
+    def free_run(self, log: Transitions, warmup: int) -> Floats:
+        table, known, ages = samples(log)
+        return self._run(table, known, ages, warmup)[self.actions :, ages > 0].T
+
+    def _run(self, table: Floats, known: NDArray[Any], ages: NDArray[Any], warmup: int) -> Floats:
+        signals = (table - self.centre[:, None]) / self.scale[:, None]
+        table = table.copy()
+        for column, output in self.outputs.items():
+            i = self.actions + column
+            series = Series(signals, np.where(known[i], signals[i], np.nan), ages)
+            run = np.mean([law.run(series, warmup) for law in output.members], axis=0)
+            table[i] = run * self.scale[i] + self.centre[i]
+        return table
+
+    def begin(self, history: Transitions, rng: Generator) -> Callable[[Any], tuple[Floats, bool]]:
+        table = samples(history)[0]
+        warmup = table.shape[1] - 1
+
+        def step(action: Any) -> tuple[Floats, bool]:
+            nonlocal table
+            table[: self.actions, -1] = action
+            table = np.hstack([table, table[:, -1:]])  # disturbances stay as they last were
+            run = self._run(table, np.isfinite(table), np.arange(table.shape[1]), warmup)
+            return run[self.actions :, -1], False
+
+        return step
+
+    def delays(self) -> dict[int, dict[int, float]]:
+        return {
+            column: dict(zip(output.law.sources, output.law["delay"].tolist(), strict=False))
+            for column, output in self.outputs.items()
+        }
+
+    def equations(self, names: list[str], period: float | None) -> list[str]:
+        return [
+            equation(output.law, self.actions + column, names, self.scale, period or 1.0)
+            for column, output in self.outputs.items()
+        ]
+
+    def step_responses(self, column: int, source: int, at: Floats, n: int) -> Floats:
+        """Per unit of a step, in scaled terms: by the law, and then by each of its folds."""
+        output, size = self.outputs[column], -0.1 if at[source] > 0 else 0.1
+        return np.array(
+            [
+                law.step_response(at, at[self.actions + column], source, size, n) / size
+                for law in (output.law, *output.folds)
+            ]
+        )
+
+    @classmethod
+    def exchange(cls, io: Exchange, own: Self | None, log: Transitions) -> Self:
+        width, signals = log.observations.shape[1], len(names_of(log))
+        own = own or cls(np.zeros(signals), np.zeros(signals), [JUNK] * width, {})
+        roles = io("roles", np.array([*map(ROLES.index, own.roles)]), within=(0, len(ROLES) - 1))
+        outputs = {}
+        for column in np.flatnonzero(roles == 0).tolist():
+            blank = Tested(Law(), [Law()] * FOLDS, np.zeros(0), np.zeros(0, np.int64), 0, 0.0, 0.0)
+            was = own.outputs.get(column, blank)
+            with io.part(str(column)) as part:
+                vectors = part("laws", np.array([law.vector for law in (was.law, *was.folds)]))
+                law, *folds = (_checked(Law(vector), signals) for vector in vectors)
+                runs = part("runs", was.runs, None)
+                rows = part("rows", was.rows, len(runs), within=(0, 2 * len(log)))
+                horizon = part("horizon", was.horizon, within=(1, FOREVER))
+                scores = part("error", was.error), part("score", was.score)
+            outputs[column] = Tested(law, folds, runs, rows, horizon, *scores)
+        return cls(io("low", own.low), io("high", own.high), [ROLES[i] for i in roles], outputs)
+
+
+def _checked(law: Law, signals: int) -> Law:
+    """A saved law, if C can run it."""
+    low, high = limits(FOREVER)
+    sources = law["source"]
+    if (
+        not ((low <= law.vector) & (law.vector <= high)).all()
+        or sources.max() >= signals
+        or sources.min() < 0
+    ):
+        raise ValueError("a response is out of range")
+    return law
+
+
+def names_of(log: Transitions) -> list[str]:
+    """The names of the actions, and then of the observed columns."""
+    m, d = 1 if log.discrete else log.actions.shape[1], log.observations.shape[1]
+    return [
+        *(log.action_names or (f"u{i}" for i in range(m))),
+        *(log.names or (f"x{i}" for i in range(d))),
+    ]
+
+
+def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.intp]]:
+    """A row of samples for each signal, which of them are known, and their ages in their episodes.
+
+    An episode of n steps has n + 1 samples. The last sound value stands in for a fault code.
+    """
+    if log.actions.dtype.kind == "U":
+        raise InsufficientData("the actions are words, which have no size: record them as numbers")
+    actions = log.actions.reshape(len(log), -1).astype(float)
+    places, m = np.arange(len(log)) + log.episodes, actions.shape[1]
+    table = np.empty((m + log.observations.shape[1], places[-1] + 2))
+    table[:, places + 1] = np.hstack([actions, log.next_observations]).T
+    table[:, places] = np.hstack([actions, log.observations]).T
+    known = np.ones(table.shape, bool)
+    for fault in find_faults(log):
+        if fault.part != "reward":
+            signal = fault.column + m * (fault.part == "observation")
+            known[signal] &= table[signal] != fault.code
+    for values, sound in zip(table, known, strict=True):
+        values[:] = values[
+            np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
+        ]
+    lengths = log.episode_lengths + 1
+    return (
+        table,
+        known,
+        np.arange(table.shape[1]) - np.repeat(np.cumsum(lengths) - lengths, lengths),
+    )
+
+
+def _thinned(
+    table: Floats, known: NDArray[Any], ages: NDArray[Any], m: int, columns: list[int]
+) -> tuple[int, NDArray[Any], Floats, Floats, NDArray[Any]]:
+    """Average an oversampled log down, and keep the stretch of a long one where most happens."""
+    stride, observed = 1, table[[m + column for column in columns]]
+
+    def moves(lag: int) -> Floats:
+        return np.mean(np.square(observed[:, lag:] - observed[:, :-lag]), axis=1)
+
+    while len(ages) > stride * MOST_SAMPLES:
+        if (moves(2 * stride) - moves(1) > 0.02 * observed.var(axis=1) + 0.05 * moves(1)).any():
+            break
+        stride *= 2
+    rows = np.flatnonzero(ages % stride == 0)
+    # An input is its mean until the next sample, and a reading its mean around the sample.
+    signals = (
+        uniform_filter1d(table, stride, origin=-(stride // 2))[:, rows] if stride > 1 else table
+    )
+    readings = np.where(known, uniform_filter1d(table, stride) if stride > 1 else table, np.nan)
+    width = min(len(rows), MOST_SAMPLES)
+    starts = range(0, len(rows) - width + 1, width // 8)
+    start = max(starts, key=lambda i: signals[:m, i : i + width].var(axis=1).min())
+    rows, signals = rows[start : start + width], signals[:, start : start + width].copy()
+    ages = np.minimum(ages[rows] // stride, np.arange(width))
+    return stride, rows, signals, readings[:, rows].copy(), ages
+
+
+def _has_memory(series: Series, actions: int) -> bool:
+    """A quick test, which spares white noise a fit: whether it follows itself or an action."""
+    reading = np.nan_to_num(series.readings - np.nanmean(series.readings))
+    spectrum = np.fft.rfft(reading, 2 * len(reading))
+    for cause in (reading, *series.signals[:actions]):
+        cause = cause - cause.mean()
+        shared = np.fft.irfft(spectrum * np.fft.rfft(cause, 2 * len(reading)).conj())
+        chance = np.sqrt((cause @ cause) * (reading @ reading) / len(reading))
+        if np.abs(shared[1 : min(len(reading) // 4, LONGEST_DELAY)]).max() > 5 * chance:
+            return True
+    return False
+
+
+def _is_fed_back(law: Law, series: Series, actions: int) -> bool:
+    """Whether actions react to surprises in a reading. A fit to free runs would then be biased."""
+    errors, moves = law.errors(series)[1:], np.sign(np.diff(series.signals[:actions]))
+    chance = np.sqrt(np.square(moves) @ np.square(errors))
+    return bool((np.abs(moves @ errors) > 4 * chance).any())

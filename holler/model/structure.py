@@ -1,0 +1,350 @@
+"""Finding the form of one reading's response: inputs, dead times, order, zeros and bends."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy import fft
+
+from holler.data.arrays import Floats
+from holler.model._identify import INPUTS, ORDER, UNITS, free_runs
+from holler.model.laws import FOREVER, PARSIMONY, PLACES, Law, Series, fit, limits, slopes
+
+FOLDS = 4  # stretches of the log, each held out in turn
+BETTER = 0.9  # the share of the held-out squared error that a nonlinear term must come under
+FAR_BETTER = 0.7  # the same for a fit to free runs, which takes no account of loads
+POOR = 0.98  # the held-out R² below which curves are also tried from a fresh start
+CLOSE = 0.01  # the share of a reading's variance left over, below which that fit is not tried
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A law, the same law fitted without each stretch of the log, and their runs over it."""
+
+    law: Law
+    folds: list[Law]
+    runs: Floats
+    rows: NDArray[np.int64]  # the samples of the log that the runs are at
+    horizon: int  # the length of each run
+    error: float  # their mean square
+    score: float  # their R²
+
+    @property
+    def members(self) -> list[Law]:
+        """The laws whose mean is the prediction. Fits to free runs differ, and gain by that."""
+        return [self.law] if self.law["load_varies"] else self.folds
+
+    def at_full_rate(self, series: Series, stride: int, rows: NDArray[Any]) -> "Tested":
+        """The same for the whole log, of which ``series`` had the mean of each stride."""
+
+        def faster(law: Law) -> Law:
+            misfit = np.nanstd(law.errors(series)) / law["noise"] if law["load_varies"] else 1
+            slower = {
+                part: law[part] - np.log(stride)
+                for part in ("log_rate", "log_load_noise", "log_drift_noise")
+            }
+            law = law.but(
+                **slower,
+                first_step=0,
+                delay=law["delay"] * stride,
+                least_rate=law["least_rate"] / stride,
+                load_fade=law["load_fade"] / stride,
+            )
+            law.vector[:] = np.clip(law.vector, *limits(FOREVER))
+            return law.but(noise=max(law["noise"] * min(misfit, 1) * np.sqrt(stride), 1e-5))
+
+        law, *folds = map(faster, (self.law, *self.folds))
+        rows = rows.astype(np.int64)
+        return replace(self, law=law, folds=folds, rows=rows, horizon=self.horizon * stride)
+
+
+def unforced(series: Series) -> Law:
+    """The best law without inputs, which any with inputs must beat."""
+    known = series.readings[~np.isnan(series.readings)]
+    noise = max(np.std(np.diff(known, 2)) / np.sqrt(6), 1e-4)
+    law = Law().but(order=1, noise=noise, least_rate=4 / len(series), load_varies=1)
+    law = law.but(log_drift_noise=-3)
+    law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
+    return fit(_with_poles(law.but(log_load_noise=0), np.array([-0.1])), series)
+
+
+def linear(series: Series, blank: Law, sources: list[int], most: int = ORDER) -> Law:
+    """The best linear law on some of these sources. Each order starts from the last's poles."""
+    n = len(series)
+    lags = [np.array([-rate]) for rate in np.geomspace(3 / n, 0.7, 6)]
+    pairs = [
+        np.roots([1, 2 * damping * rate, rate**2])
+        for damping, count in ((0.15, 12), (0.8, 5))
+        for rate in np.geomspace(20 / n, 1.2, count)
+    ]
+    found = [blank]
+    for order in range(1, most + 1):
+        last = found[-1]
+        poles = [law.poles if i else np.zeros(0) for i, law in enumerate(found)]
+        guesses = [np.append(poles[-1], lag) for lag in lags]
+        guesses += [np.append(poles[-1], 1.5 * poles[-1].real.max())] if order > 1 else []
+        guesses += [np.append(poles[-2], pair) for pair in pairs] if order > 1 else []
+        starts = [_with_poles(last, guess) for guess in guesses]
+        if order == 1:
+            starts = [s.but(log_load_noise=q, log_drift_noise=-4) for s in starts for q in (-3, 0)]
+        scans = [_with_inputs(start, series, sources) for start in starts]
+        tries = [sorted(kind, key=lambda law: law.cost) for kind in zip(*scans, strict=True)]
+        tries = [kind[: 2 if order < 3 else 1] for kind in tries[: 1 + (order > 1)]]
+        fits = [min((fit(law, series) for law in kind), key=lambda f: f.cost) for kind in tries]
+        fits[1:] = [_without_zeros(law, series) for law in fits[1:] if law.cost < fits[0].cost - 20]
+        found.append(_with_first_steps(better(series, *fits), series))
+        if order > 2 and found[-1].cost > min(law.cost for law in found[:-1]) - 10:
+            break
+    best = better(series, *found)
+    for source in best.sources if len(best.sources) > 1 else ():
+        best = better(series, best, fit(_without_input(best, source), series))
+    return best
+
+
+def with_disturbances(law: Law, series: Series, sources: list[int]) -> Law:
+    """Add the inputs that lower the criterion, the most promising first."""
+    while (left := set(sources) - set(law.sources)) and len(law.sources) < INPUTS:
+        options = [more for i in sorted(left) for more in _with_inputs(law, series, [i], keep=True)]
+        best = better(series, *options)
+        if best.cost > law.cost - 15 or better(series, law, best := fit(best, series)) is law:
+            break
+        law = best
+    return law
+
+
+def is_no_coincidence(law: Law, simpler: Law, series: Series) -> bool:
+    """Whether a law gains on many samples, or explains most of the errors or of the levels.
+
+    Among hundreds of dead times, one will line up a jump in an input with a jump in the reading.
+    """
+    left = np.square(simpler.errors(series))
+    gains = left - np.square(law.errors(series))
+    if not law.sources or gains.sum() > min(3 * np.linalg.norm(gains), 0.7 * left.sum()):
+        return bool(law.sources)
+    run = _without_loads(law, series).run(series, 0)
+    return bool(np.nanvar(run - series.readings) < 0.2 * np.nanvar(series.readings))
+
+
+def better(series: Series, *laws: Law) -> Law:
+    """The law with the lowest criterion."""
+    return min(laws, key=lambda law: law.criterion(series))
+
+
+def _with_poles(law: Law, poles: NDArray[Any]) -> Law:
+    terms = np.poly(poles).real
+    law = law.but(order=len(poles), log_rate=0)
+    law["log_rate"][: len(poles)] = np.log(np.maximum(terms[1:] / terms[:-1], 1e-9))
+    law.free[PLACES["log_rate"]] = np.arange(ORDER) < len(poles)
+    return law
+
+
+def _without_input(law: Law, source: int) -> Law:
+    law, j = law.but(inputs=law["inputs"] - 1), law.sources.index(source)
+    for part in ("gain", "delay", "source", "first_step"):
+        for array in (law.vector, law.free):
+            array[PLACES[part][j:-1]] = array[PLACES[part][j + 1 :]]
+            array[PLACES[part][-1]] = 0
+    return law
+
+
+def _with_inputs(law: Law, series: Series, sources: list[int], keep: bool = False) -> list[Law]:
+    """Give these sources their best dead times and gains: first with no zeros, then with all.
+
+    The errors are linear in the gains, and a dead time only shifts their derivatives, so one
+    cross-correlation tries every dead time at once.
+    """
+    for source in () if keep else law.sources:
+        law = _without_input(law, source)
+    first, n, order = len(law.sources), len(series), law.order
+    law = law.but(inputs=first + len(sources))
+    new = slice(first, first + len(sources))
+    law["source"][new], law.free[PLACES["delay"][new]] = sources, True
+    places = PLACES["gain"][new, :order]
+    errors, effects = slopes(law, series, places.ravel(), 1.0)
+    effects = np.nan_to_num(effects).reshape(len(sources), order, n)
+    longest = int(limits(n)[1][PLACES["delay"][0]])
+    size = fft.next_fast_len(n + longest, real=True)
+    spectra = fft.rfft(effects, size).conj()
+
+    options = []
+    for terms in [slice(order - 1, order), slice(0, order)][: 1 + (order > 1)]:
+        option, left = law.but(), errors
+        shifted = np.zeros_like(effects[:, terms])
+        for j in [*range(len(sources))] * min(2, len(sources)):
+            own = effects[j, terms]
+            left = left - option["gain"][first + j, terms] @ shifted[j]
+            shared = fft.irfft(spectra[j, terms] * fft.rfft(left, size), size)[:, : longest + 1]
+            delay = int(np.argmax(np.sum(shared * _solve(own @ own.T, shared), axis=0)))
+            option["delay"][first + j], shifted[j] = delay, 0
+            shifted[j, :, delay:] = own[:, : n - delay]
+            design = shifted.reshape(-1, n)
+            gains = -_solve(design @ design.T, design @ errors)
+            option["gain"][new, terms] = gains.reshape(len(sources), -1)
+            left = errors + gains @ design
+        option.free[places[:, terms]] = True
+        known = np.count_nonzero(~np.isnan(series.readings))
+        option.cost = float(np.nan_to_num(known * np.log(left @ left + n * 1e-10), nan=np.inf))
+        options.append(option)
+    return options
+
+
+def _solve(gram: Floats, right: Floats) -> NDArray[Any]:
+    return np.linalg.solve(gram + np.diag(1e-9 * np.diag(gram) + 1e-30), right)
+
+
+def _with_first_steps(law: Law, series: Series) -> Law:
+    stepped = law.but()
+    stepped.free[PLACES["first_step"][: len(law.sources)]] = True
+    if _promise(stepped, series) < PARSIMONY * np.log(len(series)) / 2:
+        return law
+    return better(series, law, fit(stepped, series))
+
+
+def _without_zeros(law: Law, series: Series) -> Law:
+    """Drop each input's zeros, the highest first, for as long as the criterion falls."""
+    for j in range(len(law.sources)):
+        for place in PLACES["gain"][j, : law.order - 1]:
+            fewer = law.but()
+            fewer.vector[place], fewer.free[place] = 0, False
+            if better(series, law, fewer := fit(fewer, series, 8)) is law:
+                break
+            law = fewer
+    return law
+
+
+def tested(law: Law, series: Series, horizon: int) -> Tested:
+    """Fit a law again without each stretch of the log, and run it free over that stretch."""
+    runs, folds, usual = np.empty(len(series)), [], _with_usual_load(law, series)
+    usual.cost = law.cost
+    for stretch in _stretches(series):
+        folds.append(_with_usual_load(fit(law, series.hiding(stretch), 5, 2.0), series))
+        runs[stretch] = folds[-1].run(series, min(horizon, 20), horizon)[stretch]
+    return _scored(usual, folds, runs, horizon, series)
+
+
+def _stretches(series: Series) -> Iterator[slice]:
+    edges = np.linspace(0, len(series), FOLDS + 1, dtype=int)
+    return map(slice, edges[:-1], edges[1:])
+
+
+def _scored(law: Law, folds: list[Law], runs: Floats, horizon: int, series: Series) -> Tested:
+    runs = np.clip(np.nan_to_num(runs, nan=1e3), -1e3, 1e3)
+    error = float(np.nanmean(np.square(runs - series.readings)))
+    score = float(1 - error / np.nanvar(series.readings))
+    return Tested(law, folds, runs, np.arange(len(series)), horizon, error, score)
+
+
+def horizon_of(law: Law, series: Series) -> int:
+    """A length of free run that shows a whole response, but not much drift."""
+    lag = 1 / law.rates[-1]
+    return int(law["delay"].max() + np.clip(3 * lag, 20, max(20, len(series) / 20)))
+
+
+def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Tested:
+    """Add the curves and units that lower both the criterion and the held-out error."""
+    price = PARSIMONY * np.log(len(series))
+    best = start
+    for turn in range(2):
+        starts = [*_curved(best.law, actions)]
+        starts += [] if best.law["units"] else [_with_units(best.law, 2, rng)]
+        starts = [law for law in starts if _promise(law, series) > price]
+        if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
+            plain = _without_loads(best.law, series)
+            starts += [
+                _with_loads(fit(law, series, 10), best.law) for law in _curved(plain, actions)
+            ]
+        tries = [fit(law, series, 20, 2.0) for law in starts]
+        tries = [law for law in tries if law.cost < best.law.cost - 2 * price]
+        # The prior leaves a curve or a unit far fewer degrees of freedom than it has numbers.
+        tries.sort(key=lambda law: law.cost + price / 4 * law.free.sum())
+        for law in tries[:2]:
+            if (trial := tested(law, series, best.horizon)).error < BETTER * best.error:
+                best = trial
+                break
+        else:
+            break
+    return best
+
+
+def _curved(law: Law, actions: int) -> Iterator[Law]:
+    """The law with curves on its actions, and the law with one on its reading."""
+    inputs = [j for j, source in enumerate(law.sources) if source < actions]
+    for places in (PLACES["input_bends"][inputs], PLACES["bends"]):
+        if not law.free[places].any():
+            curved = law.but()
+            curved.free[places] = True
+            yield curved
+
+
+def _with_loads(law: Law, like: Law) -> Law:
+    law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
+    law.free[PLACES["usual_load"]] = False
+    law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
+    return law
+
+
+def _with_units(law: Law, count: int, rng: Generator) -> Law:
+    law = law.but(units=count)
+    widths = {"unit_state": law.order, "unit_input": len(law.sources), "unit_gain": law.order}
+    for part, width in widths.items():
+        places = PLACES[part][:count, :width]
+        law.vector[places] = rng.normal(size=places.shape) * (part != "unit_gain")
+        law.free[places] = True
+    law["unit_bias"][:count] = rng.permutation(np.linspace(-1, 1, count))
+    law.free[PLACES["unit_bias"][:count]] = True
+    return law
+
+
+def _promise(law: Law, series: Series) -> float:
+    """The fall in cost that one round of fitting gives."""
+    return fit(law, series, 0).cost - fit(law, series, 1).cost
+
+
+def for_free_runs(start: Tested, series: Series, rng: Generator) -> Tested:
+    """Fit to the error of a free run, if that does far better on long held-out ones.
+
+    Prediction error weighs fast detail, where a real rig may follow no simple law. These fits are
+    flexible enough to learn a log's loads by heart, so each fold starts afresh.
+    """
+    horizon, plain = len(series) // FOLDS, start.law
+    rival = np.nan_to_num(tested(plain, series, horizon).runs - series.readings)
+    if np.mean(rival**2) < CLOSE * np.nanvar(series.readings):
+        return start
+    base = _without_loads(plain, series)
+    base.free[PLACES["bends"]] = True
+
+    runs, folds, ours, theirs = np.empty(len(series)), [], 0.0, 0.0
+    for stretch in _stretches(series):
+        rest = series.hiding(stretch)
+        law = better(rest, *(fit(_with_units(base, UNITS, rng), rest, 30, 0.2) for _ in range(2)))
+        runs[stretch] = law.run(series, 20, horizon)[stretch]
+        folds.append(law)
+        ours += np.nansum(np.square(runs - series.readings)[stretch])
+        theirs += np.sum(rival[stretch] ** 2)
+        if len(folds) > 1 and not ours < theirs * (FAR_BETTER if len(folds) == FOLDS else 4):
+            return start
+    folds = [fit(law, series, 30, 0.2) for law in folds]
+    return _scored(better(series, *folds), folds, runs, horizon, series)
+
+
+def _without_loads(like: Law, series: Series) -> Law:
+    """Two lags, fitted to the error of a free run."""
+    base = Law().but(noise=0.05, least_rate=like["least_rate"])
+    base.free[PLACES["usual_load"]] = True
+    rates = np.geomspace(8 / len(series), 0.5, 5)
+    starts = [_with_poles(base, -rate * np.array([1, 2])) for rate in rates]
+    starts = [_with_inputs(law, series, like.sources)[0] for law in starts]
+    return better(series, *(fit(law, series, 15) for law in starts))
+
+
+def _with_usual_load(law: Law, series: Series) -> Law:
+    """The law, with its mean load over the log, and how fast free runs best return to that."""
+    law = law.but(usual_load=free_runs(law.vector, series, 0, FOREVER)[1])
+    options = [law.but(load_fade=fade) for fade in (0, 0.003, 0.01, 0.03, 0.1)]
+    errors = [
+        np.nanmean((o.run(series, 20, len(series) // 8) - series.readings) ** 2) for o in options
+    ]
+    return options[np.argmin(errors) if min(errors) < BETTER * errors[0] else 0]

@@ -1,0 +1,121 @@
+"""holler.Model, against plants whose equations are known."""
+
+import re
+
+import numpy as np
+import pytest
+from gymnasium.utils.env_checker import check_env
+from rigs import Lag, heater_log, heater_table, stairs, step_test, table
+
+import holler
+from holler.data import archive
+
+
+@pytest.fixture(scope="module")
+def heater():
+    return holler.Model(seed=0).fit(heater_log(closed=True))
+
+
+def test_a_closed_loop_record_gives_roles_delays_and_gains(heater):
+    roles = {"PV": "output", "T2": "output", "room": "disturbance"}
+    assert heater.roles_ == roles | {"PV_SP": "set-point", "hum": "junk"}
+    assert heater.delays_["PV"] == pytest.approx({"OP": 5, "room": 8}, abs=2)
+    assert heater.delays_["T2"] == pytest.approx({"OP": 1}, abs=0.3)
+    line = re.fullmatch(
+        r"T2 = (\S+) exp\(-(\S+) s\) / \((\S+) s \+ 1\) · OP", heater.equations().splitlines()[1]
+    )
+    assert [*map(float, line.groups())] == pytest.approx([0.8, 2, 20], rel=0.1)  # in seconds
+    assert heater.score(heater_log(seed=1, closed=True)) > 0.99
+
+
+def test_a_set_point_is_known_by_its_behaviour_too():
+    log = holler.read_log(heater_table(closed=True).rename(columns={"PV_SP": "w"}), action="OP")
+    assert holler.Model(seed=0).fit(log).roles_["w"] == "set-point"
+
+
+@pytest.mark.parametrize(
+    ("plant", "delay"),
+    [
+        ((1.5, [12], 45), 45),
+        ((0.02, [[1, 0], 5], 3), 3),
+        ((1, [20, 8], 2, [-12, 1]), 2),
+        ((-1, [[40, 1.5, 1]], 4), 4),
+    ],
+    ids=["dead time", "integrator", "inverse response", "resonance"],
+)
+def test_textbook_plants_are_recovered(plant, delay):
+    model = holler.Model(seed=0).fit(step_test(Lag(*plant)))
+    assert model.delays_["PV"]["OP"] == pytest.approx(delay, abs=0.7)
+    assert model.score(step_test(Lag(*plant), seed=1), warmup=100) > 0.98
+    assert "curve" not in model.equations() and "sigmoid" not in model.equations()
+
+
+@pytest.mark.parametrize(
+    "bend", [{"before": lambda u: 20 * np.expm1(u / 25)}, {"after": lambda y: 20 * np.tanh(y / 15)}]
+)
+def test_a_nonlinearity_is_added_where_there_is_one(bend):
+    model = holler.Model(seed=0).fit(step_test(Lag(1, [15, 4], 3), **bend))
+    assert "curve" in model.equations()
+    assert model.score(step_test(Lag(1, [15, 4], 3), seed=1, **bend)) > 0.995
+
+
+def test_heavy_oversampling_and_drift():
+    rng, path = np.random.default_rng(0), Lag(2, [900], 300)
+    rows = table(path, np.r_[np.zeros(400), stairs(rng, 24_000, 2400)])
+    rows["PV"] += rng.normal(size=len(rows)) + np.linspace(0, 15, len(rows))
+    model = holler.Model(seed=0).fit(holler.read_log(rows, action="OP"))
+    assert model.delays_["PV"]["OP"] == pytest.approx(300, rel=0.05)
+    assert float(model.equations().split()[2]) == pytest.approx(2, rel=0.05)
+
+
+def test_a_free_run_never_sees_the_outputs_after_the_warmup(heater):
+    rows = heater_table(seed=2, closed=True)
+    run = heater.simulate(holler.read_log(rows, action="OP"), warmup=50)
+    rows.loc[51:, ["PV", "T2"]] *= np.linspace(1, 2, len(rows) - 51)[:, None]
+    np.testing.assert_array_equal(heater.simulate(holler.read_log(rows, action="OP")), run)
+    turned = holler.read_log(rows[rows.columns[::-1]], action="OP")
+    np.testing.assert_array_equal(heater.simulate(turned)[:, ::-1], run)
+    with pytest.raises(ValueError, match="has the columns"):
+        heater.simulate(holler.read_log(rows.drop(columns="T2"), action="OP"))
+    with pytest.raises(ValueError, match="period of 6 s"):
+        heater.score(holler.read_log(rows.assign(time=3 * rows["time"]), action="OP"))
+
+
+def test_fault_codes_do_not_reach_the_model():
+    log = step_test(Lag(1, [15], 8))
+    seen = np.append(log.observations, log.next_observations[-1])
+    seen[[100, 101, 400, 777]] = -999
+    faulty = holler.Transitions(seen[:-1], log.actions[:, 0] + 0.0, seen[1:])
+    assert holler.Model(seed=0).fit(faulty).score(log) > 0.999
+
+
+def test_the_env_follows_the_plant(heater):
+    env = heater.as_env(reward=lambda _, __, after: -np.abs(after[:, 0] - 50), max_steps=300)
+    with pytest.warns(UserWarning):  # of unbounded and unscaled spaces
+        check_env(env, skip_render_check=True)
+    room = env.reset(seed=0)[0][2]
+    for _ in range(300):
+        seen, reward, terminated, truncated, _ = env.step([40.0])
+    assert seen[:2] == pytest.approx([44 + 0.9 * (room - 20), 52], abs=0.7)
+    assert (reward, terminated, truncated) == (-abs(seen[0] - 50), False, True)
+
+
+def test_saving_and_a_damaged_file(heater, tmp_path):
+    heater.save(path := tmp_path / "model.holler")
+    again, log = holler.load(path), heater_log(seed=3, closed=True)
+    np.testing.assert_array_equal(again.simulate(log), heater.simulate(log))
+    assert again.equations() == heater.equations()
+    saved = archive.read(path)
+    saved.arrays["model.0.laws"] += 50
+    archive.write(path, *saved)
+    with pytest.raises(ValueError, match="damaged"):
+        holler.load(path)
+
+
+def test_what_cannot_be_modelled_says_so():
+    with pytest.raises(AttributeError, match="not been fitted"):
+        holler.Model().equations()
+    with pytest.raises(TypeError, match="read_log"):
+        holler.Model().fit("rig.csv")
+    with pytest.raises(holler.InsufficientData, match="always 3"):
+        holler.Model().fit(holler.read_log(heater_table().assign(OP=3.0), action="OP"))
