@@ -30,13 +30,15 @@ Source = EnvSpec | Callable[..., Any]
 
 
 def is_simulator(source: Source) -> bool:
-    """Whether all of an environment's code is Gymnasium's or holler's. Its id proves nothing."""
+    """Whether all of an environment's code is a known simulator's. Its id proves nothing."""
     maker = getattr(source, "entry_point", source)
     home = str(getattr(maker, "__module__", ""))
+    # Shimmy lists a suite's own tasks as partials. Its other entry points adapt any env.
+    in_suite = getattr(getattr(maker, "func", None), "__module__", "") == "shimmy.registration"
     wrappers = [wrapper.entry_point for wrapper in getattr(source, "additional_wrappers", ())]
     makes_another = maker is gym.make or (inspect.isclass(maker) and issubclass(maker, gym.Wrapper))
     return (
-        home.startswith(("gymnasium.envs.", "holler.envs."))
+        (in_suite or home.startswith(("gymnasium.envs.", "holler.envs.")))
         and all(wrapper.startswith(("gymnasium.", "holler.")) for wrapper in wrappers)
         and not makes_another
     )
@@ -92,6 +94,7 @@ class HardwareScorer:
         self._episodes = SCORE_EPISODES if episodes is None else episodes
         self._recording = _open_recorded(source, self._envs)
         self.env = self._recording.env
+        self.not_closed: Exception | None = None  # to be raised once the scores are saved
         self._longest = step_limit(self.env) or LONGEST_EPISODE
         whole = self._episodes * self._longest
         self.most_steps = min(steps, whole) if episodes is None else whole
@@ -111,7 +114,10 @@ class HardwareScorer:
             left -= recording.length
             # Start only what can finish, or the score would favour short episodes.
             needed = step_limit(self.env) or max(needed, recording.length)
-        self._envs.close()  # before the slow drawing
+        try:
+            self._envs.close()  # before the slow drawing
+        except Exception as error:
+            self.not_closed = error
         found |= diagnose(agent, self.env, recording.episodes, log, lambda: log)
         return {"scores": np.array(scores)} | recording.animation() | found
 
@@ -150,7 +156,7 @@ def _offers_frames(source: Source) -> bool:
     maker: Any = getattr(source, "entry_point", source)
     if isinstance(getattr(maker, "metadata", None), Mapping):
         return _declares_frames(maker)
-    return "render_mode" in inspect.signature(maker).parameters
+    return is_simulator(source) or "render_mode" in inspect.signature(maker).parameters
 
 
 def _drawable(source: Source) -> Source:

@@ -47,8 +47,8 @@ def train(
     """Train one agent, score it, save it and draw what it learned.
 
     ENV_ID is a Gymnasium id such as MountainCar-v0, or module:EnvId for one that a module in the
-    current folder registers. An environment that is not Gymnasium's or holler's is treated as
-    hardware. The options from --action on say how to read the --log.
+    current folder registers. An environment that is not a known simulator is treated as hardware.
+    The options from --action on say how to read the --log.
     """
     from holler.cli.training import train
 

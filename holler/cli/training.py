@@ -1,5 +1,6 @@
 """Train one agent on one task in this process, then score it, save it and report on it."""
 
+import math
 import os
 import sys
 import traceback
@@ -18,14 +19,13 @@ from holler.data.results import load
 from holler.data.store import AGENT, Entry, Manifest, Store
 from holler.data.transitions import Transitions
 from holler.experiments.fingerprint import is_own
-from holler.experiments.learner import Learner, Recorder
+from holler.experiments.learner import BudgetSpent, Learner, Recorder
 from holler.experiments.names import find_agent, find_env
 from holler.experiments.report import publish
 from holler.experiments.runner import pace
 from holler.experiments.trial import Seeds, seed_globals, versions
 from holler.report.training import PART, summary
 from holler.runtime.base import BaseAgent
-from holler.runtime.driver import Env
 
 
 def train(
@@ -53,7 +53,7 @@ def train(
         if kind is HardwareScorer:  # an outside agent may move it as soon as it is made
             _note(total)
         run = Learner(seed)
-        run.start(cls, scorer.env, {})
+        run.start(cls, scorer.env, {}, steps if kind is HardwareScorer else math.inf)
         if not hasattr(run.agent, "predict"):
             raise ValueError(f"{name} cannot be evaluated, because it has no predict()")
         if log is not None:
@@ -83,6 +83,8 @@ def train(
         outcome = run.outcome(extras, settings, versions({"env": source, "class": cls}))
         store.save(entry.key, 0, outcome)
         publish(load(out))
+        if isinstance(scorer, HardwareScorer) and scorer.not_closed:
+            raise scorer.not_closed
     return summary(outcome)
 
 
@@ -90,15 +92,15 @@ def _learn(run: Learner, steps: int, scorer: SimulatorScorer | HardwareScorer) -
     """Learn, with the checks that `scorer` allows."""
     bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
     stride = max(1, steps // 200)  # between updates of the bar
-    if isinstance(run.counts, Recorder) and isinstance(scorer, HardwareScorer):
-        run.counts.env = _Budget(scorer.env, steps - run.spent())
+    if isinstance(run.counts, Recorder):  # an outside agent may begin an episode at each `learn`
+        run.counts.on_step, stride = bar.update, steps
 
     def learn_until(target: int) -> None:
         while run.spent() < target:
             run.learn_until(min(run.spent() + stride, target))
             bar.update(run.spent() - bar.n)
 
-    with bar, suppress(_BudgetSpent):
+    with bar, suppress(BudgetSpent):
         if isinstance(scorer, HardwareScorer):
             learn_until(steps)
             return
@@ -108,24 +110,6 @@ def _learn(run: Learner, steps: int, scorer: SimulatorScorer | HardwareScorer) -
                 with suppress(holler.InsufficientData):  # steps will make up for a poor log
                     run.record({"return": (mean := scorer.check(run.agent).mean())})
                     bar.set_postfix_str(f"greedy return {mean:.4g}", refresh=False)
-
-
-class _BudgetSpent(Exception):
-    """An agent asked for one step too many."""
-
-
-class _Budget(gym.Wrapper[Any, Any, Any, Any]):
-    """Stops an outside agent whose `learn` takes more steps than asked, as whole roll-outs do."""
-
-    def __init__(self, env: Env, steps: int) -> None:
-        super().__init__(env)
-        self._left = steps
-
-    def step(self, action: Any) -> Any:
-        if self._left <= 0:
-            raise _BudgetSpent
-        self._left -= 1
-        return self.env.step(action)
 
 
 def _note(text: str) -> None:
@@ -143,6 +127,8 @@ def _explained() -> Iterator[None]:
     """An environment or agent may raise anything: say what, and where if the code is the user's."""
     try:
         yield
+    except BudgetSpent as error:
+        raise ValueError(f"while it is being made, {error}; raise --steps") from error
     except Exception as error:
         frames = list(traceback.walk_tb(error.__traceback__))
         if own := [

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,12 +18,20 @@ from holler.runtime.driver import Env
 from holler.runtime.spaces import as_reward
 
 
-class Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    """Count steps and finished episodes, so that no agent reports its own score."""
+class BudgetSpent(Exception):
+    """An agent asked for one step too many."""
 
-    def __init__(self, env: Env) -> None:
+
+class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Count steps and finished episodes, so that no agent reports its own score.
+
+    It stops an agent at `most` steps, since some take more than asked, as whole roll-outs do.
+    """
+
+    def __init__(self, env: Env, most: float) -> None:
         super().__init__(env)
-        self.steps = 0
+        self.steps, self._most = 0, most
+        self.on_step: Callable[[], object] = lambda: None
         self.episode_lengths: list[int] = []
         self.episode_returns: list[float] = []
         self._length, self._return = 0, 0.0
@@ -32,8 +41,11 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Any:
+        if self.steps >= self._most:
+            raise BudgetSpent(f"the agent wants more than its {self.steps:,} steps")
         result = _, reward, terminated, truncated, _ = self.env.step(action)
         self.steps += 1
+        self.on_step()
         self._length += 1
         self._return += as_reward(reward)
         if terminated or truncated:
@@ -45,10 +57,12 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
 class Adapter:
     """A user's agent, which has either `learn`, or `act` and `observe`."""
 
-    def __init__(self, make: Callable[[Recorder], Any], env: Env, seed: int) -> None:
+    def __init__(
+        self, make: Callable[[Recorder], Any], env: Env, seed: int, most: float = math.inf
+    ) -> None:
         env.reset(seed=seed)  # the agent's own resets continue this stream
         env.action_space.seed(seed + 1)
-        self.env = Recorder(env)
+        self.env = Recorder(env, most)
         self.agent = make(self.env)
         self._obs: Any = None
         steps_by_hand = hasattr(self.agent, "act") and hasattr(self.agent, "observe")
@@ -96,12 +110,14 @@ class Learner:
         finally:
             self.seconds += time.process_time() - start
 
-    def start(self, cls: Callable[..., Any], env: Env, args: Mapping[str, Any]) -> None:
-        """Make the agent."""
+    def start(
+        self, cls: Callable[..., Any], env: Env, args: Mapping[str, Any], most: float = math.inf
+    ) -> None:
+        """Make the agent. One from outside holler raises `BudgetSpent` beyond `most` steps."""
         make, adapter = functools.partial(cls, seed=self.seed, **args), None
         with self.timed():
             if not (inspect.isclass(cls) and issubclass(cls, BaseAgent)):
-                adapter = Adapter(make, env, self.seed)
+                adapter = Adapter(make, env, self.seed, most)
             if adapter and (adapter.env.steps or not isinstance(adapter.agent, BaseAgent)):
                 self.agent, self.counts, self._learn = adapter.agent, adapter.env, adapter.learn
             else:  # holler's agents count for themselves; a wrapper would keep them off the C path

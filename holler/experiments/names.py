@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -107,11 +108,20 @@ def find_agent(name: str | Callable[..., Any]) -> Callable[..., Any]:
     raise unknown("agent", name, [*filter(is_agent, CLASS_NAMES), "module:Class"])
 
 
+def _register_dm_control() -> None:
+    """Shimmy registers these tasks as it is imported, and says nothing if it cannot."""
+    if missing := [name for name in ("dm_control", "shimmy") if find_spec(name) is None]:
+        raise ValueError(f"DeepMind Control's tasks need: pip install {' '.join(missing)}")
+    _module("shimmy")
+
+
 def find_env(name: str | Callable[..., Any]) -> EnvSpec | Callable[..., Any]:
     """A factory, or a registry entry that also works where the id was never registered."""
     if callable(name):
         return name
     home, colon, env_id = name.rpartition(":")
+    if _fold(env_id).startswith("dmcontrol/"):
+        _register_dm_control()
     factories = _callables(_module(home)) if colon else []
     env_id = known("environment", env_id, [*gym.registry, *factories])
     if env_id not in gym.registry:

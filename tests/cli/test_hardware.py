@@ -1,5 +1,6 @@
 """`holler train` on an environment that may be hardware, and what stops it."""
 
+import importlib
 import itertools
 import os
 import re
@@ -8,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
@@ -70,6 +72,22 @@ class Greedy:
             self.env.step(0)
     def predict(self, obs, deterministic=True):
         return 0, None
+
+class Restarting(Greedy):
+    def learn(self, steps):
+        self.env.reset()
+        for _ in range(steps):
+            if self.env.step(0)[3]:
+                self.env.reset()
+
+class Eager(Greedy):
+    def __init__(self, env, seed):
+        self.env = env
+        self.learn(0)
+
+class Jammed(Rig):
+    def close(self):
+        raise OSError("the port is busy")
 
 class Hounded(holler.Sarsa):
     def save(self, path):
@@ -158,6 +176,50 @@ def test_an_agent_that_overruns_its_steps_is_stopped():
     result = train("Rig", "--steps 100 --eval-episodes 0", agent="bench_rig:Greedy")
     assert episodes() == [64, 36]
     assert re.search(r"Steps +100\n", result.stdout)
+
+
+def test_an_agent_that_resets_at_each_learn_is_called_once():
+    train("Limited-v0", "--steps 430 --eval-episodes 0", agent="bench_rig:Restarting")
+    assert episodes() == [40] * 10 + [30]
+
+
+def test_the_steps_that_an_agent_takes_as_it_is_made_are_bounded_too():
+    result = train("Rig", "--steps 10", agent="bench_rig:Eager")
+    assert (result.exit_code, episodes(), events()[-1]) == (1, [10], "close")
+    assert "raise --steps" in result.stderr
+
+
+def test_a_rig_that_fails_to_close_keeps_its_scores():
+    result = train("Jammed", "--steps 10 --eval-episodes 1")
+    assert result.exit_code == 1
+    assert "the port is busy" in result.stderr
+    assert list(load("out").trials["greedy"]) == [-1000]
+    assert Path("out/report.html").exists()
+
+
+SHIMMY = """
+import functools, gymnasium as gym, bench_rig
+def make(**args): return bench_rig.Rig(**args)
+gym.register("dm_control/suite-task-v0", functools.partial(make))
+gym.register("dm_control/adapter-v0", make)
+"""
+
+
+def test_deepmind_controls_tasks_are_simulators_or_name_their_package(monkeypatch):
+    Path("shimmy").mkdir()
+    Path("shimmy/__init__.py").write_text("from . import registration")
+    Path("shimmy/registration.py").write_text(SHIMMY)
+    monkeypatch.syspath_prepend(Path.cwd())
+    with mock.patch.dict(sys.modules, dm_control=None):
+        for name in ("shimmy", "shimmy.registration"):
+            sys.modules.pop(name, None)
+        with pytest.raises(ValueError, match=r"pip install dm_control$"):
+            find_env("dm_control/suite-task-v0")
+        del sys.modules["dm_control"]
+        Path("dm_control.py").touch()
+        importlib.invalidate_caches()
+        assert is_simulator(find_env("dm_control/suite-task-v0"))
+        assert not is_simulator(find_env("dm_control/adapter-v0"))
 
 
 def test_the_entry_point_says_what_is_a_simulator():
