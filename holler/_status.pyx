@@ -16,7 +16,8 @@ from holler._c cimport (
 
 _FAILURES = {
     HL_NO_MEMORY: (MemoryError, "holler ran out of memory"),
-    HL_TOO_LARGE: (MemoryError, "the problem is past holler's limits of size (docs/reference/limits.md)"),
+    HL_TOO_LARGE: (
+        MemoryError, "the problem is past holler's limits of size (docs/reference/limits.md)"),
     HL_NOT_FINITE: (ValueError, "a number is NaN or infinite"),
     HL_BAD_ACTION: (ValueError, "the action is not in the action space"),
     HL_BAD_STATE: (ValueError, "the state or observation is not one of this task's"),
