@@ -2,6 +2,7 @@
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 
 cdef extern from "status.h" nogil:
@@ -53,3 +54,10 @@ cdef inline void *address(object array) except? NULL:
     cdef void *data = view.buf
     PyBuffer_Release(&view)
     return data
+
+
+cdef inline int copy_into(void *memory, object array) except -1:
+    """Copy a contiguous array to C memory that has room for it."""
+    if array.size:
+        memcpy(memory, address(array), array.nbytes)
+    return 0

@@ -1,3 +1,5 @@
+from typing import Final
+
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
@@ -5,8 +7,6 @@ from typing_extensions import disjoint_base
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.runtime._core import Core
-
-FRESHNESS: np.dtype[np.void]
 
 def surprises(
     rows: Floats,
@@ -27,14 +27,7 @@ class FittedRMaxCore(Core):
         filter: Floats,
         seed: int,
     ) -> FittedRMaxCore: ...
-    @property
-    def matrix(self) -> Floats: ...
-    @property
-    def origin(self) -> Floats: ...
-    @property
-    def box(self) -> Floats: ...
-    @property
-    def filter(self) -> Floats: ...
+    filter: Final[Floats]
     def remember(self, rows: Floats) -> None: ...
     def plan(self, updates: int) -> None: ...
     def exchange(self, io: Exchange) -> None: ...

@@ -3,15 +3,9 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from holler._c cimport hl_rng, hl_rng_seed, hl_status
+from holler._c cimport copy_into, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
-from holler.runtime._core cimport (
-    Core,
-    hl_agent,
-    hl_experience,
-    hl_transition,
-    to_array,
-)
+from holler.runtime._core cimport Core, hl_agent, hl_experience, hl_transition, to_array
 from holler.baselines._projection cimport as_projection, hl_projection
 from holler.index._kdtree cimport hl_kdtree, hl_kdtree_points
 
@@ -65,7 +59,8 @@ cdef extern from "baselines/fitted_rmax.h" nogil:
     hl_status hl_rmax_model(hl_rmax *, int32_t)
     hl_status hl_rmax_add_node(hl_rmax *, const double *)
 
-FRESHNESS = np.dtype([("lightest", np.float32), ("slack", np.float32), ("samples", np.int32)])
+cdef object FRESHNESS = np.dtype(
+    [("lightest", np.float32), ("slack", np.float32), ("samples", np.int32)])
 
 cdef enum:
     NODES_PER_POLL = 64
@@ -102,10 +97,11 @@ cdef class FittedRMaxCore(Core):
     """
 
     cdef hl_rmax agent
-    cdef readonly object matrix, origin, box, filter
+    cdef object matrix, origin
+    cdef readonly object filter
 
     def __cinit__(self, hl_rmax_settings settings, matrix, origin, box, filter, uint32_t seed):
-        self.matrix, self.origin, self.box, self.filter = matrix, origin, box, filter
+        self.matrix, self.origin, self.filter = matrix, origin, filter
         cdef hl_projection projection = as_projection(matrix, origin)
         check(hl_rmax_init(&self.agent, &settings, &projection, &self.table))
         self.generator, self.experience = &self.agent.rng, &self.agent.experience
@@ -156,9 +152,8 @@ cdef class FittedRMaxCore(Core):
         cdef const double[:, ::1] nodes = io("nodes", points, None, within=(-1e15, 1e15))
         modelled_at = io("modelled_at", fresh["samples"], None, within=(0, len(rows)))
         cdef const float[:, :] slack = io("slack", fresh["slack"], len(modelled_at))
-        cdef const double[::1] values = io("values", to_array(sweeper.values, n, float), len(nodes))
-        cdef const double[:, ::1] q = io(
-            "q", to_array(sweeper.q, (n, n_actions), float), len(nodes))
+        values = io("values", to_array(sweeper.values, n, float), len(nodes))
+        q = io("q", to_array(sweeper.q, (n, n_actions), float), len(nodes))
         cdef const uint8_t[::1] priorities = io(
             "priorities", to_array(sweeper.priorities, n, np.uint8), len(nodes), within=(0, 7))
         cursor = io("cursor", np.int32(sweeper.cursor), within=(0, max(len(nodes) - 1, 0)))
@@ -187,8 +182,7 @@ cdef class FittedRMaxCore(Core):
         self.agent.modelled = len(modelled_at)
 
         sweeper.cursor = cursor
+        copy_into(sweeper.values, values)
+        copy_into(sweeper.q, q)
         for node in range(nodes.shape[0]):
-            sweeper.values[node] = values[node]
-            for action in range(n_actions):
-                sweeper.q[node * n_actions + action] = q[node, action]
             hl_sweeper_queue(sweeper, node, priorities[node])

@@ -1,3 +1,5 @@
+from typing import Final
+
 from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
@@ -9,9 +11,7 @@ class SarsaCore(Core):
     def __new__(
         cls, settings: dict[str, float], matrix: Floats, origin: Floats, seed: int
     ) -> SarsaCore: ...
-    @property
-    def matrix(self) -> Floats: ...
-    @property
-    def origin(self) -> Floats: ...
+    matrix: Final[Floats]
+    origin: Final[Floats]
     def forget(self) -> None: ...
     def exchange(self, io: Exchange) -> None: ...

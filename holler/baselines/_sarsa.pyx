@@ -1,17 +1,11 @@
 """The owner of a C Sarsa agent."""
 
 from libc.stdint cimport int32_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
-from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
+from holler._c cimport address, c_bool, copy_into, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport (
-    Core,
-    hl_agent,
-    hl_doubles,
-    hl_experience,
-    hl_experience_clear,
-    to_array,
+    Core, hl_agent, hl_doubles, hl_experience, hl_experience_clear, to_array
 )
 from holler.baselines._projection cimport as_projection, hl_projection
 
@@ -72,14 +66,12 @@ cdef class SarsaCore(Core):
         """Save, or load into a new core, through a ``stored.Exchange``."""
         cdef hl_sarsa *agent = &self.agent
         cdef size_t n = agent.n_tiles, n_eligible = agent.traces.size
-        cdef const uint64_t[::1] keys = io("keys", to_array(agent.keys, n, np.uint64), None)
-        cdef const double[:, ::1] weights = io(
-            "weights", to_array(agent.weights.at, (n, self.n_actions), float), len(keys))
-        cdef const int32_t[::1] eligible = io(
-            "eligible", to_array(agent.eligible, n_eligible, np.int32), None)
-        cdef const double[::1] traces = io(
+        keys = io("keys", to_array(agent.keys, n, np.uint64), None)
+        weights = io("weights", to_array(agent.weights.at, (n, self.n_actions), float), len(keys))
+        eligible = io("eligible", to_array(agent.eligible, n_eligible, np.int32), None)
+        traces = io(
             "traces", to_array(agent.traces.at, n_eligible, float), len(eligible), within=(0, 1))
-        cdef const double[:, ::1] rows = exchange_rows(io, self.rows, self.n_actions)
+        rows = exchange_rows(io, self.rows, self.n_actions)
         # These three are empty until they mean something.
         prior = io("prior", to_array(&agent.prior, <int>agent.started, float), None)
         error = io("open_error", to_array(&agent.open_error, <int>agent.open, float), None)
@@ -91,20 +83,16 @@ cdef class SarsaCore(Core):
         if not io.loading:
             return
 
-        n, n_eligible = len(keys), len(eligible)
         check(hl_sarsa_restore(
-            agent,
-            n, &keys[0] if n else NULL, &weights[0, 0] if n else NULL,
-            n_eligible, &eligible[0] if n_eligible else NULL, &traces[0] if n_eligible else NULL,
-        ))
+            agent, len(keys), <uint64_t *>address(keys), <double *>address(weights),
+            len(eligible), <int32_t *>address(eligible), <double *>address(traces)))
         agent.started, agent.open = len(prior) > 0, len(error) > 0
         if agent.started:
             agent.prior = prior[0]
         if agent.open:
             agent.open_error = error[0]
-            for i in range(self.table.obs_dim):
-                agent.open_obs[i] = open_obs[0, i]
-        if agent.remembering and len(rows):
-            check(hl_reserve(&agent.experience.rows, rows.shape[0] * rows.shape[1]))
-            agent.experience.rows.size = rows.shape[0] * rows.shape[1]
-            memcpy(agent.experience.rows.at, &rows[0, 0], rows.nbytes)
+            copy_into(agent.open_obs, open_obs[0])
+        if agent.remembering:
+            check(hl_reserve(&agent.experience.rows, rows.size))
+            agent.experience.rows.size = rows.size
+            copy_into(agent.experience.rows.at, rows)

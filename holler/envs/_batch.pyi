@@ -1,9 +1,10 @@
-from typing import Any, Self, final
+from typing import Any, Final, Self, final
 
 import numpy as np
 from gymnasium import Space
 from numpy.typing import ArrayLike, NDArray
 
+from holler.data.arrays import Floats
 from holler.envs._native import Task
 
 @final
@@ -19,22 +20,16 @@ class Batch:
         autoreset: str,
         threads: int,
     ) -> Self: ...
-    @property
-    def arrays(self) -> dict[str, NDArray[Any]]: ...
-    @property
-    def instruction_set(self) -> str: ...
-    def reset(
-        self, task: Task, chosen: NDArray[np.bool_], states: NDArray[np.float64] | None
-    ) -> None: ...
+    arrays: Final[dict[str, NDArray[Any]]]
+    instruction_set: Final[str]
+    def reset(self, task: Task, chosen: NDArray[np.bool_], states: Floats | None) -> None: ...
     def checked_actions(self, actions: ArrayLike, leading: tuple[int, ...]) -> NDArray[Any]: ...
     def step(
         self,
         actions: ArrayLike,
         final_obs: NDArray[Any] | None = None,
         final_mask: NDArray[Any] | None = None,
-    ) -> tuple[
-        NDArray[Any], NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]
-    ]: ...
+    ) -> tuple[NDArray[Any], Floats, NDArray[np.bool_], NDArray[np.bool_], dict[str, Any]]: ...
     def run(
-        self, steps: int, by_step: dict[str, NDArray[Any]], total_reward: NDArray[np.float64] | None
+        self, steps: int, by_step: dict[str, NDArray[Any]], total_reward: Floats | None
     ) -> None: ...

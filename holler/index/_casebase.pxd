@@ -4,17 +4,13 @@ from holler._c cimport hl_status
 
 
 cdef extern from "index/casebase.h" nogil:
-    ctypedef struct doubles:  # an HL_ARRAY(double), whose type has no name in C
-        double *at
-        size_t size
-
     ctypedef struct hl_keys:
         int32_t dim, size
-        doubles vectors
+        double *vectors "vectors.at"
 
     ctypedef struct hl_casebase:
         hl_keys states
-        doubles values
+        double *values "values.at"
 
     ctypedef struct hl_match:
         double distance

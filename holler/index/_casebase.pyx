@@ -2,7 +2,6 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memcpy
 
 from holler._status cimport check
 
@@ -13,7 +12,7 @@ cdef enum:
 
 
 cdef class Cases:
-    """Cases whose states are rows of `dim` finite numbers."""
+    """Cases whose states are rows of `dim` finite numbers, as `CaseBase` has checked."""
 
     cdef hl_casebase base
 
@@ -33,34 +32,31 @@ cdef class Cases:
         return self.base.states.dim
 
     def states(self):
-        return copied(self.base.states.vectors.at, len(self) * self.dim).reshape(-1, self.dim)
+        if not len(self):
+            return np.empty((0, self.dim))
+        return np.array(<double[:len(self), :self.dim]>self.base.states.vectors)
 
     def values(self):
-        return copied(self.base.values.at, len(self))
+        return np.array(<double[:len(self)]>self.base.values) if len(self) else np.empty(0)
 
     def retain(self, const double[:, ::1] states, const double[::1] values, bint replace):
-        self.require(states)
-        if values.shape[0] != states.shape[0]:
-            raise ValueError("each state needs one value")
         cdef int32_t index
         for i in range(states.shape[0]):
             check(hl_casebase_retain(&self.base, &states[i, 0], values[i], &index))
             if replace:
-                self.base.values.at[index] = values[i]
+                self.base.values[index] = values[i]
             PyErr_CheckSignals()
 
     def lookup(self, const double[:, ::1] states, double default):
-        self.require(states)
         values = np.empty(states.shape[0])
         cdef double[::1] out = values
         for i in range(states.shape[0]):
             index = hl_keys_find(&self.base.states, &states[i, 0])
-            out[i] = default if index < 0 else self.base.values.at[index]
+            out[i] = default if index < 0 else self.base.values[index]
             PyErr_CheckSignals()
         return values
 
     def nearest(self, const double[:, ::1] queries, int32_t k):
-        self.require(queries)
         if not 1 <= k <= MOST:
             raise ValueError(f"k must be from 1 to {MOST}, not {k}")
         distances = np.full((queries.shape[0], k), np.inf)
@@ -74,16 +70,3 @@ cdef class Cases:
                 distance[i, j], index[i, j] = matches[j].distance, matches[j].index
             PyErr_CheckSignals()
         return distances, indices
-
-    cdef int require(self, const double[:, ::1] rows) except -1:
-        if rows.shape[1] != self.base.states.dim:
-            raise ValueError(f"a state has {self.dim} numbers, not {rows.shape[1]}")
-        return 0
-
-
-cdef object copied(const double *data, Py_ssize_t count):
-    array = np.empty(count)
-    cdef double[::1] view = array
-    if count:
-        memcpy(&view[0], data, count * sizeof(double))
-    return array

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from holler.data.arrays import Floats
 from holler.data.faults import Mask, sound_steps
@@ -98,7 +99,8 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
     if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
         return "a clock"
     # In ranks, since one wild value would otherwise decide.
-    now, later = standardised(_ranks(np.round([values, values + changes], 7)).T).T
+    ranks = rankdata(np.round([values, values + changes], 7), axis=None)
+    now, later = standardised(ranks.reshape(2, -1).T).T
     pasts = standardised(np.column_stack([now, steps.recent(now[:, None], 3)]))
     if values.any() and np.abs(later @ pasts).max() < 3 * np.sqrt(count):
         return None if search.strikes(column) else "noise"
@@ -124,11 +126,6 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
         if memory > 3 or np.std(search.surprises[:, column]) < 0.6 * np.std(drifts):
             return None
     return "drifts by itself, without effect"
-
-
-def _ranks(values: Floats) -> Floats:
-    ordered = np.sort(values, axis=None)
-    return (np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right")) / 2
 
 
 def _moves_seldom(values: Floats, changes: Floats) -> bool:

@@ -7,6 +7,7 @@ Evidence is a chi-squared value: about −2 ln p.
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaincc
 
 from holler.data.arrays import Floats
 from holler.metric.sample import Indices, rms, standardised
@@ -45,9 +46,7 @@ def needed(chance: float, tests: int) -> float:
 def coincidence(sizes: Floats, rows: Indices) -> float:
     """The chance that in some column these rows are as large by accident, by Fisher's method."""
     tails = [1 - np.searchsorted(np.sort(column), column[rows]) / len(column) for column in sizes.T]
-    surprise = -np.log(tails).sum(axis=1).min() + 1e-300
-    terms = np.cumsum(np.log(np.append(1, surprise / np.arange(1, len(rows)))))  # of a Poisson sum
-    return float(np.exp(terms - surprise).sum() * len(tails))
+    return float(gammaincc(len(rows), -np.log(tails).sum(axis=1).min()) * len(tails))
 
 
 def tamed(residuals: Floats) -> Floats:

@@ -8,8 +8,6 @@ from typing_extensions import disjoint_base
 from holler.data.stored import Exchange
 from holler.runtime._core import Core
 
-EPISODE: np.dtype[np.void]
-
 @disjoint_base
 class Run:
     ingested: int

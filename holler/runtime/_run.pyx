@@ -55,7 +55,7 @@ cdef extern from "runtime/run.h" nogil:
     hl_status hl_run_count(hl_run *run, double reward, c_bool ended)
     hl_status hl_reserve(hl_episodes *array, size_t count)
 
-EPISODE = np.dtype([("total_reward", np.float64), ("length", np.int64)])
+cdef object EPISODE = np.dtype([("total_reward", np.float64), ("length", np.int64)])
 
 
 cdef class Run:

@@ -1,13 +1,12 @@
 """The owner of a C agent of the CAPI family."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from holler._c cimport c_bool, hl_rng, hl_rng_seed, hl_status
+from holler._c cimport c_bool, copy_into, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check, poll
 from holler.runtime._core cimport Core, hl_agent, to_array
 from holler.baselines.finite._mdp cimport Mdp, hl_mdp
-from holler.index._casebase cimport hl_casebase, hl_match
+from holler.index._casebase cimport hl_match
 
 import numpy as np
 
@@ -26,10 +25,6 @@ cdef extern from "baselines/finite/capi.h" nogil:
         double gamma, epsilon, horizon, learning_rate
         c_bool learns_model, surveys, online, backs_up_guesses
 
-    ctypedef struct hl_record:
-        int32_t case_number, visits, revisions
-        c_bool consulted, noisy, tried
-
     ctypedef struct hl_schedule:
         int64_t idle, seeking, backoff
 
@@ -38,29 +33,22 @@ cdef extern from "baselines/finite/capi.h" nogil:
         double cost, reward, discount
         c_bool terminal, expanded
 
-    # Each is an HL_ARRAY, whose type has no name in C.
-    ctypedef struct integers:
+    ctypedef struct integers:  # an HL_ARRAY, whose type has no name in C
         int32_t *at
         size_t size
 
-    ctypedef struct records:
-        hl_record *at
-
-    ctypedef struct nodes:
-        hl_node *at
-        size_t size
-
     ctypedef struct hl_search:
-        nodes nodes
+        hl_node *nodes "nodes.at"
+        size_t n_nodes "nodes.size"
 
     ctypedef struct hl_capi:
         hl_capi_settings settings
         hl_mdp *mdp
         hl_status (*poll)() except -1 nogil
         hl_rng rng
-        hl_casebase cases
+        double *values "cases.values.at"
         integers case_states, episode
-        records records
+        void *records "records.at"
         c_bool explored, earned, ventured, sought
         hl_schedule schedule
         double lowest_reward
@@ -82,7 +70,7 @@ cdef extern from "baselines/finite/capi.h" nogil:
 RETRIEVALS = {
     "projection": HL_BY_PROJECTION, "manhattan": HL_BY_MANHATTAN, "compiled": HL_BY_LANDMARKS
 }
-RECORD = np.dtype(
+cdef object RECORD = np.dtype(
     [
         ("case", np.int32), ("visits", np.int32), ("revisions", np.int32),
         ("consulted", bool), ("noisy", bool), ("tried", bool),
@@ -92,22 +80,16 @@ RECORD = np.dtype(
 
 
 cdef class CapiCore(Core):
-    """Takes the fields of ``hl_capi_settings`` in a dict, with the retrieval by name."""
+    """Takes the fields of ``hl_capi_settings`` in a dict."""
 
     cdef hl_capi c
     cdef readonly Mdp mdp
     cdef const double[:, ::1] embedding
 
     def __cinit__(self, Mdp mdp not None, settings, lowest_reward, embedding, uint32_t seed):
-        cdef hl_capi_settings *s = &self.c.settings
-        s.retrieval, s.reach = RETRIEVALS[settings["retrieval"]], settings["reach"]
-        s.gamma, s.epsilon = settings["gamma"], settings["epsilon"]
-        s.step_limit, s.horizon = settings["step_limit"], settings["horizon"]
-        s.learns_model, s.learning_rate = settings["learns_model"], settings["learning_rate"]
-        s.surveys, s.online = settings["surveys"], settings["online"]
-        s.backs_up_guesses = settings["backs_up_guesses"]
-        if s.retrieval == HL_BY_LANDMARKS:
-            if s.learns_model or mdp.c.ask != NULL or len(embedding) != len(mdp):
+        self.c.settings = settings
+        if self.c.settings.retrieval == HL_BY_LANDMARKS:
+            if self.c.settings.learns_model or mdp.c.ask != NULL or len(embedding) != len(mdp):
                 raise ValueError("landmarks need the whole model")
             self.embedding = embedding
             self.c.embedding, self.c.n_landmarks = &self.embedding[0, 0], self.embedding.shape[1]
@@ -130,7 +112,7 @@ cdef class CapiCore(Core):
         size = self.c.case_states.size
         return (
             to_array(self.c.case_states.at, size, np.int32),
-            to_array(self.c.cases.values.at, size, float),
+            to_array(self.c.values, size, float),
         )
 
     def consulted(self):
@@ -157,15 +139,12 @@ cdef class CapiCore(Core):
         if not io.loading:
             return
 
-        cdef const uint8_t[::1] raw = records.view(np.uint8)
-        if len(raw):
-            memcpy(c.records.at, &raw[0], len(raw))
+        copy_into(c.records, records)
         for state, value in zip(states.tolist(), values.tolist()):
             check(hl_capi_store(c, state, value))
         check(hl_reserve(&c.episode, len(episode)))
-        for state in episode.tolist():
-            c.episode.at[c.episode.size] = state
-            c.episode.size += 1
+        copy_into(c.episode.at, episode)
+        c.episode.size = len(episode)
 
     def estimate(self, const double[::1] obs):
         """The value that retrieval and reuse give an observation."""
@@ -182,7 +161,7 @@ cdef class CapiCore(Core):
             return []
         cdef const hl_capi_settings *s = &self.c.settings
         check(hl_search_from(&self.c.search, self.c.mdp, state, s.reach, s.gamma))
-        return [self.c.search.nodes.at[i] for i in range(self.c.search.nodes.size)]
+        return [self.c.search.nodes[i] for i in range(self.c.search.n_nodes)]
 
     def neighbours(self, const double[::1] obs):
         """The (case, distance) of each case that Manhattan or landmark retrieval finds."""
@@ -201,4 +180,4 @@ cdef class CapiCore(Core):
 
     cdef object records(self):
         check(hl_capi_cover(&self.c))
-        return to_array(self.c.records.at, len(self.mdp), RECORD)
+        return to_array(self.c.records, len(self.mdp), RECORD)

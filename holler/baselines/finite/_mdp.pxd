@@ -6,9 +6,7 @@ from holler.index._casebase cimport hl_keys
 
 cdef extern from "baselines/finite/mdp.h" nogil:
     ctypedef struct hl_outcome:
-        int32_t next
-        c_bool terminal
-        double probability, reward
+        pass
 
     ctypedef struct finite_model "hl_finite":
         int32_t n_states
@@ -17,22 +15,12 @@ cdef extern from "baselines/finite/mdp.h" nogil:
     ctypedef struct hl_pair_span:
         int32_t first, count, tries
 
-    # Each is an HL_ARRAY, whose type has no name in C.
-    ctypedef struct spans:
-        hl_pair_span *at
-
-    ctypedef struct flags:
-        uint8_t *at
-
-    ctypedef struct outcomes:
-        hl_outcome *at
-
     ctypedef struct hl_mdp:
         hl_keys states
         int32_t n_actions
-        spans spans
-        flags defined
-        outcomes outcomes
+        hl_pair_span *spans "spans.at"
+        uint8_t *defined "defined.at"
+        hl_outcome *outcomes "outcomes.at"
         hl_status (*ask)(void *, int32_t) except -1 nogil
         void *context
 

@@ -4,7 +4,7 @@ from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memcpy
 
-from holler._c cimport HL_OK, hl_env, hl_status
+from holler._c cimport HL_OK, address, hl_env, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport to_array
 from holler.index._casebase cimport hl_keys_at, hl_keys_find
@@ -39,11 +39,7 @@ cdef class Mdp:
         if len(self) or (env.obs_dim, env.n_actions) != (self.c.states.dim, self.c.n_actions):
             raise ValueError("the environment's model does not fit its spaces")
         check(hl_mdp_copy(&self.c, env))
-        starts = np.empty(finite.n_states, np.uint8)
-        cdef uint8_t[::1] is_start = starts
-        for state in range(finite.n_states):
-            is_start[state] = finite.is_start(env.model, state)
-        return starts.view(bool)
+        return np.array([finite.is_start(env.model, i) for i in range(finite.n_states)], bool)
 
     def ask_with(self, asker):
         """Have ``asker(mdp, state, flat_obs)`` define each state when it is first needed."""
@@ -74,8 +70,7 @@ cdef class Mdp:
             or ((rows["next"] < 0) | (rows["next"] >= len(self))).any()
         ):
             raise ValueError("the outcomes do not fit the model's states and actions")
-        cdef const uint8_t[::1] raw = rows.view(np.uint8)
-        cdef const hl_outcome *outcome = <const hl_outcome *>&raw[0] if rows.size else NULL
+        cdef const hl_outcome *outcome = <const hl_outcome *>address(rows)
         cdef Py_ssize_t i, a
         for i in range(counts.shape[0]):
             check(hl_mdp_define(&self.c, first + i, &counts[i, 0], outcome))
@@ -89,13 +84,13 @@ cdef class Mdp:
         ):
             raise ValueError("the marks do not fit the model's states and actions")
         for state in range(tries.shape[0]):
-            self.c.defined.at[state] = defined[state]
+            self.c.defined[state] = defined[state]
             for a in range(tries.shape[1]):
                 hl_mdp_span(&self.c, state, a).tries = tries[state, a]
 
     def states(self):
         """The flat observation of each state."""
-        return to_array(self.c.states.vectors.at, (len(self), self.c.states.dim), float)
+        return to_array(self.c.states.vectors, (len(self), self.c.states.dim), float)
 
     def state(self, int32_t state):
         """The flat observation of one state."""
@@ -105,7 +100,7 @@ cdef class Mdp:
 
     def defined(self):
         """Whether each state's outcomes have been set."""
-        return to_array(self.c.defined.at, len(self), np.uint8)
+        return to_array(self.c.defined, len(self), np.uint8)
 
     def counts(self):
         """How many outcomes each action has in each state."""
@@ -121,15 +116,15 @@ cdef class Mdp:
         cdef uint8_t[::1] raw = rows.view(np.uint8)
         cdef size_t i, size, done = 0
         for i in range(<size_t>self.c.states.size * self.c.n_actions):
-            size = self.c.spans.at[i].count * sizeof(hl_outcome)
+            size = self.c.spans[i].count * sizeof(hl_outcome)
             if size:
-                memcpy(&raw[done], &self.c.outcomes.at[self.c.spans.at[i].first], size)
+                memcpy(&raw[done], &self.c.outcomes[self.c.spans[i].first], size)
                 done += size
         return rows
 
 
 cdef object span_fields(const hl_mdp *mdp):
-    return to_array(mdp.spans.at, (mdp.states.size, mdp.n_actions, 4), np.int32)
+    return to_array(mdp.spans, (mdp.states.size, mdp.n_actions, 4), np.int32)
 
 
 cdef hl_status ask(void *context, int32_t state) except -1 with gil:

@@ -1,10 +1,7 @@
-import numpy as np
 from typing_extensions import disjoint_base
 
 from holler.data.stored import Exchange
 from holler.runtime._core import Core
-
-ENTRY: np.dtype[np.void]
 
 @disjoint_base
 class QLearningCore(Core):

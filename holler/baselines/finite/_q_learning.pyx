@@ -1,9 +1,8 @@
 """The owner of a C Q-learning agent."""
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport int32_t, uint32_t
 
-from holler._c cimport hl_rng, hl_rng_seed, hl_status
+from holler._c cimport copy_into, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport Core, hl_agent, to_array
 from holler.index._casebase cimport hl_keys
@@ -14,21 +13,18 @@ from holler.baselines.finite.tabular import exchange_states
 
 
 cdef extern from "baselines/finite/q_learning.h" nogil:
-    ctypedef struct entries:  # an HL_ARRAY(hl_q_entry), whose type has no name in C
-        void *at
-
     ctypedef struct hl_q_learning:
         hl_keys states
         int32_t n_actions
         double gamma, epsilon, learning_rate
         hl_rng rng
-        entries entries
+        void *entries "entries.at"
 
     hl_status hl_q_learning_start(hl_q_learning *agent, hl_agent *table)
     hl_status hl_q_learning_state(hl_q_learning *agent, const double *obs, int32_t *state)
     void hl_q_learning_free(hl_q_learning *agent)
 
-ENTRY = np.dtype(
+cdef object ENTRY = np.dtype(
     [
         ("value", float), ("reward", float), ("next", np.int32), ("tries", np.int32),
         ("noisy", bool), ("masked", bool),
@@ -56,8 +52,8 @@ cdef class QLearningCore(Core):
         """Save, or load into a new core, through a ``stored.Exchange``."""
         cdef int32_t state, size = self.c.states.size
         cdef const double[:, ::1] states = exchange_states(
-            io, to_array(self.c.states.vectors.at, (size, self.c.states.dim), float))
-        entries = to_array(self.c.entries.at, (size, self.c.n_actions), ENTRY)
+            io, to_array(self.c.states.vectors, (size, self.c.states.dim), float))
+        entries = to_array(self.c.entries, (size, self.c.n_actions), ENTRY)
         entries = io.records(entries, len(states), tries=(0, 1e300))
         self.rng = io("rng", self.rng)
         if not io.loading:
@@ -66,6 +62,4 @@ cdef class QLearningCore(Core):
             check(hl_q_learning_state(&self.c, &states[i, 0], &state))
             if state != i:
                 raise ValueError("a state is listed twice")
-        cdef const uint8_t[::1] raw = entries.reshape(-1).view(np.uint8)
-        if raw.shape[0]:
-            memcpy(self.c.entries.at, &raw[0], raw.shape[0])
+        copy_into(self.c.entries, entries)

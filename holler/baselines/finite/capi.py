@@ -77,16 +77,5 @@ class CAPI(CaseBasedAgent):
         expansions, projects = whole(expansions, "expansions", 1, 10_000), retrieval == "projection"
         self._own = {"expansions": expansions, "retrieval": retrieval}
         reach = expansions if projects else COMPILED_NEIGHBOURS
-        self._set_up(
-            model,
-            {"retrieval": retrieval, "reach": reach, "backs_up_guesses": projects},
-            gamma=gamma,
-            epsilon=epsilon,
-            learning_rate=learning_rate,
-            online=online,
-            min_reward=min_reward,
-            step_limit=step_limit,
-        )
-
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | self._own
+        search = {"retrieval": retrieval, "reach": reach, "backs_up_guesses": projects}
+        self._set_up(model, search, gamma, epsilon, learning_rate, online, min_reward, step_limit)

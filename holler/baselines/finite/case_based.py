@@ -3,9 +3,10 @@
 from typing import Any, Literal
 
 import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured
 
 from holler._checks import number, whole
-from holler.baselines.finite._capi import CapiCore
+from holler.baselines.finite._capi import RETRIEVALS, CapiCore
 from holler.baselines.finite._mdp import Mdp
 from holler.baselines.finite.explanation import Retrieval, by_distance, by_projection
 from holler.baselines.finite.landmarks import embed
@@ -19,7 +20,7 @@ from holler.baselines.finite.models import (
 )
 from holler.baselines.finite.tabular import TabularAgent, exchange_states
 from holler.data.arrays import Floats
-from holler.data.stored import Exchange, fields
+from holler.data.stored import Exchange
 from holler.index.casebase import CaseBase
 from holler.runtime.driver import Env
 from holler.runtime.spaces import LARGEST
@@ -34,15 +35,15 @@ SAVED = {"saved env": "env", "saved table": "table", "saved function": "function
 
 
 class CaseBasedAgent(TabularAgent):
-    """An agent of the CAPI family. A subclass calls ``_set_up`` and gives its own settings."""
+    """An agent of the CAPI family. A subclass calls ``_set_up``."""
 
     _core: CapiCore
+    _own: dict[str, Any]  # the subclass's settings
 
     def _set_up(
         self,
         model: ModelSource,
         retrieval: dict[str, Any],
-        *,
         gamma: float | None,
         epsilon: float,
         learning_rate: float,
@@ -115,6 +116,7 @@ class CaseBasedAgent(TabularAgent):
             if not len(mdp):
                 return  # it comes with the saved arrays
             embedding = embed(mdp, self.gamma)
+        settings["retrieval"] = RETRIEVALS[settings["retrieval"]]
         self._core = CapiCore(mdp, settings, lowest_reward, embedding, self._core_seed)
 
     def _ask(self, mdp: Mdp, state: int, flat: Floats) -> None:
@@ -189,7 +191,7 @@ class CaseBasedAgent(TabularAgent):
 
     def _settings(self) -> dict[str, Any]:
         model = "learn" if self._source == "learned" else f"saved {self._source}"
-        return {"model": model, **self._shared}
+        return {"model": model, **self._shared, **self._own}
 
     def _exchange(self, io: Exchange) -> None:
         mdp = self._reader.empty() if io.loading else self._core.mdp
@@ -221,5 +223,5 @@ def _same(one: Mdp, other: Mdp) -> bool:
     """Up to rounding, since one Gymnasium's 1/3 is another's (1 - 1/3) / 2."""
     if not all(np.array_equal(part(one), part(other)) for part in (Mdp.states, Mdp.counts)):
         return False
-    ours, theirs = fields(one.outcomes()), fields(other.outcomes())
-    return all(np.allclose(ours[name], theirs[name], rtol=1e-12, atol=0) for name in ours)
+    ours, theirs = (structured_to_unstructured(mdp.outcomes()) for mdp in (one, other))
+    return np.allclose(ours, theirs, rtol=1e-12, atol=0)

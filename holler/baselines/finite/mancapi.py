@@ -56,16 +56,5 @@ class ManCAPI(CaseBasedAgent):
             raise ValueError(f"backups must be 'stored' or 'interpolated', not {backups!r}")
         neighbours, guesses = whole(neighbours, "neighbours", 1, 64), backups == "interpolated"
         self._own = {"neighbours": neighbours, "backups": backups}
-        self._set_up(
-            model,
-            {"retrieval": "manhattan", "reach": neighbours, "backs_up_guesses": guesses},
-            gamma=gamma,
-            epsilon=epsilon,
-            learning_rate=learning_rate,
-            online=online,
-            min_reward=min_reward,
-            step_limit=step_limit,
-        )
-
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | self._own
+        search = {"retrieval": "manhattan", "reach": neighbours, "backs_up_guesses": guesses}
+        self._set_up(model, search, gamma, epsilon, learning_rate, online, min_reward, step_limit)
