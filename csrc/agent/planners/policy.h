@@ -1,0 +1,55 @@
+/* A network that chooses actions: a Gaussian over amounts in [-1, 1], or a softmax over the labels
+ * of each discrete part. An action's features are those amounts, or a 1 at each chosen label. */
+#ifndef HL_POLICY_H
+#define HL_POLICY_H
+
+#include "model/ensemble.h"
+
+typedef struct {
+    hl_network network;
+    int32_t parts;         /* the numbers in an action */
+    const int32_t *labels; /* how many each part has; NULL for amounts */
+    float entropy;         /* the weight of the bonus for keeping choices open */
+    /* A state is (obs - centre) * gain, clipped to [low, high]. */
+    const double *centre, *gain;
+    const float *low, *high;
+    const double *middle, *reach; /* an amount's action is middle + reach * amount */
+} hl_policy;
+
+/* The greedy action. A mask, which may be NULL, is over the labels of all parts in turn. */
+void hl_policy_act(const hl_policy *policy, const double *obs, const uint8_t *mask, double *action);
+
+/* Exploration's memory, which starts as zeros apart from its settings. */
+typedef struct {
+    int32_t hold;       /* steps for which a draw of noise lasts */
+    float least_spread; /* of an amount, and roughly twice the chance of a random label */
+    int32_t age;
+    float noise[HL_MAX_FEATURES];
+} hl_wander;
+
+/* An action whose noise lasts a while, so that its effect shows and adds up. */
+void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, const double *obs,
+                       const uint8_t *mask, double *action);
+
+/* Rollouts in the model. Each block of HL_BLOCK of them follows one member, and one that ends goes
+ * on from a random start. */
+typedef struct {
+    int32_t count, length, hold; /* count is a multiple of HL_BLOCK */
+    bool greedy;
+    int32_t n_starts;
+    const float *starts; /* [n_starts][dim] */
+    float *states;       /* [length + 1][count][dim], of which the first are given */
+    float *choices;      /* [length][count][parts + 2]: the draw, its log chance, and a spare */
+    float *outcomes;     /* [length][hold][count][2 * dim + features] */
+    int32_t *lasted;     /* [length][count]: the steps before one that ended, or else hold */
+    float *excess;       /* [length][count], zero at first */
+} hl_rollouts;
+
+void hl_imagine(const hl_policy *policy, const hl_ensemble *model, hl_rng *rng, hl_rollouts *out);
+
+/* PPO's clipped loss (Schulman et al., 2017). Its settings are the policy, and its targets a row of
+ * choices with the advantage in the spare place. */
+void hl_policy_loss(const void *settings, const float *outputs, const float *targets,
+                    float *slopes);
+
+#endif

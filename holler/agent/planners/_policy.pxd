@@ -1,0 +1,47 @@
+from libc.stdint cimport int32_t, uint8_t
+
+from holler._c cimport c_bool, hl_rng
+from holler.model._networks cimport Loss, Network, hl_ensemble, hl_network
+
+
+cdef extern from "agent/planners/policy.h" nogil:
+    ctypedef struct hl_policy:
+        hl_network network
+        int32_t parts
+        const int32_t *labels
+        float entropy
+        const double *centre
+        const double *gain
+        const float *low
+        const float *high
+        const double *middle
+        const double *reach
+
+    ctypedef struct hl_wander:
+        int32_t hold, age
+        float least_spread
+
+    ctypedef struct hl_rollouts:
+        int32_t count, length, hold, n_starts
+        c_bool greedy
+        const float *starts
+        float *states
+        float *choices
+        float *outcomes
+        int32_t *lasted
+        float *excess
+
+    void hl_policy_act(const hl_policy *, const double *, const uint8_t *, double *)
+    void hl_policy_explore(
+        const hl_policy *, hl_wander *, hl_rng *, const double *, const uint8_t *, double *)
+    void hl_imagine(const hl_policy *, const hl_ensemble *, hl_rng *, hl_rollouts *)
+    void hl_policy_loss(const void *, const float *, const float *, float *)
+
+
+cdef class Policy(Loss):
+    cdef hl_policy c
+    cdef readonly Network network
+    cdef readonly object scales, actions
+    cdef object kept
+
+    cdef const uint8_t *checked(self, const double[::1] obs, const uint8_t[::1] mask) except? NULL

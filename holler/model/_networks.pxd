@@ -1,0 +1,80 @@
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "model/ensemble.h" nogil:
+    enum:
+        HL_LANES
+        HL_BLOCK
+        HL_MAX_HIDDEN
+        HL_MAX_WIDTH
+        HL_MAX_NETWORK_INPUTS
+        HL_MAX_VARIABLES
+        HL_MAX_FEATURES
+        HL_MAX_MEMBERS
+
+    ctypedef struct hl_kernels
+    ctypedef struct hl_factor
+    ctypedef void (*hl_loss)(const void *, const float *, const float *, float *) noexcept
+
+    ctypedef struct hl_network:
+        const hl_kernels *kernels
+        int32_t inputs, hidden, width
+        float *weights
+
+    ctypedef struct hl_examples:
+        const float *inputs
+        const float *targets
+        int32_t targets_down
+        hl_loss loss
+        const void *settings
+
+    ctypedef struct hl_optimiser:
+        float *memory
+        int64_t steps
+        float rate, decay, sparsity
+
+    ctypedef struct hl_targets:
+        int32_t count
+        const float *is_flag
+
+    ctypedef struct hl_ensemble:
+        int32_t dim, features, n_members, n_factors
+        hl_network members[8]
+        const hl_network *ending
+        const hl_factor *factors
+        const float *is_flag
+        const float *unit
+        const float *share
+        const float *noise
+        const float *low
+        const float *high
+        const float *least
+        const float *most
+
+    const hl_kernels *hl_kernels_chosen()
+    int32_t hl_network_size(const hl_network *)
+    int32_t hl_optimiser_size(const hl_network *)
+    void hl_network_forward(const hl_network *, int64_t, const float *, int32_t, float *)
+    void hl_network_learn(
+        hl_network *, hl_optimiser *, const hl_examples *, const int32_t *, int32_t)
+    void hl_squared_loss(const void *, const float *, const float *, float *)
+    void hl_likelihood_loss(const void *, const float *, const float *, float *)
+    void hl_ensemble_step(
+        const hl_ensemble *, int32_t, int32_t, const float *, const float *, float *, float *)
+
+
+cdef class Network:
+    cdef hl_network c
+    cdef readonly int outputs
+    cdef readonly object weights
+
+
+cdef class Loss:
+    cdef hl_loss function
+    cdef const void *settings
+    cdef int targets, outputs
+
+
+cdef class Stepper:
+    cdef hl_ensemble c
+    cdef object kept

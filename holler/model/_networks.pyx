@@ -1,0 +1,184 @@
+"""Small networks in C, as in ``network.h`` and ``ensemble.h``. Arrays are float32."""
+
+from cpython.exc cimport PyErr_CheckSignals
+
+from holler._c cimport address
+
+import numpy as np
+
+BLOCK, MAX_VARIABLES, MAX_FEATURES = HL_BLOCK, HL_MAX_VARIABLES, HL_MAX_FEATURES
+FACTOR = np.dtype(
+    [("input", "i4"), ("output", "i4")]
+    + [(name, "f4") for name in ("slope", "offset", "floor", "coefficient")]
+)
+
+cdef enum:
+    ROWS_PER_POLL = 32768  # some tens of milliseconds, between checks for Ctrl-C
+
+
+cdef object aligned_zeros(Py_ssize_t size):
+    """Vectors load faster when none straddles two lines of the cache."""
+    spare = np.zeros(size + HL_LANES, np.float32)
+    cdef Py_ssize_t skip = (64 - <size_t>address(spare) % 64) % 64 // 4
+    return spare[skip : skip + size]
+
+
+cdef class Network:
+    """Two hidden layers and a linear path. Its weights are a copy of those given, or zeros."""
+
+    def __cinit__(self, int inputs, int hidden, int outputs, weights=None):
+        if not (
+            0 < inputs <= HL_MAX_NETWORK_INPUTS and 0 < outputs <= HL_MAX_WIDTH
+            and 0 < hidden <= HL_MAX_HIDDEN and hidden % HL_LANES == 0
+        ):
+            raise ValueError(f"a network cannot have sizes {inputs}, {hidden} and {outputs}")
+        self.c.kernels, self.outputs = hl_kernels_chosen(), outputs
+        self.c.inputs, self.c.hidden = inputs, hidden
+        self.c.width = (outputs + HL_LANES - 1) // HL_LANES * HL_LANES
+        self.weights = aligned_zeros(hl_network_size(&self.c))
+        self.c.weights = <float *>address(self.weights)
+        if weights is not None:
+            self.weights[:] = weights
+
+    @staticmethod
+    def random(inputs, hidden, outputs, rng):
+        """A network that is ready to learn, and whose outputs are all 0."""
+        network = Network(inputs, hidden, outputs)
+        first, second, _, _ = network.layers
+        first[:] = rng.normal(0, (inputs + 1) ** -0.5, first.shape)
+        second[:-1] = rng.normal(0, (2 / hidden) ** 0.5, (hidden, hidden))
+        return network
+
+    @property
+    def sizes(self):
+        return self.c.inputs, self.c.hidden, self.outputs
+
+    @property
+    def layers(self):
+        """Views of the first, second, last and linear weights."""
+        d, h, width = self.c.inputs, self.c.hidden, self.c.width
+        parts = np.split(self.weights, np.cumsum([(d + 1) * h, (h + 1) * h, (h + 1) * width]))
+        return [part.reshape(-1, n) for part, n in zip(parts, (h, h, width, width))]
+
+    def copy(self):
+        return Network(*self.sizes, self.weights)
+
+    def __call__(self, const float[:, ::1] inputs):
+        if inputs.shape[1] != self.c.inputs:
+            raise ValueError(f"the network takes {self.c.inputs} inputs, not {inputs.shape[1]}")
+        outputs = np.empty((inputs.shape[0], self.c.width), np.float32)
+        cdef float[:, ::1] out = outputs
+        cdef Py_ssize_t i, rows
+        for i in range(0, out.shape[0], ROWS_PER_POLL):
+            rows = min(<Py_ssize_t>ROWS_PER_POLL, out.shape[0] - i)
+            with nogil:
+                hl_network_forward(&self.c, rows, &inputs[i, 0], self.c.inputs, &out[i, 0])
+            PyErr_CheckSignals()
+        return outputs[:, : self.outputs]
+
+
+cdef class Loss:
+    """Half the squared error of one output."""
+
+    def __cinit__(self, *settings):
+        self.function, self.targets, self.outputs = hl_squared_loss, 1, 1
+
+
+cdef class Likelihood(Loss):
+    """For a mean and a log spread of each target, or the log odds of one that is a flag."""
+
+    cdef hl_targets kinds
+    cdef object is_flag
+
+    def __cinit__(self, is_flag):
+        self.is_flag = np.array(is_flag, np.float32)
+        self.kinds.count, self.kinds.is_flag = len(is_flag), <const float *>address(self.is_flag)
+        self.function, self.settings = hl_likelihood_loss, &self.kinds
+        self.targets, self.outputs = len(is_flag), 2 * len(is_flag)
+
+
+cdef class Optimiser:
+    """Changes a network in place, by Adam."""
+
+    cdef hl_optimiser c
+    cdef Network network
+    cdef Loss loss
+    cdef object memory
+
+    def __cinit__(self, Network network not None, Loss loss not None, decay=0.0, sparsity=0.0):
+        if loss.outputs != network.outputs:
+            raise ValueError(f"the loss is for {loss.outputs} outputs, not {network.outputs}")
+        self.network, self.loss = network, loss
+        self.memory = aligned_zeros(hl_optimiser_size(&network.c))
+        self.c.memory = <float *>address(self.memory)
+        self.c.decay, self.c.sparsity = decay, sparsity
+
+    @property
+    def gradient(self):
+        """Of the loss summed over the last batch."""
+        return self.memory[: len(self.network.weights)].copy()
+
+    def learn(self, const float[:, ::1] inputs, const float[:, ::1] targets, batches, rates):
+        """Take one step for each row of indices in ``batches``, each at its own rate."""
+        cdef const int32_t[:, ::1] chosen = np.ascontiguousarray(batches, np.int32)
+        cdef const float[::1] rate = np.full(len(batches), rates, np.float32)
+        if inputs.shape[1] != self.network.c.inputs or targets.shape[1] != self.loss.targets:
+            raise ValueError("the examples do not fit the network and its loss")
+        if not 0 <= np.min(batches) <= np.max(batches) < min(len(inputs), len(targets)):
+            raise IndexError("a batch names an example that is not there")
+        cdef hl_examples examples = hl_examples(
+            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.function, self.loss.settings
+        )
+        cdef Py_ssize_t i, first, size = chosen.shape[1], steps = ROWS_PER_POLL // size + 1
+        for first in range(0, chosen.shape[0], steps):
+            with nogil:
+                for i in range(first, min(first + steps, chosen.shape[0])):
+                    self.c.rate = rate[i]
+                    hl_network_learn(&self.network.c, &self.c, &examples, &chosen[i, 0], size)
+            PyErr_CheckSignals()
+
+
+cdef class Stepper:
+    """An ``Ensemble`` that C can step."""
+
+    def __cinit__(self, members, Network ending, factors, const float[:, ::1] table):
+        """The table's rows are the arrays of ``hl_ensemble``, in order."""
+        cdef Network member
+        inputs, dim = members[0].sizes[0], table.shape[1]
+        if (
+            table.shape[0] != 8 or len(members) > HL_MAX_MEMBERS or factors.dtype != FACTOR
+            or not (0 < dim <= HL_MAX_VARIABLES and 0 <= inputs - dim <= HL_MAX_FEATURES)
+            or any([member.sizes[::2] != (inputs, 2 * dim) for member in members])
+            or (ending is not None and ending.c.inputs != inputs + dim)
+            or ((factors["input"] < 0) | (factors["input"] >= inputs)).any()
+            or (factors["output"] >= dim).any()
+        ):
+            raise ValueError("the parts of the model do not fit each other")
+        self.kept = tuple(members), ending, factors, table
+        self.c.dim, self.c.features, self.c.n_members = dim, inputs - dim, len(members)
+        for i, member in enumerate(members):
+            self.c.members[i] = member.c
+        self.c.ending = NULL if ending is None else &ending.c
+        self.c.n_factors, self.c.factors = len(factors), <const hl_factor *>address(factors)
+        self.c.is_flag, self.c.unit = &table[0, 0], &table[1, 0]
+        self.c.share, self.c.noise = &table[2, 0], &table[3, 0]
+        self.c.low, self.c.high = &table[4, 0], &table[5, 0]
+        self.c.least, self.c.most = &table[6, 0], &table[7, 0]
+
+    def outcomes(self, const float[:, ::1] inputs):
+        """Each member's likeliest outcome of each row of a state and an action's features."""
+        if inputs.shape[1] != self.c.dim + self.c.features:
+            raise ValueError("the inputs do not fit the model")
+        cdef Py_ssize_t i, n = inputs.shape[0]
+        outcomes = np.empty((self.c.n_members, n, inputs.shape[1] + self.c.dim), np.float32)
+        cdef float[:, :, ::1] out = outcomes
+        cdef float[::1] excess = np.zeros(HL_BLOCK, np.float32)
+        cdef int32_t member, rows
+        for i in range(0, n, HL_BLOCK):
+            rows = min(<Py_ssize_t>HL_BLOCK, n - i)
+            with nogil:
+                for member in range(self.c.n_members):
+                    hl_ensemble_step(
+                        &self.c, member, rows, &inputs[i, 0], NULL, &out[member, i, 0], &excess[0])
+            PyErr_CheckSignals()
+        return outcomes

@@ -1,0 +1,131 @@
+"""What happens next: several small networks, joined with the sparse trend where that does better.
+
+Each network gives the mean and the spread of every variable's change. Where they disagree, the
+model is unsure. It knows nothing of what is wanted.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from holler.data.arrays import Floats
+from holler.data.transitions import Transitions
+from holler.model._networks import FACTOR, Likelihood, Network, Optimiser, Stepper
+from holler.model.readout import BATCH, Readout, falling, fit_readout
+from holler.model.scales import Scales, Singles, singles
+from holler.model.terms import Factor
+from holler.model.trend import fit_trend
+
+MEMBERS = 4
+STEPS = 1500  # of each member at each fit
+RATE = 4e-3
+DECAY = 0.02
+SPARSITY = 1e-3
+WIDE_FROM = 14  # inputs, from which networks have 128 units a layer and not 64
+TREND_ROWS = 3000  # past these the trend is slow to fit, and the networks have caught up
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """A fitted model, which is never changed."""
+
+    scales: Scales
+    members: tuple[Network, ...]
+    ending: Network | None  # the log odds that an outcome ends the episode
+    trend: NDArray[np.void]  # FACTOR records that give the scaled changes
+    # For each variable, over rows that came after each fit: the sums of the networks' squared
+    # error, of the trend's, and of their product. Older rows count for less.
+    record: Floats
+    rows: int  # how many it was fitted on
+
+    @cached_property
+    def trend_share(self) -> Floats:
+        """For each variable, the mixture that has done best on rows that neither had seen."""
+        networks, trend, both = self.record
+        share = np.clip((networks - both) / (networks + trend - 2 * both + 1e-12), 0, 1)
+        fitted = np.isin(np.arange(len(share)), self.trend["output"])
+        return share * (fitted & (share > 0.1))
+
+    @cached_property
+    def stepper(self) -> Stepper:
+        """The model in C."""
+        share, (networks, trend, both) = self.trend_share, self.record
+        mixed = (1 - share) ** 2 * networks + share**2 * trend + 2 * share * (1 - share) * both
+        return self._mixed(share, np.sqrt((np.abs(mixed) + 1e-12) / (networks + 1e-12)))
+
+    def _mixed(self, share: Floats, noise: Floats) -> Stepper:
+        ends = np.flatnonzero(self.trend["output"] >= 0)
+        weights = np.repeat(share[self.trend["output"][ends]], np.diff(ends, prepend=-1))
+        factors = self.trend[weights > 0]
+        factors["coefficient"] *= weights[weights > 0]
+        s = self.scales
+        table = [s.is_flag, s.unit, 1 - share, noise, s.low, s.high, s.least, s.most]
+        return Stepper(self.members, self.ending, factors, np.array(table, np.float32))
+
+    def outcomes(self, observations: Floats, features: Singles) -> Singles:
+        """Each member's likeliest outcome of each step. Their spread is the model's doubt."""
+        return self.stepper.outcomes(singles(self.scales.states(observations), features))
+
+    def ending_chances(self, outcomes: Singles) -> Floats:
+        """The chance that each outcome ends the episode."""
+        if self.ending is None:
+            return np.zeros(len(outcomes))
+        return Readout(self.ending, 0, 1, 0, 0)(outcomes)
+
+    def tested(self, log: Transitions, features: Singles) -> Floats:
+        """The record, brought up to date with some rows that it has not seen."""
+        dim = len(self.scales.unit)
+        inputs = singles(self.scales.states(log.observations), features)
+        changes = self.scales.outcomes(log, features)[:, -dim:]
+        alone = (self._mixed(np.full(dim, share), np.ones(dim)) for share in (0.0, 1.0))
+        networks, trend = (part.outcomes(inputs)[..., -dim:] - changes for part in alone)
+        sums = np.array([networks**2, trend**2, networks * trend], float).mean(axis=(1, 2))
+        # Each test counts by the ratio of errors alone, since errors shrink as data grow.
+        return 0.5 * self.record + sums / (sums[0] + sums[1] + 1e-12)
+
+
+def fit_ensemble(
+    log: Transitions, features: Singles, scales: Scales, last: Ensemble | None, rng: Generator
+) -> Ensemble:
+    """Fit a model, going on from a copy of one that was fitted on the log's first rows."""
+    n, dim = log.observations.shape
+    inputs = singles(scales.states(log.observations), features)
+    outcomes = scales.outcomes(log, features)
+    targets = singles(np.where(scales.is_flag, outcomes[:, :dim] > 0, outcomes[:, -dim:]))
+
+    sizes = inputs.shape[1], 128 if inputs.shape[1] >= WIDE_FROM else 64, 2 * dim
+    members = tuple(
+        last.members[i].copy() if last else Network.random(*sizes, rng) for i in range(MEMBERS)
+    )
+    steps = min(STEPS, 300 + n)
+    for member in members:
+        batches = rng.integers(n, size=(steps, BATCH), dtype=np.int32)
+        optimiser = Optimiser(member, Likelihood(scales.is_flag), DECAY, SPARSITY)
+        optimiser.learn(inputs, targets, batches, falling(RATE, steps))
+
+    record = np.zeros((3, dim))
+    if last:
+        new = slice(last.rows, n)
+        record = last.tested(log[new], features[new]) if last.rows < n else last.record
+    wanted = (scales.most > 0) & (scales.is_flag == 0) & (n <= TREND_ROWS)
+    trend = _fit_trend(inputs, targets, np.flatnonzero(wanted))
+
+    ending = None
+    if log.terminated.any():
+        before = Readout(last.ending, 0, 1, 0, 0) if last and last.ending else None
+        ending = fit_readout(outcomes, log.terminated.astype(float), before, rng).network
+    return Ensemble(scales, members, ending, trend, record, n)
+
+
+def _fit_trend(inputs: Singles, changes: Singles, outputs: NDArray[np.intp]) -> NDArray[np.void]:
+    factors, one = [], Factor(0, slope=0.0, offset=1.0)
+    for output in outputs:
+        fitted = fit_trend(inputs.astype(float), changes[:, output].astype(float), changes.shape[1])
+        for product, coefficient in fitted.items():
+            for left, f in reversed(list(enumerate(product or (one,)))):
+                shape = f.slope, f.offset, max(f.floor, -1e30)
+                factors.append((f.input, -1 if left else output, *shape, coefficient))
+    return np.array(factors, FACTOR)

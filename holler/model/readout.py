@@ -1,0 +1,63 @@
+"""One number read from a step's outcome: the chance of an ending, or a reward."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit
+
+from holler.data.arrays import Floats
+from holler.model._networks import Likelihood, Loss, Network, Optimiser
+from holler.model.scales import Singles, singles
+
+BATCH = 128
+STEPS = 2000
+RATE = 5e-3
+DECAY = 0.02
+SPARSITY = 1e-3  # more finds the few inputs that matter sooner, and blurs fine detail
+HIDDEN = 32
+
+
+def falling(rate: float, steps: int) -> Floats:
+    """Rates of learning that fall to nearly nothing, so that the last steps add no noise."""
+    return rate * np.linspace(1, 0.02, steps)
+
+
+class Readout(NamedTuple):
+    """A network whose output is scaled, or is the log odds of the higher of two values."""
+
+    network: Network
+    low: float
+    high: float
+    centre: float
+    spread: float  # 0 if the values were all ``low`` or ``high``
+
+    def __call__(self, outcomes: Singles) -> Floats:
+        """The value expected of each outcome."""
+        if self.low == self.high:
+            return np.full(len(outcomes), self.low)
+        outputs, span = self.network(outcomes)[:, 0].astype(float), self.high - self.low
+        if not self.spread:
+            return self.low + span * expit(outputs)
+        values = self.centre + self.spread * outputs
+        return np.clip(values, self.low - 0.2 * span, self.high + 0.2 * span)
+
+
+def fit_readout(outcomes: Singles, values: Floats, last: Readout | None, rng: Generator) -> Readout:
+    """Fit a readout, going on from a copy of the last if that is of the same kind."""
+    low, high = float(values.min()), float(values.max())
+    is_flag = bool(((values == low) | (values == high)).all())
+    centre, spread = float(values.mean()), 0.0 if is_flag else float(values.std())
+    sizes = outcomes.shape[1], HIDDEN, 2 if is_flag else 1
+    if last and last.network.sizes == sizes:
+        network = last.network.copy()
+    else:
+        network = Network.random(*sizes, rng)
+    if low < high:
+        targets = values == high if is_flag else (values - centre) / spread
+        # A rare event brings little loss to set against the penalty.
+        sparsity = SPARSITY * (2 * targets.std() if is_flag else 1)
+        optimiser = Optimiser(network, Likelihood([1]) if is_flag else Loss(), DECAY, sparsity)
+        batches = rng.integers(len(values), size=(STEPS, min(BATCH, len(values))), dtype=np.int32)
+        optimiser.learn(outcomes, singles(targets), batches, falling(RATE, STEPS))
+    return Readout(network, low, high, centre, spread)
