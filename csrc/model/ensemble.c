@@ -61,16 +61,20 @@ void hl_ensemble_step(const hl_ensemble *model, int32_t member, int32_t rows, co
     for (int32_t r = 0; r < rows; r++) {
         const float *state = inputs + r * n, *means = outputs + r * width;
         const float *draw = draws ? draws + r * d : NO_DRAWS;
-        float *next = outcomes + r * (n + d), *change = next + n, clipped = 0;
+        float *next = outcomes + r * (n + d), *change = next + n;
+        float beyond[HL_MAX_VARIABLES], clipped = 0;
         HL_INDEPENDENT
         for (int32_t i = 0; i < d; i++) {
             change[i] = hl_clip(means[i] + m.noise[i] * noises[r * d + i], m.least[i], m.most[i]);
             const float free = state[i] + m.unit[i] * change[i];
             next[i] = hl_clip(free, m.low[i], m.high[i]);
-            clipped += (1 - m.is_flag[i]) * fabsf(free - next[i]);
+            beyond[i] = fabsf(free - next[i]);
         }
         for (int32_t i = 0; i < d; i++) {
-            if (!m.is_flag[i]) continue;
+            if (!m.is_flag[i]) {
+                clipped += beyond[i];
+                continue;
+            }
             next[i] = means[i] > 1.7f * draw[i] ? 1 : -1; /* 1.7 normal draws are near logistic */
             change[i] = (next[i] - state[i]) / m.unit[i];
         }

@@ -113,7 +113,7 @@ void hl_network_learn(hl_network *net, hl_optimiser *optimiser, const hl_example
             memcpy(w->inputs + r * d, examples->inputs + (int64_t)chosen[r] * d, d * sizeof(float));
         forward_block(net, rows, (hl_strided){w->inputs, d, 1}, w->units, w->slopes, w->outputs);
         memset(w->errors, 0, rows * width * sizeof(float));
-        for (int32_t r = 0; r < rows; r++)
+        for (int32_t r = 0; r < rows; r += examples->together)
             examples->loss(examples->settings, w->outputs + r * width,
                            examples->targets + (int64_t)chosen[r] * examples->targets_down,
                            w->errors + r * width);
@@ -128,6 +128,13 @@ void hl_network_learn(hl_network *net, hl_optimiser *optimiser, const hl_example
     const float correction = sqrtf(1 - powf(HL_ADAM_MEMORY, (float)++optimiser->steps));
     net->kernels->adam(size, net->weights, memory, memory + size, memory + 2 * size,
                        optimiser->rate * correction, 1 - optimiser->rate * optimiser->decay);
+}
+
+void hl_difference_loss(const void *settings, const float *outputs, const float *targets,
+                        float *slopes) {
+    const int32_t next = ((const hl_network *)settings)->width;
+    slopes[next] = hl_clip(outputs[next] - outputs[0] - targets[0], -0.02f, 0.02f);
+    slopes[0] = -slopes[next];
 }
 
 void hl_squared_loss(const void *settings, const float *outputs, const float *targets,

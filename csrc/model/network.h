@@ -28,6 +28,7 @@ typedef void (*hl_loss)(const void *settings, const float *outputs, const float 
 typedef struct {
     const float *inputs, *targets;
     int32_t targets_down;
+    int32_t together; /* 1, or 2 if one call of the loss is for two successive chosen rows */
     hl_loss loss;
     const void *settings;
 } hl_examples;
@@ -49,6 +50,11 @@ void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_exa
 /* Half the squared error of the first output. It has no settings. */
 void hl_squared_loss(const void *settings, const float *outputs, const float *targets,
                      float *slopes);
+
+/* Huber's loss on the second row's first output less the first row's, for two rows together. Its
+ * settings are the network. */
+void hl_difference_loss(const void *settings, const float *outputs, const float *targets,
+                        float *slopes);
 
 static inline float hl_clip(float x, float low, float high) {
     x = x > low ? x : low; /* NaN goes to low */

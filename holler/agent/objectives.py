@@ -8,43 +8,89 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
 from holler.data.arrays import Floats
-from holler.model.readout import Readout, fit_readout
-from holler.model.scales import ActionScales, Scales, Singles
+from holler.model._networks import Difference, Network, Optimiser
+from holler.model.readout import BATCH, DECAY, HIDDEN, RATE, STEPS, Readout, falling, fit_readout
+from holler.model.scales import ActionScales, Scales, Singles, singles
 
 RewardFunction = Callable[[Floats, Floats, Floats], ArrayLike]
 Flags = NDArray[np.bool_]
 
+UNEXPLAINED = 0.1  # a potential is used if it leaves less than this share of the rewards' variance
+PRECISE = 0.02  # and is not tried if the error without one is under this share of their spread
 LANDMARKS = 256  # more measure novelty more finely, and slowly
 
 
 class LearnedReward(NamedTuple):
-    """Steps that end an episode are read apart, since their rewards often follow another rule."""
+    """The rise of a potential, plus what is read from the outcome.
+
+    A shaped reward is mostly such a rise. Learned as one, its errors cancel round any loop, where a
+    plan would otherwise collect them for ever. Steps that end an episode are read apart, since
+    their rewards often follow another rule.
+    """
 
     usual: Readout
     final: Readout
-
-    @classmethod
-    def fit(
-        cls,
-        outcomes: Singles,
-        rewards: Floats,
-        ended: Flags,
-        last: "LearnedReward | None",
-        rng: Generator,
-    ) -> "LearnedReward":
-        """Fit the rewards, going on from the last fit."""
-        fits = [
-            fit_readout(outcomes[rows], rewards[rows], before, rng)
-            for rows, before in zip((~ended, ended), last or (None, None), strict=True)
-            if rows.any()
-        ]
-        return cls(fits[0], fits[-1])
+    rest: Readout  # what the potential leaves of the usual reward
+    potential: Network
+    height: float  # of the potential's unit, or 0 if ``usual`` does as well alone
+    unit: Singles  # as in Scales
 
     def __call__(self, outcomes: Singles, ended: Flags) -> Floats:
         """The reward of each outcome."""
-        rewards = self.usual(outcomes)
+        if self.height:
+            rise = _rise(self.potential, _both_ends(outcomes, self.unit))
+            rewards = self.height * rise + self.rest(outcomes)
+        else:
+            rewards = self.usual(outcomes)
         rewards[ended] = self.final(outcomes[ended])
         return rewards
+
+
+def learn_reward(
+    outcomes: Singles,
+    rewards: Floats,
+    ended: Flags,
+    scales: Scales,
+    last: LearnedReward | None,
+    rng: Generator,
+) -> LearnedReward:
+    """Fit the rewards, going on from the last fit."""
+    rows, unit = ended if ended.all() else ~ended, scales.unit.astype(np.float32)
+    usual = final = fit_readout(outcomes[rows], rewards[rows], last.usual if last else None, rng)
+    if ended.any():
+        final = fit_readout(outcomes[ended], rewards[ended], last.final if last else None, rng)
+    potential = last.potential if last else Network.random(len(unit), HIDDEN, 1, rng)
+    plain = LearnedReward(usual, final, last.rest if last else usual, potential, 0.0, unit)
+    outcomes, rewards = outcomes[rows], rewards[rows]
+
+    def error(reward: LearnedReward) -> float:
+        return float(np.abs(reward(outcomes, np.zeros(len(rewards), bool)) - rewards).mean())
+
+    if not usual.spread or error(plain) < PRECISE * usual.spread:
+        return plain
+    potential, height = potential.copy(), usual.spread / float(unit.max())
+    states, n = _both_ends(outcomes, unit), len(rewards)
+    # The median is a cost of living, which no potential could give.
+    targets = singles(np.tile(rewards - np.median(rewards), 2) / height)
+    pairs = rng.integers(n, size=(STEPS, BATCH, 1), dtype=np.int32) + np.array([0, n], np.int32)
+    optimiser = Optimiser(potential, Difference(potential), DECAY)
+    optimiser.learn(states, targets, pairs.reshape(STEPS, -1), falling(2 * RATE, STEPS))
+    plain, left = plain._replace(potential=potential), rewards - height * _rise(potential, states)
+    if left.var() > UNEXPLAINED * rewards.var():
+        return plain
+    shaped = plain._replace(rest=fit_readout(outcomes, left, plain.rest, rng), height=height)
+    return min(plain, shaped, key=error)
+
+
+def _both_ends(outcomes: Singles, unit: Singles) -> Singles:
+    """The states before each step, and then those after."""
+    after = outcomes[:, : len(unit)]
+    return np.concatenate([after - outcomes[:, -len(unit) :] * unit, after])
+
+
+def _rise(potential: Network, states: Singles) -> Floats:
+    before, after = potential(states).reshape(2, -1)
+    return (after - before).astype(float)
 
 
 class GivenReward(NamedTuple):
@@ -56,10 +102,9 @@ class GivenReward(NamedTuple):
 
     def __call__(self, outcomes: Singles, ended: Flags) -> Floats:
         """The reward of each outcome."""
-        dim, scales = len(self.scales.unit), self.scales
-        after, features, changes = np.split(outcomes, [dim, -dim], axis=1)
-        before = scales.observations(after - changes * scales.unit.astype(np.float32))
-        given = self.function(before, self.actions.decode(features), scales.observations(after))
+        unit = self.scales.unit.astype(np.float32)
+        before, after = np.split(self.scales.observations(_both_ends(outcomes, unit)), 2)
+        given = self.function(before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after)
         rewards = np.array(given, float)
         if rewards.shape not in ((len(outcomes),), (len(outcomes), 1)):
             raise ValueError(
@@ -71,22 +116,32 @@ class GivenReward(NamedTuple):
         return rewards.ravel()
 
 
-class Novelty:
-    """How far states are from experience, which is summed up by well-spread landmarks."""
+class Familiarity:
+    """Experience, summed up by well-spread landmarks and how many states are nearest to each.
+
+    It is given the first columns of outcomes, and judges others by those columns.
+    """
 
     def __init__(self, states: Singles) -> None:
         gaps, chosen = np.full(len(states), np.inf, np.float32), [0]
-        for _ in range(LANDMARKS - 1):
+        for _ in range(min(LANDMARKS, len(states) // 4)):
             offsets = states - states[chosen[-1]]
             gaps = np.minimum(gaps, np.einsum("ij,ij->i", offsets, offsets))
             chosen.append(int(gaps.argmax()))
-        self.landmarks = states[chosen]
-        self._lengths = np.square(self.landmarks).sum(axis=1)[:, None]
+        self._landmarks, self._width = states[chosen], states.shape[1]
         self._radius = np.sqrt(gaps.max())  # every stored state is this near to a landmark
+        self._visits = np.bincount(self._nearest(states), minlength=len(chosen))
 
-    def __call__(self, states: Singles) -> Singles:
-        """The distance beyond experience, in units of the data's spread, up to 1."""
-        squares = (-2 * self.landmarks) @ states.T
-        squares += self._lengths
-        nearest = squares.min(axis=0) + np.einsum("ij,ij->i", states, states)
-        return np.clip(np.sqrt(np.abs(nearest)) - self._radius, 0, 1)
+    def _nearest(self, rows: Singles) -> NDArray[np.intp]:
+        closeness = rows[:, : self._width] @ self._landmarks.T
+        closeness -= np.square(self._landmarks).sum(axis=1) / 2
+        return closeness.argmax(axis=1)
+
+    def rarity(self, outcomes: Singles) -> Floats:
+        """From 0 to 1. Unlike a distance, a model's errors cannot earn it: real visits use it up."""
+        return np.maximum(self._visits, 1)[self._nearest(outcomes)] ** -0.5
+
+    def distance(self, outcomes: Singles) -> Floats:
+        """How far beyond experience each outcome is, in spreads of the data."""
+        offsets = outcomes[:, : self._width] - self._landmarks[self._nearest(outcomes)]
+        return np.maximum(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) - self._radius, 0)

@@ -24,7 +24,7 @@ cdef extern from "model/ensemble.h" nogil:
     ctypedef struct hl_examples:
         const float *inputs
         const float *targets
-        int32_t targets_down
+        int32_t targets_down, together
         hl_loss loss
         const void *settings
 
@@ -58,6 +58,7 @@ cdef extern from "model/ensemble.h" nogil:
     void hl_network_learn(
         hl_network *, hl_optimiser *, const hl_examples *, const int32_t *, int32_t)
     void hl_squared_loss(const void *, const float *, const float *, float *)
+    void hl_difference_loss(const void *, const float *, const float *, float *)
     void hl_likelihood_loss(const void *, const float *, const float *, float *)
     void hl_ensemble_step(
         const hl_ensemble *, int32_t, int32_t, const float *, const float *, float *, float *)
@@ -72,7 +73,7 @@ cdef class Network:
 cdef class Loss:
     cdef hl_loss function
     cdef const void *settings
-    cdef int targets, outputs
+    cdef int targets, outputs, together
 
 
 cdef class Stepper:

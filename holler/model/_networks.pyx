@@ -6,7 +6,7 @@ from holler._c cimport address
 
 import numpy as np
 
-BLOCK, MAX_VARIABLES, MAX_FEATURES = HL_BLOCK, HL_MAX_VARIABLES, HL_MAX_FEATURES
+MAX_VARIABLES, MAX_FEATURES = HL_MAX_VARIABLES, HL_MAX_FEATURES
 FACTOR = np.dtype(
     [("input", "i4"), ("output", "i4")]
     + [(name, "f4") for name in ("slope", "offset", "floor", "coefficient")]
@@ -81,7 +81,17 @@ cdef class Loss:
     """Half the squared error of one output."""
 
     def __cinit__(self, *settings):
-        self.function, self.targets, self.outputs = hl_squared_loss, 1, 1
+        self.function, self.targets, self.outputs, self.together = hl_squared_loss, 1, 1, 1
+
+
+cdef class Difference(Loss):
+    """For pairs of rows in a batch: the output should rise by the first one's target."""
+
+    cdef Network network
+
+    def __cinit__(self, Network network not None):
+        self.network = network
+        self.function, self.settings, self.together = hl_difference_loss, &network.c, 2
 
 
 cdef class Likelihood(Loss):
@@ -124,10 +134,13 @@ cdef class Optimiser:
         cdef const float[::1] rate = np.full(len(batches), rates, np.float32)
         if inputs.shape[1] != self.network.c.inputs or targets.shape[1] != self.loss.targets:
             raise ValueError("the examples do not fit the network and its loss")
+        if chosen.shape[1] % self.loss.together:
+            raise ValueError("this loss takes rows in pairs")
         if not 0 <= np.min(batches) <= np.max(batches) < min(len(inputs), len(targets)):
             raise IndexError("a batch names an example that is not there")
         cdef hl_examples examples = hl_examples(
-            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.function, self.loss.settings
+            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.together,
+            self.loss.function, self.loss.settings,
         )
         cdef Py_ssize_t i, first, size = chosen.shape[1], steps = ROWS_PER_POLL // size + 1
         for first in range(0, chosen.shape[0], steps):

@@ -21,11 +21,12 @@ from holler.model.trend import fit_trend
 
 MEMBERS = 4
 STEPS = 1500  # of each member at each fit
-RATE = 4e-3
-DECAY = 0.02
-SPARSITY = 1e-3
-WIDE_FROM = 14  # inputs, from which networks have 128 units a layer and not 64
-TREND_ROWS = 3000  # past these the trend is slow to fit, and the networks have caught up
+RATE = 8e-3
+DECAY = 0.1
+SPARSITY = 3e-3
+MOST_SURPRISE = 4.0
+WIDE_FROM = 120_000  # rows times inputs, from which networks have 128 units a layer and not 64
+TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is slow to fit, and the networks have caught up
 
 
 @dataclass(frozen=True)
@@ -37,14 +38,15 @@ class Ensemble:
     ending: Network | None  # the log odds that an outcome ends the episode
     trend: NDArray[np.void]  # FACTOR records that give the scaled changes
     # For each variable, over rows that came after each fit: the sums of the networks' squared
-    # error, of the trend's, and of their product. Older rows count for less.
+    # error, of the trend's, and of their product; and how many times their own spread the networks
+    # were out. Older rows count for less.
     record: Floats
     rows: int  # how many it was fitted on
 
     @cached_property
     def trend_share(self) -> Floats:
         """For each variable, the mixture that has done best on rows that neither had seen."""
-        networks, trend, both = self.record
+        networks, trend, both, _ = self.record
         share = np.clip((networks - both) / (networks + trend - 2 * both + 1e-12), 0, 1)
         fitted = np.isin(np.arange(len(share)), self.trend["output"])
         return share * (fitted & (share > 0.1))
@@ -52,9 +54,10 @@ class Ensemble:
     @cached_property
     def stepper(self) -> Stepper:
         """The model in C."""
-        share, (networks, trend, both) = self.trend_share, self.record
+        share, (networks, trend, both, surprise) = self.trend_share, self.record
         mixed = (1 - share) ** 2 * networks + share**2 * trend + 2 * share * (1 - share) * both
-        return self._mixed(share, np.sqrt((np.abs(mixed) + 1e-12) / (networks + 1e-12)))
+        gain = np.sqrt((np.abs(mixed) + 1e-12) / (networks + 1e-12))
+        return self._mixed(share, gain * np.clip(surprise, 1, MOST_SURPRISE))
 
     def _mixed(self, share: Floats, noise: Floats) -> Stepper:
         ends = np.flatnonzero(self.trend["output"] >= 0)
@@ -84,33 +87,45 @@ class Ensemble:
         networks, trend = (part.outcomes(inputs)[..., -dim:] - changes for part in alone)
         sums = np.array([networks**2, trend**2, networks * trend], float).mean(axis=(1, 2))
         # Each test counts by the ratio of errors alone, since errors shrink as data grow.
-        return 0.5 * self.record + sums / (sums[0] + sums[1] + 1e-12)
+        spreads = np.exp(np.minimum([member(inputs)[:, dim:] for member in self.members], 1.5))
+        surprise = 1.25 * np.minimum(np.abs(networks) / (spreads + 0.003), 6).mean(axis=(0, 1))
+        return (self.record + np.vstack([sums / (sums[0] + sums[1] + 1e-12), surprise])) / 2
 
 
 def fit_ensemble(
     log: Transitions, features: Singles, scales: Scales, last: Ensemble | None, rng: Generator
 ) -> Ensemble:
     """Fit a model, going on from a copy of one that was fitted on the log's first rows."""
+    n = len(log)
+    if last is None and n >= 100:  # so that the rest of the rows can test it
+        last = _fit(log[: 4 * n // 5], features[: 4 * n // 5], scales, None, rng)
+    return _fit(log, features, scales, last, rng)
+
+
+def _fit(
+    log: Transitions, features: Singles, scales: Scales, last: Ensemble | None, rng: Generator
+) -> Ensemble:
     n, dim = log.observations.shape
     inputs = singles(scales.states(log.observations), features)
     outcomes = scales.outcomes(log, features)
     targets = singles(np.where(scales.is_flag, outcomes[:, :dim] > 0, outcomes[:, -dim:]))
 
-    sizes = inputs.shape[1], 128 if inputs.shape[1] >= WIDE_FROM else 64, 2 * dim
+    sizes = inputs.shape[1], 128 if inputs.size >= WIDE_FROM else 64, 2 * dim
+    warm = last.members if last and last.members[0].sizes == sizes else ()
     members = tuple(
-        last.members[i].copy() if last else Network.random(*sizes, rng) for i in range(MEMBERS)
+        warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS)
     )
-    steps = min(STEPS, 300 + n)
+    steps = min(STEPS, 200 + n // 2) * (1 if warm else 3)
     for member in members:
         batches = rng.integers(n, size=(steps, BATCH), dtype=np.int32)
         optimiser = Optimiser(member, Likelihood(scales.is_flag), DECAY, SPARSITY)
         optimiser.learn(inputs, targets, batches, falling(RATE, steps))
 
-    record = np.zeros((3, dim))
+    record = np.zeros((4, dim))
     if last:
         new = slice(last.rows, n)
         record = last.tested(log[new], features[new]) if last.rows < n else last.record
-    wanted = (scales.most > 0) & (scales.is_flag == 0) & (n <= TREND_ROWS)
+    wanted = (scales.most > 0) & (scales.is_flag == 0) & (inputs.size * dim <= TREND_WORK)
     trend = _fit_trend(inputs, targets, np.flatnonzero(wanted))
 
     ending = None

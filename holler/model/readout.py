@@ -14,7 +14,7 @@ BATCH = 128
 STEPS = 2000
 RATE = 5e-3
 DECAY = 0.02
-SPARSITY = 1e-3  # more finds the few inputs that matter sooner, and blurs fine detail
+SPARSITY = 5e-4  # more finds the few inputs that matter sooner, and blurs fine detail
 HIDDEN = 32
 
 

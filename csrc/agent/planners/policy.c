@@ -67,11 +67,12 @@ void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, 
                        const uint8_t *mask, double *action) {
     float outputs[HL_MAX_WIDTH], *noise = wander->noise;
     look(policy, obs, outputs);
+    const float trust = 1 - wander->spread * wander->spread;
     const bool draw = wander->age == 0;
     wander->age = (wander->age + 1) % wander->hold;
     for (int32_t i = 0, at = 0; i < policy->parts; i++) {
         if (policy->labels) { /* the largest of logits plus Gumbel noise is a draw of the softmax */
-            const bool random = draw && hl_rng_uniform(rng) < wander->least_spread / 2;
+            const bool random = draw && hl_rng_uniform(rng) >= trust;
             for (const int32_t end = at + policy->labels[i]; at < end; at++) {
                 if (draw) noise[at] = (float)-log(1e-12 - log(hl_rng_uniform(rng) + 1e-300));
                 if (random) noise[at] *= 100;
@@ -81,8 +82,7 @@ void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, 
             if (draw)
                 noise[i] = PERSISTENCE * noise[i] +
                            sqrtf(1 - PERSISTENCE * PERSISTENCE) * hl_rng_bell(rng);
-            const float spread = expf(log_spread(outputs[policy->parts + i]));
-            outputs[i] = hl_clip(outputs[i], -1, 1) + fmaxf(spread, wander->least_spread) * noise[i];
+            outputs[i] = trust * hl_clip(outputs[i], -1, 1) + wander->spread * noise[i];
         }
     }
     write_action(policy, outputs, mask, action);

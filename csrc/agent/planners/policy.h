@@ -22,7 +22,7 @@ void hl_policy_act(const hl_policy *policy, const double *obs, const uint8_t *ma
 /* Exploration's memory, which starts as zeros apart from its settings. */
 typedef struct {
     int32_t hold;       /* steps for which a draw of noise lasts */
-    float least_spread; /* of an amount, and roughly twice the chance of a random label */
+    float spread; /* from 0, for greedy amounts, to 1, for random actions */
     int32_t age;
     float noise[HL_MAX_FEATURES];
 } hl_wander;

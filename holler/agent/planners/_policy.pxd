@@ -19,7 +19,7 @@ cdef extern from "agent/planners/policy.h" nogil:
 
     ctypedef struct hl_wander:
         int32_t hold, age
-        float least_spread
+        float spread
 
     ctypedef struct hl_rollouts:
         int32_t count, length, hold, n_starts

@@ -89,10 +89,10 @@ cdef class Wander:
         hl_rng_seed(&self.rng, seed)
 
     def act(
-        self, Policy policy not None, int hold, float least_spread, const double[::1] obs,
+        self, Policy policy not None, int hold, float spread, const double[::1] obs,
         const uint8_t[::1] mask=None,
     ):
-        self.c.hold, self.c.least_spread = max(hold, 1), least_spread
+        self.c.hold, self.c.spread = max(hold, 1), spread
         action = np.empty(policy.c.parts)
         cdef const uint8_t *allowed = policy.checked(obs, mask)
         hl_policy_explore(

@@ -1,79 +1,195 @@
-"""Plan by learning a policy inside the model."""
+"""Plan by learning a policy inside the model.
+
+Each plan refits the model and the reward, and goes on improving the last plan's learner. Now and
+then a rival starts afresh at another pace. Rehearsals in the model choose who goes on, and who acts.
+"""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
-from holler.agent.objectives import GivenReward, LearnedReward, Novelty, RewardFunction
-from holler.agent.planners._policy import Policy
-from holler.agent.planners.practice import Task, Value, practise, rehearse
+from holler.agent.objectives import (
+    Familiarity,
+    Flags,
+    GivenReward,
+    LearnedReward,
+    RewardFunction,
+    learn_reward,
+)
+from holler.agent.planners.practice import Learner, Task, practise, rehearse
+from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
-from holler.model._networks import Network
 from holler.model.ensemble import Ensemble, fit_ensemble
-from holler.model.scales import ActionScales, Scales
+from holler.model.scales import ActionScales, Scales, Singles
 
-ROUNDS = 100
-HIDDEN = 64
-ENTROPY = 0.01
-LEAST_SPREAD = 0.25
-HOLD = 0
-HORIZON = 100
-STRIDE = 0.5
-CURIOSITY = 1.0
-GROWTH = 0.15
-CAUTION = 0
+FIRST_PLAN = 20  # samples, and the fewest between two plans
+GROWTH = 0.15  # of the data between plans; less uses samples better and takes longer
+ROUNDS = 100  # of practice at 2,000 samples; they grow as the root of the data, within a factor of 2
+RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
+
+HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
+STRIDE = 0.3  # the first hold moves a typical variable by at most this share of its spread
+HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
+
+# Samples for each pair of a variable and an input, before which actions are largely random. A
+# policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
+YOUTH = 5
+NOISE = (0.15, 0.4)  # each plan draws from this range, so some data are precise and some are broad
+BLIND_NOISE = 0.5  # while every reward has been the same
+CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
+CAUTION = 3.0  # the cost of a unit of distance from a log, in spreads of the reward
+
+
+class PolicyPlan(NamedTuple):
+    """All that was learned, in the model's scales. Nothing in it is changed later."""
+
+    model: Ensemble
+    reward: LearnedReward | GivenReward
+    best: Learner  # whose policy acts greedily
+    learner: Learner  # whose policy explores, and goes on learning
+    noise: float  # of exploration, from 0 to 1
+    number: int  # of plans before it
+
+    def q_values(self, obs: Floats, actions: Floats) -> Floats:
+        """The value of each flat action at one observation, by a step in the model."""
+        features = self.best.policy.actions.encode(actions)
+        outcomes = np.concatenate(self.model.outcomes(np.tile(obs, (len(actions), 1)), features))
+        ended, chance = np.ones(len(outcomes), bool), self.model.ending_chances(outcomes)
+        later = self.best.gamma * self.best.value(outcomes[:, : len(obs)].copy())
+        values = chance * self.reward(outcomes, ended)
+        values += (1 - chance) * (self.reward(outcomes, ~ended) + later)
+        return values.reshape(-1, len(actions)).mean(axis=0)
 
 
 @dataclass(frozen=True)
-class PolicyPlan:
-    model: Ensemble
-    reward: LearnedReward | GivenReward
-    greedy: Policy
-    learner: Policy
-    value: Value
-    gamma: float
-    hold: int
-    info: str = ""
+class PolicyPlanner:
+    """Makes plans. The same log and last plan always give the same new one."""
+
+    actions: ActionScales
+    limit: int  # the steps in an episode, or a guess
+    seed: int
+    gamma: float | None = None  # by default it follows from the hold
+    reward: RewardFunction | None = None  # by default it is learned
+    cautious: bool = False  # stay near the data, since no more will come
+
+    def due(self, log: Transitions) -> int:
+        """At how many samples to plan next."""
+        n, episode = len(log), min(log.episode_lengths.mean() / 2, self.limit / 5)
+        return n + int(np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n // 16)))
+
+    def plan(
+        self, log: Transitions, last: PolicyPlan | None = None, used: Flags | None = None
+    ) -> PolicyPlan:
+        """Plan on the ``used`` columns of a log, which begins with the last plan's rows.
+
+        Its actions are flat, with labels counted from 0.
+        """
+        rng = np.random.default_rng([self.seed, len(log)])
+        scales = Scales.of(log, used)
+        features = self.actions.encode(log.actions.reshape(len(log), -1))
+        model = fit_ensemble(log, features, scales, last.model if last else None, rng)
+        outcomes = scales.outcomes(log, features)
+        reward, rewards = self._objective(log, outcomes, scales, last, rng)
+
+        states, usual = scales.states(log.observations), rewards[~log.terminated]
+        starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
+        spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
+        task = lesson = Task(model, reward, spread, states, starts)
+        blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
+        if self.cautious:
+            known = Familiarity(outcomes[:, : -states.shape[1]])
+            task = lesson = task._replace(bonus=lambda o: -CAUTION * spread * known.distance(o))
+        elif blind:
+            lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
+        elif _fearful(log, rewards, spread):
+            lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
+
+        number = last.number + 1 if last else 0
+        rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 2000), 0.5, 2))
+        centre = float(rewards.mean()), float(log.terminated.mean())
+        entrants = []
+        if last:
+            hold = last.learner.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
+            warm = last.learner.moved(scales, exactly=False)
+            entrants.append((warm._replace(hold=hold, gamma=self._gamma(hold)), rounds))
+        for hold in self._rivals(log, scales, last, blind):
+            fresh = Learner.random(scales, self.actions, hold, self._gamma(hold), *centre, rng)
+            entrants.append((fresh, rounds * (RIVAL_EFFORT if len(log) > 200 else 1)))
+        learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
+
+        learner = best = learners[0]
+        if last and not blind or len(learners) > 1:
+            holder = last.best.moved(scales, exactly=True) if last else None
+            learner, best = self._race(task, learners, holder, rng)
+        youth = YOUTH * np.count_nonzero(scales.gain) * (states.shape[1] + features.shape[1])
+        noise = max(2 - 2 * len(log) / max(youth, 1), BLIND_NOISE if blind else rng.uniform(*NOISE))
+        return PolicyPlan(model, reward, best, learner, min(noise, 1.0), number)
+
+    def _objective(
+        self,
+        log: Transitions,
+        outcomes: Singles,
+        scales: Scales,
+        last: PolicyPlan | None,
+        rng: Generator,
+    ) -> tuple[LearnedReward | GivenReward, Floats]:
+        """The reward, and that of each stored step."""
+        if self.reward:
+            given = GivenReward(self.reward, scales, self.actions)
+            return given, given(outcomes, log.terminated)
+        if log.rewards is None:
+            raise ValueError("these transitions have no rewards: give reward=fn")
+        before = last.reward if last and isinstance(last.reward, LearnedReward) else None
+        return learn_reward(outcomes, log.rewards, log.terminated, scales, before, rng), log.rewards
+
+    @property
+    def _holds(self) -> list[int]:
+        """Those that leave an episode 50 decisions."""
+        return [hold for hold in HOLDS if hold == 1 or 50 * hold <= self.limit]
+
+    def _hold(self, scales: Scales) -> int:
+        moving = scales.unit[(scales.most > 0) & (scales.is_flag == 0)]
+        step = np.median(moving) if len(moving) else 1
+        return max(hold for hold in self._holds if hold == 1 or hold * step <= STRIDE)
+
+    def _gamma(self, hold: int) -> float:
+        if self.gamma is not None:
+            return self.gamma
+        return 1 - 1 / min(max(self.limit / 2, 10), HORIZON * hold)
+
+    def _rivals(
+        self, log: Transitions, scales: Scales, last: PolicyPlan | None, blind: bool
+    ) -> list[int]:
+        """The holds of the learners that start afresh."""
+        if last is None:
+            return self._holds if len(log) > 1000 else [self._hold(scales)]
+        turn, wait = divmod(last.number + 1, RIVAL_EVERY)
+        if wait or turn < 2 or blind:
+            return []
+        others = [hold for hold in self._holds if hold != last.learner.hold] or [1]
+        return [others[-1 - turn % len(others)]]
+
+    def _race(
+        self, task: Task, learners: list[Learner], holder: Learner | None, rng: Generator
+    ) -> tuple[Learner, Learner]:
+        """The best of the learners, and who is to act: that one, unless it is clearly worse."""
+        seed = int(rng.integers(2**32))
+        returns = [rehearse(task, learner, self.limit, seed) for learner in learners]
+        winner = int(np.mean(returns, axis=1).argmax())
+        self.notes[:] = [[(x.hold, round(r.mean())) for x, r in zip(learners, returns)]]  # DEBUG
+        if holder:
+            lead = rehearse(task, holder, self.limit, seed) - returns[winner]
+            self.notes.append(round(lead.mean()))  # DEBUG
+            if lead.mean() > 2 * lead.std() / np.sqrt(len(lead)):
+                return learners[winner], holder
+        return learners[winner], learners[winner]
+
+    notes = []  # DEBUG
 
 
-def next_plan_at(log, limit):
-    n = len(log)
-    episode = min(log.episode_lengths.mean() / 2, limit / 5)
-    return n + int(np.clip(max(GROWTH * n, episode), 20, max(500, n // 16)))
-
-
-def choose_hold(scales, limit):
-    moving = scales.unit[(scales.most > 0) & (scales.is_flag == 0)]
-    return HOLD or int(np.clip(min(STRIDE / np.median(moving), limit / 100), 1, 4))
-
-
-def make_policy_plan(log, actions, last, *, seed, limit, reward=None):
-    rng = np.random.default_rng([seed, len(log)])
-    scales = Scales.of(log)
-    features = actions.encode(log.actions.reshape(len(log), -1))
-    model = fit_ensemble(log, features, scales, last and last.model, rng)
-    outcomes = scales.outcomes(log, features)
-    objective = LearnedReward.fit(outcomes, log.rewards, log.terminated, last and last.reward, rng)
-    hold = choose_hold(scales, limit)
-    gamma = 1 - 1 / min(limit / 2, HORIZON * hold)
-    states = scales.states(log.observations)
-    dim = states.shape[1]
-    spread = log.rewards.std() or 1.0
-    task = Task(model, objective, spread, gamma, hold, states)
-    if not log.rewards.std() and not log.terminated.any():
-        task = task._replace(novelty=Novelty(states), curiosity=CURIOSITY * 4)
-    elif CAUTION:
-        task = task._replace(novelty=Novelty(states), curiosity=-CAUTION * spread)
-    if last:
-        network, value = last.learner.network.copy(), last.value
-        value = value._replace(network=value.network.copy())
-    else:
-        network = Network.random(dim, HIDDEN, int(actions.labels.sum()) or 2 * actions.parts, rng)
-        centre = log.rewards.mean() / (1 - gamma * (1 - log.terminated.mean()))
-        value = Value(Network.random(dim, HIDDEN, 1, rng), centre, spread)
-    learner = Policy(network, scales, actions, ENTROPY)
-    value = practise(task, learner, value, ROUNDS, rng)
-    starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
-    dream = rehearse(task, learner, starts[rng.integers(len(starts), size=64)], min(limit, 1000), 0)
-    info = f"hold {hold} unit {np.quantile(scales.unit,[.25,.5]).round(2)} dream {dream.mean():.0f} share {model.trend_share.mean():.2f}"
-    return PolicyPlan(model, objective, learner, learner, value, gamma, hold, info)
+def _fearful(log: Transitions, rewards: Floats, spread: float) -> bool:
+    """Whether a few costly endings may be keeping it from somewhere good, such as the ground."""
+    costs = np.median(rewards) - rewards[log.terminated]
+    return 0 < np.count_nonzero(costs > 5 * spread) < 30 and not log.terminated[-CALM:].any()

@@ -1,0 +1,88 @@
+"""Plans that learn a policy in the model, on a point that is to be steered to 0."""
+
+import numpy as np
+import pytest
+
+from holler.agent.planners._policy import Wander
+from holler.agent.planners.policy import PolicyPlanner
+from holler.agent.planners.policy_saving import plan_from_arrays, to_arrays
+from holler.data.transitions import Transitions
+from holler.model.scales import ActionScales
+
+AMOUNTS = ActionScales(np.array([5.0]), np.array([2.0]))
+LABELS = ActionScales(labels=np.array([3, 2]))
+
+
+def steered(actions, n=300):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (n, 1))
+    if actions is AMOUNTS:
+        u = rng.uniform(3, 7, (n, 1))
+        after, extra = x + 0.1 * (u - 5), 0
+    else:
+        u = rng.integers([3, 2], size=(n, 2)).astype(float)
+        after, extra = x + 0.1 * (u[:, :1] - 1), 0.2 * u[:, 1]
+    return Transitions(x, u, after, extra - np.abs(after[:, 0]))
+
+
+@pytest.fixture(scope="module")
+def planned():
+    planner, log = PolicyPlanner(AMOUNTS, 50, seed=0), steered(AMOUNTS)
+    return planner, log, planner.plan(log[:250])
+
+
+def test_amounts_steer_to_the_target_and_values_agree(planned):
+    plan = planned[2]
+    for x, best in ((-0.7, 7), (0.7, 3)):
+        assert plan.best.policy.act(np.array([x]))[0] == pytest.approx(best, abs=0.2)
+        grid = np.array([[3.0], [5.0], [7.0]])
+        assert grid[plan.q_values(np.array([x]), grid).argmax(), 0] == best
+
+
+def test_labels_of_several_parts_obey_a_mask():
+    policy = PolicyPlanner(LABELS, 50, seed=0).plan(steered(LABELS)).best.policy
+    obs, mask, wander = np.array([0.7]), np.array([0, 1, 1, 1, 0], np.uint8), Wander(0)
+    assert policy.act(obs).tolist() == [0, 1]
+    assert policy.act(obs, mask)[1] == 0
+    assert {tuple(wander.act(policy, 2, 1.0, obs, mask)) for _ in range(200)} == {(1, 0), (2, 0)}
+
+
+def test_a_saved_plan_goes_on_exactly_and_the_last_is_untouched(planned):
+    planner, log, plan = planned
+    before = to_arrays(plan)
+    one, other = (planner.plan(log, last) for last in (plan, plan_from_arrays(before, planner, 1)))
+    np.testing.assert_equal(to_arrays(one), to_arrays(other))
+    np.testing.assert_equal(to_arrays(plan), before)
+
+
+def test_a_clearly_better_policy_keeps_acting(planned, monkeypatch):
+    def spoil(task, learner, rounds, rng):
+        learner.policy.network.weights[:] = 0
+        return learner
+
+    planner, log, plan = planned
+    monkeypatch.setattr("holler.agent.planners.policy.practise", spoil)
+    later, obs = planner.plan(log, plan), np.array([0.03])
+    assert later.learner.policy.act(obs) == 5
+    np.testing.assert_allclose(later.best.policy.act(obs), plan.best.policy.act(obs), atol=1e-4)
+
+
+def test_a_given_reward_sees_real_units_and_overrules_the_log():
+    def reward(obs, action, next_obs):
+        assert 3 <= action.min() <= action.max() <= 7
+        return -np.abs(next_obs[:, 0] - 0.5)
+
+    plan = PolicyPlanner(AMOUNTS, 50, seed=0, reward=reward).plan(steered(AMOUNTS))
+    assert plan.best.policy.act(np.array([0.3])) > 5.5 > 4.5 > plan.best.policy.act(np.array([0.7]))
+
+
+def test_caution_keeps_to_the_actions_of_a_log():
+    log = steered(AMOUNTS, 1500)
+    log = log[np.abs(log.actions[:, 0] - 5) < 0.5]
+    plan = PolicyPlanner(AMOUNTS, 50, seed=0, cautious=True).plan(log)
+    assert 4.2 < plan.best.policy.act(np.array([0.7]))[0] < 4.8
+
+
+def test_a_reward_of_the_wrong_shape_is_named():
+    with pytest.raises(ValueError, match="one number for each"):
+        PolicyPlanner(AMOUNTS, 50, 0, reward=lambda *rows: 1.0).plan(steered(AMOUNTS, 30))

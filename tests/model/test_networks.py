@@ -1,0 +1,69 @@
+"""The networks in C, against NumPy and against finite differences."""
+
+import numpy as np
+import pytest
+
+from holler.data.transitions import Transitions
+from holler.model._networks import Likelihood, Loss, Network, Optimiser
+from holler.model.ensemble import fit_ensemble
+from holler.model.scales import Scales, singles
+
+
+def in_numpy(network, inputs, weights):
+    def rectify(x):
+        t = np.clip(0.4 * x, -1, 1)
+        return x * (0.5 + 0.75 * t - 0.25 * t**3)
+
+    parts = np.split(weights, np.cumsum([layer.size for layer in network.layers])[:-1])
+    first, second, last, linear = (
+        part.reshape(layer.shape) for part, layer in zip(parts, network.layers, strict=True)
+    )
+    units = rectify(rectify(inputs @ first[:-1] + first[-1]) @ second[:-1] + second[-1])
+    return (units @ last[:-1] + last[-1] + inputs @ linear)[:, : network.outputs]
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
+@pytest.mark.parametrize(("inputs", "hidden", "rows"), [(1, 16, 1), (7, 32, 75), (23, 128, 131)])
+def test_outputs_and_gradient_match_numpy(monkeypatch, isa, inputs, hidden, rows):
+    monkeypatch.setenv("HOLLER_ISA", isa)
+    rng, network = np.random.default_rng(0), Network(inputs, hidden, 1)
+    network.weights[:] = rng.normal(0, 0.2, len(network.weights))
+    x, y = singles(rng.normal(size=(rows, inputs))), singles(rng.normal(size=rows))
+    weights = network.weights.astype(float)
+    np.testing.assert_allclose(network(x), in_numpy(network, x, weights), atol=1e-4)
+
+    optimiser = Optimiser(network, Loss())
+    optimiser.learn(x, y, [np.arange(rows)], 0.0)
+    for way in rng.normal(size=(5, len(weights))):
+        up, down = (np.sum((in_numpy(network, x, weights + h * way) - y) ** 2) for h in (1e-6, -1e-6))
+        assert optimiser.gradient @ way == pytest.approx((up - down) / 4e-6, rel=2e-3)
+
+
+def test_likelihood_finds_a_mean_a_spread_and_a_chance():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 8000)
+    y = singles(x**2 + rng.normal(0, np.where(x > 0, 0.4, 0.1)), rng.random(8000) < 0.5 + 0.4 * x)
+    network = Network.random(1, 32, 4, rng)
+    batches = rng.integers(8000, size=(2000, 128))
+    Optimiser(network, Likelihood([0, 1])).learn(singles(x), y, batches, np.linspace(0.01, 0, 2000))
+    mean, log_odds, log_spread, _ = network(singles([-0.6, 0.6])).T
+    np.testing.assert_allclose(mean, 0.36, atol=0.04)
+    np.testing.assert_allclose(np.exp(log_spread), [0.1, 0.4], rtol=0.15)
+    np.testing.assert_allclose(1 / (1 + np.exp(-log_odds)), [0.26, 0.74], atol=0.05)
+
+
+def test_a_batch_out_of_range_is_refused():
+    rows = np.zeros((3, 1), np.float32)
+    with pytest.raises(IndexError, match="not there"):
+        Optimiser(Network(1, 16, 1), Loss()).learn(rows, rows, [[3]], 0.1)
+
+
+def test_the_ensemble_predicts_unseen_steps_and_prefers_the_trend_for_a_polynomial():
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-1, 1, (400, 2)), rng.uniform(-1, 1, (400, 1))
+    after = x + 0.1 * np.column_stack([x[:, 1] * u[:, 0], x[:, 0] ** 2])
+    log = Transitions(x, u, after)[:200]
+    model = fit_ensemble(log, singles(u[:200]), Scales.of(log), None, rng)
+    states = model.outcomes(x[200:], singles(u[200:]))[..., :2].mean(axis=0)
+    np.testing.assert_allclose(model.scales.observations(states), after[200:], atol=2e-3)
+    assert model.trend_share.min() > 0.8
