@@ -29,11 +29,11 @@ typedef struct {
     const hl_network *ending; /* the log odds, given an outcome; NULL if none was ever seen */
     const hl_factor *factors; /* the trend, already multiplied by its share */
     /* Each has one number for each variable. */
-    const float *is_flag;     /* whether it is only ever -1 or 1 */
-    const float *unit;        /* the usual change */
-    const float *share;       /* of the networks in the mean */
-    const float *noise;       /* a factor on their spread */
-    const float *low, *high;  /* what a state is clipped to */
+    const float *is_flag;      /* whether it is only ever -1 or 1 */
+    const float *unit;         /* the usual change */
+    const float *share;        /* of the networks in the mean */
+    const float *noise;        /* a factor on their spread */
+    const float *low, *high;   /* what a state is clipped to */
     const float *least, *most; /* what a change is clipped to */
 } hl_ensemble;
 

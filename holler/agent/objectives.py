@@ -104,7 +104,9 @@ class GivenReward(NamedTuple):
         """The reward of each outcome."""
         unit = self.scales.unit.astype(np.float32)
         before, after = np.split(self.scales.observations(_both_ends(outcomes, unit)), 2)
-        given = self.function(before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after)
+        given = self.function(
+            before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after
+        )
         rewards = np.array(given, float)
         if rewards.shape not in ((len(outcomes),), (len(outcomes), 1)):
             raise ValueError(
@@ -123,25 +125,31 @@ class Familiarity:
     """
 
     def __init__(self, states: Singles) -> None:
+        self._gain = 1 / np.maximum(states.std(axis=0), 0.1)  # a log's actions may vary little
+        states = states * self._gain
         gaps, chosen = np.full(len(states), np.inf, np.float32), [0]
         for _ in range(min(LANDMARKS, len(states) // 4)):
             offsets = states - states[chosen[-1]]
             gaps = np.minimum(gaps, np.einsum("ij,ij->i", offsets, offsets))
             chosen.append(int(gaps.argmax()))
-        self._landmarks, self._width = states[chosen], states.shape[1]
+        self._landmarks = states[chosen]
         self._radius = np.sqrt(gaps.max())  # every stored state is this near to a landmark
         self._visits = np.bincount(self._nearest(states), minlength=len(chosen))
 
+    def _scaled(self, outcomes: Singles) -> Singles:
+        return outcomes[:, : len(self._gain)] * self._gain
+
     def _nearest(self, rows: Singles) -> NDArray[np.intp]:
-        closeness = rows[:, : self._width] @ self._landmarks.T
+        closeness = rows @ self._landmarks.T
         closeness -= np.square(self._landmarks).sum(axis=1) / 2
         return closeness.argmax(axis=1)
 
     def rarity(self, outcomes: Singles) -> Floats:
         """From 0 to 1. Unlike a distance, a model's errors cannot earn it: real visits use it up."""
-        return np.maximum(self._visits, 1)[self._nearest(outcomes)] ** -0.5
+        return np.maximum(self._visits, 1)[self._nearest(self._scaled(outcomes))] ** -0.5
 
     def distance(self, outcomes: Singles) -> Floats:
         """How far beyond experience each outcome is, in spreads of the data."""
-        offsets = outcomes[:, : self._width] - self._landmarks[self._nearest(outcomes)]
+        rows = self._scaled(outcomes)
+        offsets = rows - self._landmarks[self._nearest(rows)]
         return np.maximum(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) - self._radius, 0)

@@ -20,12 +20,13 @@ from holler.model.terms import Factor
 from holler.model.trend import fit_trend
 
 MEMBERS = 4
-STEPS = 1500  # of each member at each fit
+STEPS = 3000  # the most for each member at each fit
 RATE = 8e-3
-DECAY = 0.1
-SPARSITY = 3e-3
+# Priors, which are divided by the number of rows, down to that for 1,500. Stronger ones generalise
+# from fewer rows, and blur impacts.
+DECAY, SPARSITY, FEW_ROWS = 150.0, 4.5, 1500
 MOST_SURPRISE = 4.0
-WIDE_FROM = 120_000  # rows times inputs, from which networks have 128 units a layer and not 64
+WIDE_FROM = 50_000  # rows times inputs, from which networks have 128 units a layer and not 64
 TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is slow to fit, and the networks have caught up
 
 
@@ -112,13 +113,12 @@ def _fit(
 
     sizes = inputs.shape[1], 128 if inputs.size >= WIDE_FROM else 64, 2 * dim
     warm = last.members if last and last.members[0].sizes == sizes else ()
-    members = tuple(
-        warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS)
-    )
-    steps = min(STEPS, 200 + n // 2) * (1 if warm else 3)
+    members = tuple(warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS))
+    steps = min(STEPS, 200 + n // 3) * (1 if warm else 2)
+    prior = 1 / max(n, FEW_ROWS)
     for member in members:
         batches = rng.integers(n, size=(steps, BATCH), dtype=np.int32)
-        optimiser = Optimiser(member, Likelihood(scales.is_flag), DECAY, SPARSITY)
+        optimiser = Optimiser(member, Likelihood(scales.is_flag), DECAY * prior, SPARSITY * prior)
         optimiser.learn(inputs, targets, batches, falling(RATE, steps))
 
     record = np.zeros((4, dim))

@@ -35,7 +35,9 @@ def test_outputs_and_gradient_match_numpy(monkeypatch, isa, inputs, hidden, rows
     optimiser = Optimiser(network, Loss())
     optimiser.learn(x, y, [np.arange(rows)], 0.0)
     for way in rng.normal(size=(5, len(weights))):
-        up, down = (np.sum((in_numpy(network, x, weights + h * way) - y) ** 2) for h in (1e-6, -1e-6))
+        up, down = (
+            np.sum((in_numpy(network, x, weights + h * way) - y) ** 2) for h in (1e-6, -1e-6)
+        )
         assert optimiser.gradient @ way == pytest.approx((up - down) / 4e-6, rel=2e-3)
 
 

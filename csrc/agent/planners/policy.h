@@ -21,7 +21,7 @@ void hl_policy_act(const hl_policy *policy, const double *obs, const uint8_t *ma
 
 /* Exploration's memory, which starts as zeros apart from its settings. */
 typedef struct {
-    int32_t hold;       /* steps for which a draw of noise lasts */
+    int32_t hold; /* steps for which a draw of noise lasts */
     float spread; /* from 0, for greedy amounts, to 1, for random actions */
     int32_t age;
     float noise[HL_MAX_FEATURES];

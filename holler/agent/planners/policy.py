@@ -26,7 +26,9 @@ from holler.model.scales import ActionScales, Scales, Singles
 
 FIRST_PLAN = 20  # samples, and the fewest between two plans
 GROWTH = 0.15  # of the data between plans; less uses samples better and takes longer
-ROUNDS = 100  # of practice at 2,000 samples; they grow as the root of the data, within a factor of 2
+ROUNDS = (
+    100  # of practice at 2,000 samples; they grow as the root of the data, within a factor of 2
+)
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
 
 HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
@@ -36,9 +38,10 @@ HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
 # Samples for each pair of a variable and an input, before which actions are largely random. A
 # policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
 YOUTH = 5
-NOISE = (0.15, 0.4)  # each plan draws from this range, so some data are precise and some are broad
+NOISE = (0.05, 0.35)  # each plan draws from this range, so some data are precise and some are broad
 BLIND_NOISE = 0.5  # while every reward has been the same
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
+DOUBT = 1.0
 CAUTION = 3.0  # the cost of a unit of distance from a log, in spreads of the reward
 
 
@@ -105,6 +108,9 @@ class PolicyPlanner:
             lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
         elif _fearful(log, rewards, spread):
             lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
+        elif DOUBT:
+            known = Familiarity(states)
+            task = lesson = task._replace(bonus=lambda o: -DOUBT * spread * known.distance(o))
 
         number = last.number + 1 if last else 0
         rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 2000), 0.5, 2))
