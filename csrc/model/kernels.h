@@ -1,5 +1,8 @@
 /* The inner loops of the networks, in float32, for one set of vector instructions.
  *
+ * At these sizes a whole step of learning runs at 170 to 200 GFLOP/s with AVX-512 and about 110
+ * with AVX2, where OpenBLAS's bare product gives 65 to 120 (one Zen 5 core). The baseline gives 30.
+ *
  * The sets round differently, since the wider ones fuse multiplications with additions. */
 #ifndef HL_KERNELS_H
 #define HL_KERNELS_H

@@ -145,7 +145,7 @@ class Familiarity:
         return closeness.argmax(axis=1)
 
     def rarity(self, outcomes: Singles) -> Floats:
-        """From 0 to 1. Unlike a distance, a model's errors cannot earn it: real visits use it up."""
+        """From 0 to 1. Unlike a distance, it is used up by real visits, whatever the model says."""
         return np.maximum(self._visits, 1)[self._nearest(self._scaled(outcomes))] ** -0.5
 
     def distance(self, outcomes: Singles) -> Floats:

@@ -25,9 +25,12 @@ RATE = 8e-3
 # Priors, which are divided by the number of rows, down to that for 1,500. Stronger ones generalise
 # from fewer rows, and blur impacts.
 DECAY, SPARSITY, FEW_ROWS = 150.0, 4.5, 1500
-MOST_SURPRISE = 4.0
+# The share of the networks' spread that is imagined. Most of it is their own error, and with all of
+# it a plan dares too little.
+NOISE = 0.6
+MOST_SURPRISE = 4.0  # the most that the spread is widened where new rows showed it too narrow
 WIDE_FROM = 50_000  # rows times inputs, from which networks have 128 units a layer and not 64
-TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is slow to fit, and the networks have caught up
+TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is too slow to fit
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ class Ensemble:
         share, (networks, trend, both, surprise) = self.trend_share, self.record
         mixed = (1 - share) ** 2 * networks + share**2 * trend + 2 * share * (1 - share) * both
         gain = np.sqrt((np.abs(mixed) + 1e-12) / (networks + 1e-12))
-        return self._mixed(share, gain * np.clip(surprise, 1, MOST_SURPRISE))
+        return self._mixed(share, NOISE * gain * np.clip(surprise, 1, MOST_SURPRISE))
 
     def _mixed(self, share: Floats, noise: Floats) -> Stepper:
         ends = np.flatnonzero(self.trend["output"] >= 0)

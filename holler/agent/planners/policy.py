@@ -1,7 +1,7 @@
 """Plan by learning a policy inside the model.
 
 Each plan refits the model and the reward, and goes on improving the last plan's learner. Now and
-then a rival starts afresh at another pace. Rehearsals in the model choose who goes on, and who acts.
+then a rival starts afresh at another pace. Rehearsals in the model choose who goes on and acts.
 """
 
 from dataclasses import dataclass
@@ -38,10 +38,9 @@ HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
 # Samples for each pair of a variable and an input, before which actions are largely random. A
 # policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
 YOUTH = 5
-NOISE = (0.05, 0.35)  # each plan draws from this range, so some data are precise and some are broad
+NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
 BLIND_NOISE = 0.5  # while every reward has been the same
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
-DOUBT = 1.0
 CAUTION = 3.0  # the cost of a unit of distance from a log, in spreads of the reward
 
 
@@ -99,7 +98,7 @@ class PolicyPlanner:
         states, usual = scales.states(log.observations), rewards[~log.terminated]
         starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
         spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
-        task = lesson = Task(model, reward, spread, states, starts)
+        task = lesson = Task(model, reward.__call__, spread, states, starts)
         blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
         if self.cautious:
             known = Familiarity(outcomes[:, : -states.shape[1]])
@@ -108,9 +107,6 @@ class PolicyPlanner:
             lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
         elif _fearful(log, rewards, spread):
             lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
-        elif DOUBT:
-            known = Familiarity(states)
-            task = lesson = task._replace(bonus=lambda o: -DOUBT * spread * known.distance(o))
 
         number = last.number + 1 if last else 0
         rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 2000), 0.5, 2))
@@ -126,7 +122,7 @@ class PolicyPlanner:
         learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
 
         learner = best = learners[0]
-        if last and not blind or len(learners) > 1:
+        if (last and not blind) or len(learners) > 1:
             holder = last.best.moved(scales, exactly=True) if last else None
             learner, best = self._race(task, learners, holder, rng)
         youth = YOUTH * np.count_nonzero(scales.gain) * (states.shape[1] + features.shape[1])
@@ -158,7 +154,7 @@ class PolicyPlanner:
     def _hold(self, scales: Scales) -> int:
         moving = scales.unit[(scales.most > 0) & (scales.is_flag == 0)]
         step = np.median(moving) if len(moving) else 1
-        return max(hold for hold in self._holds if hold == 1 or hold * step <= STRIDE)
+        return max(hold for hold in self._holds if hold == HOLDS[0] or hold * step <= STRIDE)
 
     def _gamma(self, hold: int) -> float:
         if self.gamma is not None:
@@ -184,18 +180,14 @@ class PolicyPlanner:
         seed = int(rng.integers(2**32))
         returns = [rehearse(task, learner, self.limit, seed) for learner in learners]
         winner = int(np.mean(returns, axis=1).argmax())
-        self.notes[:] = [[(x.hold, round(r.mean())) for x, r in zip(learners, returns)]]  # DEBUG
         if holder:
             lead = rehearse(task, holder, self.limit, seed) - returns[winner]
-            self.notes.append(round(lead.mean()))  # DEBUG
             if lead.mean() > 2 * lead.std() / np.sqrt(len(lead)):
                 return learners[winner], holder
         return learners[winner], learners[winner]
-
-    notes = []  # DEBUG
 
 
 def _fearful(log: Transitions, rewards: Floats, spread: float) -> bool:
     """Whether a few costly endings may be keeping it from somewhere good, such as the ground."""
     costs = np.median(rewards) - rewards[log.terminated]
-    return 0 < np.count_nonzero(costs > 5 * spread) < 30 and not log.terminated[-CALM:].any()
+    return 0 < int(np.count_nonzero(costs > 5 * spread)) < 30 and not log.terminated[-CALM:].any()

@@ -9,7 +9,7 @@ from holler.agent.objectives import GivenReward, LearnedReward
 from holler.agent.planners._policy import Policy
 from holler.agent.planners.policy import HOLDS, PolicyPlan, PolicyPlanner
 from holler.agent.planners.practice import ENTROPY, Learner, Value
-from holler.data.stored import Arrays, fields, part, prefixed, take, take_records
+from holler.data.stored import Arrays, fields, take, take_records
 from holler.model._networks import FACTOR, Network
 from holler.model.ensemble import MEMBERS, Ensemble
 from holler.model.readout import Readout
@@ -26,10 +26,10 @@ def to_arrays(thing: Any) -> dict[str, NDArray[Any]]:
         return {"sizes": np.array(thing.sizes, np.int64), "weights": thing.weights.copy()}
     if isinstance(thing, np.ndarray):
         return fields(thing)
-    if isinstance(thing, Ensemble):
-        parts = {name: getattr(thing, name) for name in thing.__dataclass_fields__}
+    if type(thing) is tuple:
+        parts = {str(i): value for i, value in enumerate(thing)}
     else:
-        parts = dict(zip(getattr(thing, "_fields", range(len(thing))), thing, strict=True))
+        parts = {name: getattr(thing, name) for name in thing.__match_args__}
     arrays = {}
     for name, value in parts.items():
         if isinstance(value, int | float):
@@ -37,13 +37,13 @@ def to_arrays(thing: Any) -> dict[str, NDArray[Any]]:
         elif isinstance(value, np.ndarray) and not value.dtype.names:
             arrays[name] = value.copy()
         else:
-            arrays |= prefixed(name, to_arrays(value))
+            arrays |= {f"{name}.{inner}": array for inner, array in to_arrays(value).items()}
     return arrays
 
 
 def plan_from_arrays(arrays: Arrays, planner: PolicyPlanner, dim: int) -> PolicyPlan:
     """Undo ``to_arrays`` for observations of ``dim`` numbers, or raise ValueError."""
-    model, actions = _ensemble(part("model", arrays), dim), planner.actions
+    model, actions = _ensemble(_part("model", arrays), dim), planner.actions
     if model.members[0].sizes[0] != dim + actions.features:
         raise ValueError("the model does not fit the actions")
 
@@ -58,12 +58,17 @@ def plan_from_arrays(arrays: Arrays, planner: PolicyPlanner, dim: int) -> Policy
         model,
         GivenReward(planner.reward, model.scales, actions)
         if planner.reward
-        else _reward(part("reward", arrays), dim),
-        learner(part("best", arrays)),
-        learner(part("learner", arrays)),
+        else _reward(_part("reward", arrays), dim),
+        learner(_part("best", arrays)),
+        learner(_part("learner", arrays)),
         float(take(arrays, "noise", float, within=(0, 1))),
         int(take(arrays, "number", np.int64, within=(0, 2**62))),
     )
+
+
+def _part(prefix: str, arrays: Arrays) -> Arrays:
+    start = f"{prefix}."
+    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
 
 
 def _numbers(arrays: Arrays, *names: str) -> list[float]:
@@ -84,7 +89,7 @@ def _ensemble(arrays: Arrays, dim: int) -> Ensemble:
         Scales(*(take(arrays, f"scales.{name}", float, dim) for name in Scales._fields)),
         tuple(_network(arrays, f"members.{i}") for i in range(MEMBERS)),
         _network(arrays, "ending") if "ending.sizes" in arrays else None,
-        take_records(part("trend", arrays), FACTOR, factors, output=(-1, dim - 1)),
+        take_records(_part("trend", arrays), FACTOR, factors, output=(-1, dim - 1)),
         take(arrays, "record", float, 4, dim),
         int(take(arrays, "rows", np.int64, within=(1, 2**62))),
     )
@@ -95,7 +100,7 @@ def _ensemble(arrays: Arrays, dim: int) -> Ensemble:
 def _reward(arrays: Arrays, dim: int) -> LearnedReward:
     usual, final, rest = (
         Readout(_network(own, "network"), *_numbers(own, *Readout._fields[1:]))
-        for own in (part(name, arrays) for name in LearnedReward._fields[:3])
+        for own in (_part(name, arrays) for name in LearnedReward._fields[:3])
     )
     potential, unit = _network(arrays, "potential", (dim, 1)), take(arrays, "unit", np.float32, dim)
     return LearnedReward(usual, final, rest, potential, _numbers(arrays, "height")[0], unit)
