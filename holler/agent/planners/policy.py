@@ -41,7 +41,7 @@ YOUTH = 5
 NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
 BLIND_NOISE = 0.5  # while every reward has been the same
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
-CAUTION = 3.0  # the cost of a unit of distance from a log, in spreads of the reward
+CAUTION = 3.0  # the cost of a unit of distance from the data, in spreads of the reward
 
 
 class PolicyPlan(NamedTuple):
@@ -176,15 +176,22 @@ class PolicyPlanner:
     def _race(
         self, task: Task, learners: list[Learner], holder: Learner | None, rng: Generator
     ) -> tuple[Learner, Learner]:
-        """The best of the learners, and who is to act: that one, unless it is clearly worse."""
+        """Who goes on learning, and who acts.
+
+        The best dream is often the worst abuse of the model. So rehearsals are cautious, and a
+        rival acts only in a later plan, once real steps have tested it.
+        """
+        if not task.bonus:
+            known, cost = Familiarity(task.states), CAUTION * task.spread
+            task = task._replace(bonus=lambda outcomes: -cost * known.distance(outcomes))
         seed = int(rng.integers(2**32))
         returns = [rehearse(task, learner, self.limit, seed) for learner in learners]
-        winner = int(np.mean(returns, axis=1).argmax())
-        if holder:
-            lead = rehearse(task, holder, self.limit, seed) - returns[winner]
-            if lead.mean() > 2 * lead.std() / np.sqrt(len(lead)):
-                return learners[winner], holder
-        return learners[winner], learners[winner]
+        winner = learners[int(np.mean(returns, axis=1).argmax())]
+        if holder is None:
+            return winner, winner
+        lead = rehearse(task, holder, self.limit, seed) - returns[0]
+        clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
+        return winner, holder if clear else learners[0]
 
 
 def _fearful(log: Transitions, rewards: Floats, spread: float) -> bool:
