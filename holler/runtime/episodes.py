@@ -107,7 +107,7 @@ def evaluate(
         with agent._lock:
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:
-        predictor, begun = Predictor(agent), -1
+        predictor, begun = PredictAdapter(agent), -1
 
         def choose(obs: Floats, mask: Mask) -> Floats:
             nonlocal begun
@@ -122,7 +122,7 @@ def evaluate(
     return driver.run.episodes["total_reward"].copy()
 
 
-class Predictor:
+class PredictAdapter:
     """Calls a ``predict`` as Stable-Baselines3 does, with those arguments that it takes."""
 
     def __init__(self, agent: Any) -> None:

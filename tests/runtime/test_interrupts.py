@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Discrete
 import holler
 from holler.baselines import sarsa
 
+TABULAR = ("CAPI", "ManCAPI", "QLearning")
 PACKAGE = Path(holler.__file__).parent
 # Where an agent's state changes. An interrupt anywhere else is one at the line that called it.
 OWNERS = ("base.py", "driver.py", "rows.py", "agent.py", "fitted_rmax.py", "sarsa.py", "models.py")
@@ -46,7 +47,7 @@ def interrupted(agent, call):
 
 
 def task(name):
-    if name in ("CAPI", "QLearning"):
+    if name in TABULAR:
         return gym.Wrapper(gym.make("holler/Maze-v0", size=4))
     env = gym.Wrapper(gym.make("holler/MountainCar2D-v0", max_episode_steps=9))
     env.observation_space = Box(-np.inf, np.inf, (2,))  # so that the baselines refit
@@ -56,7 +57,14 @@ def task(name):
 @pytest.mark.parametrize("call", ["learn", "observe", "ingest", "act"])
 @pytest.mark.parametrize(
     ("name", "steps"),
-    [("Agent", 5), ("FittedRMax", 15), ("Sarsa", 15), ("CAPI", 5), ("QLearning", 5)],
+    [
+        ("Agent", 5),
+        ("FittedRMax", 15),
+        ("Sarsa", 15),
+        ("CAPI", 5),
+        ("ManCAPI", 5),
+        ("QLearning", 5),
+    ],
 )
 def test_each_line_may_be_the_last(name, steps, call):
     log = holler.collect(task(name), steps=3, seed=0)
@@ -71,7 +79,7 @@ def test_each_line_may_be_the_last(name, steps, call):
     for agent in interrupted(getattr(holler, name)(task(name), seed=0).learn(steps), calls[call]):
         loaded = copy.deepcopy(agent)  # by what a file holds
         assert repr(loaded) == repr(agent)
-        if name not in ("CAPI", "QLearning"):
+        if name not in TABULAR:
             assert f" {len(agent._core.rows)} samples" in repr(agent)
         np.testing.assert_array_equal(loaded.q_values(step[0]), agent.q_values(step[0]))
         assert agent.action_space.contains(agent.act(step[0]))
