@@ -7,20 +7,24 @@ from typing import Any
 import click
 
 from holler.cli.common import RESULTS, out_option
-from holler.cli.reading import read, reading_options
+from holler.cli.reading import read, reading_options, save_picture, stem, title
 
 
 @click.command()
-@click.argument("path", metavar="LOG")
+@click.argument("paths", metavar="LOG...", nargs=-1, required=True)
 @reading_options
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
-@out_option("The folder for the metric and its plot.", "results/metric-LOG")
-def metric(path: str, as_json: bool, out: Path | None, **reading: Any) -> None:
+@out_option("The folder for the metric and its plots.", "results/metric-LOG")
+def metric(paths: tuple[str, ...], as_json: bool, out: Path | None, **reading: Any) -> None:
     """Find which sensors in a log matter, and by how much.
 
-    LOG is a CSV, TSV, NPZ or Parquet file with one row for each step, or a Minari data set.
+    LOG is a file of text, JSON, Excel, MATLAB, HDF5, NPZ or Parquet, a folder of them, a pattern,
+    or a Minari data set.
     """
-    log = read(path, err=as_json, **reading)
+    log = read(paths, err=as_json, **reading)
+    out = out or RESULTS / f"metric-{stem(paths)}"
+    files = {"metric": out / "metric.holler", "plot": out / "metric.png", "log": out / "log.png"}
+    save_picture(log, files["log"])
 
     from holler.metric.learner import Holler
     from holler.report.findings import Findings
@@ -29,12 +33,9 @@ def metric(path: str, as_json: bool, out: Path | None, **reading: Any) -> None:
     findings = Findings.of(log, learned)
     if not as_json:
         click.echo(findings.text())
-    out = out or RESULTS / f"metric-{Path(path).resolve().stem}"
-    out.mkdir(parents=True, exist_ok=True)
-    files = {"metric": out / "metric.holler", "plot": out / "metric.png"}
     learned.save(files["metric"])
-    findings.plot(files["plot"], title=click.format_filename(path, shorten=True))
+    findings.plot(files["plot"], title=title(paths, shorten=True))
     if as_json:
         click.echo(json.dumps(vars(findings) | files, indent=2, default=str))
     else:
-        click.echo(f"\nMetric: {files['metric']}\nPlot:   {files['plot']}")
+        click.echo(f"\nMetric: {files['metric']}\nPlot:   {files['plot']}\nLog:    {files['log']}")

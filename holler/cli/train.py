@@ -31,7 +31,8 @@ from holler.cli.reading import read, reading_options
     "--log",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    help="Learn from this log first; with --steps 0, from it alone.",
+    multiple=True,
+    help="Learn from this file, folder or pattern first; with --steps 0, from it alone.",
 )
 @reading_options
 def train(
@@ -41,7 +42,7 @@ def train(
     seed: int,
     eval_episodes: int | None,
     out: Path | None,
-    log: Path | None,
+    log: tuple[Path, ...],
     **reading: Any,
 ) -> None:
     """Train one agent, score it, save it and draw what it learned.
@@ -52,7 +53,7 @@ def train(
     """
     from holler.cli.training import train
 
-    if log is None and (given := [name for name, value in reading.items() if value]):
+    if not log and (given := [name.replace("_", "-") for name, value in reading.items() if value]):
         raise click.UsageError(f"--{given[0]} says how to read a log, so it needs --log")
     out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
     logged = read(log, **reading) if log else None

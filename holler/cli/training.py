@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from tqdm import tqdm
 
 import holler
@@ -24,6 +25,7 @@ from holler.experiments.names import find_agent, find_env
 from holler.experiments.report import publish
 from holler.experiments.runner import pace
 from holler.experiments.trial import Seeds, seed_globals, versions
+from holler.report.timeline import png
 from holler.report.training import PART, summary
 from holler.runtime.base import BaseAgent
 
@@ -77,6 +79,8 @@ def train(
             _note("Scoring greedy episodes")
         extras = scorer.score(run.agent, log)
         extras["logged"] = 0 if log is None else len(log)
+        if log is not None:
+            extras["log_picture"] = np.frombuffer(png(log), np.uint8)
         if len(extras["scores"]):
             run.record({"return": extras["scores"].mean()})
         settings = {"env": env_id, "class": agent_name, "steps": steps, "seed": seed}

@@ -3,12 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from holler._checks import number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from pandas import DataFrame
 
 MAX_LEVELS = 16  # whole numbers with more distinct values than this measure an amount
 
@@ -130,10 +134,45 @@ class Transitions:
 
     def __repr__(self) -> str:
         kind = "discrete" if self.discrete else "continuous"
+        period = f" period={self.period:g}s" if self.period else ""
         return (
             f"<Transitions steps={len(self)} episodes={len(self.episode_lengths)} "
-            f"columns={self.observations.shape[1]} actions={kind}>"
+            f"columns={self.observations.shape[1]} actions={kind}{period}>"
         )
+
+    def to_frame(self) -> "DataFrame":
+        """Return one row for each step, in columns that `read_log` reads back.
+
+        They are episode, time (or step, with no `period`), the sensors, the actions, ``next_`` and
+        each sensor, reward if there is one, terminated and truncated.
+        """
+        import pandas as pd
+
+        actions = self.actions[:, None] if self.discrete else self.actions
+        sensors = self.names or _numbered("obs", self.observations.shape[1])
+        steps = np.arange(len(self)) - np.searchsorted(self.episodes, self.episodes)
+        own = [
+            *zip(sensors, self.observations.T, strict=True),
+            *zip(
+                self.action_names or _numbered("action", actions.shape[1]), actions.T, strict=True
+            ),
+            *zip([f"next_{name}" for name in sensors], self.next_observations.T, strict=True),
+        ]
+        clock = ("time", steps * self.period) if self.period else ("step", steps)
+        ends = [("terminated", self.terminated), ("truncated", self.truncated)]
+        rewards = [] if self.rewards is None else [("reward", self.rewards)]
+        columns: dict[str, Any] = {}
+        for name, values in [("episode", self.episodes), clock, *own, *rewards, *ends]:
+            while name in columns:  # a sensor may be called "time"
+                name += "_"
+            columns[name] = values
+        return pd.DataFrame(columns)
+
+    def plot(self) -> "Figure":
+        """Draw the sensors, actions and rewards over time, with the ends of episodes."""
+        from holler.report.timeline import timeline
+
+        return timeline(self)
 
     @property
     def discrete(self) -> bool:
@@ -203,6 +242,18 @@ def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> fl
             ):
                 return turn
     return 0.0
+
+
+def refresh_interval(changes: NDArray[np.float64]) -> int:
+    """Return the steps between a slow sensor's fresh readings, or 0 unless it is held so."""
+    intervals = np.diff(np.flatnonzero(changes))
+    if len(intervals) < 10 or (usual := int(np.median(intervals))) < 2:
+        return 0
+    return usual if np.mean(np.abs(intervals - usual) <= usual // 4) > 0.8 else 0
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}[{i}]" for i in range(count)] if count > 1 else [name]
 
 
 def _frozen(array: NDArray[Any]) -> NDArray[Any]:

@@ -11,10 +11,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from holler.data.transitions import Transitions
+from holler.logs import names
 from holler.logs.infer.account import describe
-from holler.logs.infer.roles import ACTIONS, Request, assign_roles
+from holler.logs.infer.clock import on_one_clock
+from holler.logs.infer.request import Request
+from holler.logs.infer.roles import ACTIONS, assign_roles
 from holler.logs.infer.steps import StepFinder
-from holler.logs.parse.formats import open_table
+from holler.logs.parse.formats import Hints, open_table
 
 Names = str | Iterable[str] | None
 
@@ -27,26 +30,45 @@ def read_log(
     reward: str | None = None,
     *,
     time: str | None = None,
+    next_state: Names = None,
+    terminated: Names = None,
+    truncated: Names = None,
+    period: float | None = None,
+    discrete: bool | None = None,
+    late_action: bool | None = None,
+    no_guess: Names = None,
+    sheet: str | None = None,
     decimal: str | None = None,
     skip_bad_rows: bool = False,
     verbose: bool = False,
 ) -> Transitions:
-    """Read a log of a rig or a simulator, with one row for each step.
+    """Read a log of a rig or a simulator.
 
     Column names match whatever their case, spacing and unit, and ``*`` stands for any letters.
 
     Parameters
     ----------
-    source : path, DataFrame or MinariDataset
-        A CSV, TSV, NPZ or Parquet file, or the folder or id of a local Minari data set.
+    source : path, DataFrame or MinariDataset, or a list of them
+        A file of text, JSON, Excel, MATLAB, HDF5, NPZ or Parquet; a folder of them or a pattern
+        such as ``runs/*.csv``; or the folder or id of a local Minari data set.
     action : str or list of str, optional
         What the controller set. By default, the column called ``action``.
     state : str or list of str, optional
         The sensors, in the order wanted. By default, every column of numbers with no other role.
     episode : str or list of str, optional
         What tells episodes apart. By default, columns with names like ``episode`` or ``run``.
-    reward, time : str, optional
+    reward, time, next_state, terminated, truncated : str, optional
         By default, the columns with such names, if there are any.
+    period : float, optional
+        The seconds from one step to the next. A log that tells the time is put on this clock.
+    discrete : bool, optional
+        Whether the actions are labels rather than amounts.
+    late_action : bool, optional
+        Whether each row holds the action that led to it, and not the one taken from it.
+    no_guess : str or list of str, optional
+        What not to look for: angles, codes, endings, gaps, next, order, padding, rates or resets.
+    sheet : str, optional
+        Needed only for a workbook with several tables.
     decimal : {".", ","}, optional
         Needed only where a text file leaves open whether 1,234 is about one or a thousand.
     skip_bad_rows : bool, default False
@@ -68,31 +90,30 @@ def read_log(
     >>> log.names, log.episode_lengths
     (('level',), array([2, 1]))
     """
-    request = Request(*map(_listed, (action, state, episode, reward, time)))
-    log, account = understand(source, request, decimal, skip_bad_rows)
+    named = (action, state, episode, reward, time, next_state, terminated, truncated, no_guess)
+    lists: list[Any] = [_listed(item, getattr(source, "columns", ())) for item in named]
+    lists += [period, discrete, late_action, sheet, decimal, skip_bad_rows]
+    steps, log = understand(source, Request(*lists))
     if verbose:
-        print(account)
+        print(describe(steps, log))
     return log
 
 
-def understand(
-    source: Any, request: Request, decimal: str | None, skip_bad_rows: bool
-) -> tuple[Transitions, str]:
-    """Return a log's transitions, and an account of how it was read."""
-    if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+def understand(source: Any, request: Request) -> tuple[StepFinder, Transitions]:
+    """Return a log's transitions, after what `describe` needs to say how they were found."""
     try:
-        table = open_table(source, request.action or ACTIONS, decimal)
-        steps = StepFinder(table, assign_roles(table, request), skip_bad_rows)
-        log = steps.transitions()
+        table = open_table(source, Hints(request.action or ACTIONS, request.decimal, request.sheet))
+        table, request = on_one_clock(table, request)
+        steps = StepFinder(table, assign_roles(table, request), request)
+        return steps, steps.transitions()
     except ValueError as error:
         if not isinstance(source, str | os.PathLike):
             raise
         raise ValueError(f"{source}: {error}") from None
-    return log, describe(steps, log)
 
 
-def _listed(names: Names) -> list[str]:
-    if names is None:
-        return []
-    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
+def _listed(given: Any, columns: Iterable[object]) -> list[str]:
+    """A tuple is several names, unless it is the name of one column."""
+    if isinstance(given, str | int) or (isinstance(given, tuple) and given in list(columns)):
+        given = [given]
+    return [] if given is None else [str(names.dotted(name)) for name in given]

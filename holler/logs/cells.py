@@ -30,6 +30,7 @@ _NUMBER = {
     )
     for point, group in (".,", ",.")
 }
+_SIMPLE = re.compile(r"-?\d+([.,]\d+)?")
 _NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 _DRESS = re.compile(r"""^(="|')|["']$| ?[$€£¥] ?""")  # a currency, or what keeps a cell as text
 _UNIT = re.compile(
@@ -65,6 +66,8 @@ def number(text: str, decimal: str = ".") -> float:
 
 def is_numeric(text: str) -> bool:
     """Whether a cell holds a number, under either decimal mark, or a vector."""
+    if _SIMPLE.fullmatch(text):
+        return True
     text = text.removesuffix(unit(text))
     return bool(vector(text)) or not (math.isnan(number(text)) and math.isnan(number(text, ",")))
 

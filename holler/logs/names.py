@@ -37,6 +37,16 @@ def distinct(header: Sequence[object]) -> list[str]:
     ]
 
 
+def dotted(name: object) -> object:
+    """Join the levels of a name from a MultiIndex."""
+    return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else name
+
+
+def natural(name: object) -> str:
+    """Return what sorts day2 before day10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+
+
 def key(name: str) -> str:
     """Return what is left of a name without its case, spacing and punctuation."""
     return re.sub(r"[^\w'*]|_", "", unicodedata.normalize("NFKC", name).casefold())
@@ -70,21 +80,29 @@ def words(name: str) -> list[str]:
 
 
 def matching(request: str, names: Collection[str]) -> list[str]:
-    """Return the columns that a user means: one, a pattern's, a numbered family or a whole's."""
+    """Return the columns that a user means: one, a pattern's, a family, a whole's or a part."""
     wanted = key(request)
     for spell in (str, str.casefold, key, bare_key):
         target = spell(tidy(request))
         found = [name for name in names if target and target in (spell(name), spell(whole(name)))]
-        if len({whole(name) for name in found}) > 1:
-            raise ValueError(f"{request!r} could be any of the columns {listing(found)}")
         if found:
-            return found
+            return _one(request, found)
     if "*" in wanted:  # what stands in for a missing name is not the file's own
         named = (name for name in names if not name.startswith(f"{UNNAMED} (column"))
         return [name for name in named if fnmatchcase(key(name), wanted)]
     family = re.compile(re.escape(wanted) + r"(\d+|s\d*)")
     found = [name for name in names if wanted and family.fullmatch(bare_key(name))]
-    return found or [name for name in names if name.casefold().startswith(f"{request.casefold()}.")]
+    found = found or [n for n in names if n.casefold().startswith(f"{request.casefold()}.")]
+    ends = [
+        name for name in names if "." in name and bare_key(whole(name).split(".")[-1]) == wanted
+    ]
+    return found or (_one(request, ends) if wanted and not wanted.isdigit() else [])
+
+
+def _one(request: str, found: list[str]) -> list[str]:
+    if len({whole(name) for name in found}) > 1:
+        raise ValueError(f"{request!r} could be any of the columns {listing(found)}")
+    return found
 
 
 def select(requests: Sequence[str], names: Collection[str], role: str) -> list[str]:

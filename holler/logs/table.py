@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.logs import cells
-from holler.logs.names import distinct, tidy
+from holler.logs.names import distinct, key, tidy
 
 MAX_BYTES = 2_000_000_000
+MAX_OBJECT_BYTES = 200_000_000  # of a format that is parsed into Python objects, ten times its size
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
@@ -24,16 +25,23 @@ Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
 
 
-def check_size(rows: int = 0, columns: int = 0, size: int = 0) -> None:
+class TooLarge(ValueError):
+    """A log is past a limit, which is no sign of damage."""
+
+
+def check_size(
+    rows: int = 0, columns: int = 0, size: int = 0, *, cells: int = 0, objects: int = 0
+) -> None:
     """Refuse a log that is past a limit."""
     for found, limit, what in (
         (size, MAX_BYTES, "bytes"),
+        (objects, MAX_OBJECT_BYTES, "bytes in this format"),
         (rows, MAX_ROWS, "rows"),
         (columns, MAX_COLUMNS, "columns"),
-        (rows * columns, MAX_CELLS, "cells"),
+        (cells or rows * columns, MAX_CELLS, "cells"),
     ):
         if found > limit:
-            raise ValueError(f"the log is past the limit of {limit:,} {what}; use a part of it")
+            raise TooLarge(f"the log is past the limit of {limit:,} {what}; use a part of it")
 
 
 @dataclass(eq=False)
@@ -43,6 +51,7 @@ class Column:
     name: str
     cells: "pd.Series[Any]"
     decimal: str | None = "."  # the file's decimal mark, if it shows one
+    origin: Rows | None = None  # each cell's row in the source, if that is not its own
 
     @cached_property
     def sample(self) -> list[str]:
@@ -54,10 +63,10 @@ class Column:
     @cached_property
     def kind(self) -> Literal["empty", "numbers", "switch", "moments", "words"]:
         """What the cells hold. A column of numbers stays one however bad many of them are."""
+        if self.cells.dtype.kind in "biufmM" and not self.blank.all():
+            return "moments" if self.cells.dtype.kind in "mM" else "numbers"
         if not self.sample:
             return "empty"
-        if self.cells.dtype.kind in "biufmM":
-            return "moments" if self.cells.dtype.kind in "mM" else "numbers"
         texts = [text for text in self.sample if text.lower() not in cells.NO_NUMBER]
         labels = [cells.label(text) for text in texts]
         is_truth = sum(label in cells.TRUTH for label in labels) > 0.75 * len(labels)
@@ -102,9 +111,10 @@ class Column:
         codes = np.where(self.blank, -1, np.append(merged, -1)[codes])
         return codes, [commonest[code] for code in range(len(commonest))]
 
-    def keep(self, rows: Rows | list[int]) -> None:
-        """Free all cells but these."""
-        self.cells = self.cells.iloc[rows].reset_index(drop=True)
+    def keep(self, rows: Rows) -> None:
+        """Free all cells but these. Row -1 gives a blank."""
+        self.cells = self.cells.reindex(rows).reset_index(drop=True)
+        self.origin = rows if self.origin is None else self.origin[rows]
         for cached in ("numbers", "blank"):
             vars(self).pop(cached, None)
 
@@ -145,29 +155,59 @@ class Table:
 
     format: str
     columns: dict[str, Column]
-    lines: Rows | None = None  # each row's line in a text file
+    locate: Callable[[int], str] = "row {}".format  # as the user's editor or data frame counts
     restarts: list[int] = field(default_factory=list)  # rows known to follow no earlier row
-    discrete: bool | None = None  # whether the actions are labels, if the format says
     notes: list[str] = field(default_factory=list)
+    discrete: bool | None = None  # whether the actions are labels, if the format says
+    parts: list[Column] = field(default_factory=list)  # which file or run each row is from
     rows: int = field(init=False)
-    _kept: Rows | None = None  # the rows of the source, if some are dropped
 
     def __post_init__(self) -> None:
         self.rows = max((len(column.cells) for column in self.columns.values()), default=0)
         if self.rows == 0:
             raise ValueError("the log has no rows of data")
 
-    def place(self, row: int) -> str:
-        """Say where a row is, as the user's editor or data frame counts."""
-        row = row if self._kept is None else self._kept[row]
-        return f"row {row}" if self.lines is None else f"line {self.lines[row]}"
+    def place(self, column: Column, row: int) -> str:
+        """Say where a cell came from."""
+        return self.locate(row if column.origin is None else column.origin[row])
 
     def keep(self, rows: Rows) -> None:
-        """Drop all rows but these, once."""
-        for column in self.columns.values():
+        """Drop all rows but these."""
+        for column in [*self.columns.values(), *self.parts]:
             column.keep(rows)
-        self.restarts = np.searchsorted(rows, self.restarts).tolist()
-        self.rows, self._kept = len(rows), rows
+        self.restarts, self.rows = np.searchsorted(rows, self.restarts).tolist(), len(rows)
+
+
+def joined(tables: dict[str, Table]) -> Table:
+    """Put tables one below another, matching their columns by name."""
+    titles, parts = list(tables), list(tables.values())
+    if len(parts) == 1:
+        return parts[0]
+    starts = np.cumsum([0, *(part.rows for part in parts)])
+    found: dict[str, dict[int, Column]] = {}
+    for start, part in zip(starts, parts, strict=False):
+        for name, column in part.columns.items():
+            alike = found.setdefault(key(name), {})
+            (found.setdefault(f"={name}", {}) if start in alike else alike)[start] = column
+    check_size(starts[-1], len(found))
+    columns = {}
+    for alike in found.values():
+        pieces = [c.cells.set_axis(c.cells.index + start) for start, c in alike.items()]
+        mark = max(alike.values(), key=lambda column: column.cells.dtype.kind == "O").decimal
+        name = next(iter(alike.values())).name
+        columns[name] = Column(name, pd.concat(pieces).reindex(range(starts[-1])), mark)
+    owners = np.repeat(np.arange(len(parts)), np.diff(starts))
+    places = [part.locate for part in parts]
+    inner = [p.parts[0].numbers if p.parts else np.zeros(p.rows) for p in parts]
+    return Table(
+        f"{len(parts):,} parts: " + "; ".join(dict.fromkeys(part.format for part in parts)),
+        columns,
+        lambda row: f"{titles[(i := owners[row])]}, {places[i](row - starts[i])}",
+        [start + row for start, part in zip(starts, parts, strict=False) for row in part.restarts],
+        [f"{title}: {note}" for title, part in tables.items() for note in part.notes],
+        parts[0].discrete,
+        [Column("file or run", pd.Series(starts[owners] + np.concatenate(inner)))],
+    )
 
 
 def make_columns(
@@ -206,16 +246,17 @@ def _components(column: Column) -> Iterator[Column]:
         return
     present = series.dropna()
     if len(present) and all(isinstance(cell, dict) for cell in present):
-        keys = dict.fromkeys(key for cell in present for key in cell)
-        check_size(len(series), len(keys))
-        for key in keys:
-            part = pd.Series([cell.get(key) if isinstance(cell, dict) else None for cell in series])
-            yield from _components(Column(f"{column.name}.{key}", part))
+        fields = dict.fromkeys(name for cell in present for name in cell)
+        check_size(len(series), len(fields))
+        for name in fields:
+            part = [cell.get(name) if isinstance(cell, dict) else None for cell in series]
+            yield from _components(Column(f"{column.name}.{name}", pd.Series(part)))
         return
     some = present.iloc[:: len(present) // 100 + 1]
     width, count = (Counter(len(_vector(cell)) for cell in some).most_common(1) or [(0, 0)])[0]
     if width == 0 or count <= len(some) / 2:
-        if any(isinstance(cell, list | dict | set | np.ndarray) for cell in present):
+        is_nested = (isinstance(cell, list | dict | set | np.ndarray) for cell in present)
+        if series.dtype == object and any(is_nested):
             column.cells = series.map(str, na_action="ignore")
         yield column
         return

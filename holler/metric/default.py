@@ -6,7 +6,7 @@ import numpy as np
 
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, refresh_interval
 from holler.metric import shape
 from holler.metric.breadth import MODEL_BREADTH, breadth
 from holler.metric.columns import FEWEST_STEPS, sift
@@ -50,7 +50,12 @@ def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator)
         dropped[int(column)] = "nearly constant"
     # An order of the columns' own making, so that not even rounding depends on theirs.
     kept = kept[np.argsort(np.abs(steps.states[:, kept]).sum(axis=0), kind="stable")]
-    changes = standardised(steps.changes[:, kept])
+    # A slow sensor's repeats are no readings, so its changes are not there to be predicted.
+    fresh = [
+        c for c, moves in enumerate(log[:_MOST_STEPS].changes.T) if not refresh_interval(moves)
+    ]
+    targets = kept[np.isin(kept, fresh)]
+    changes = standardised(steps.changes[:, targets if steps.changes[:, targets].any() else kept])
     # A fifth of the rows, in eight stretches: a lone row would be given away by the next.
     held = np.arange(len(steps)) * 40 // len(steps) % 5 == 2
 

@@ -95,16 +95,17 @@ class Picture:
 
 
 @dataclass
-class Animation:
-    """An animated GIF."""
+class Bitmap:
+    """A picture that is already drawn: a "png", or a "gif" that plays by itself."""
 
     name: str
-    gif: bytes
+    kind: str
+    data: bytes
     caption: str = ""
 
     def html(self) -> str:
-        """An image that plays by itself."""
-        return _image("image/gif", self.gif, self.name, self.caption)
+        """An image, as it was stored."""
+        return _image(f"image/{self.kind}", self.data, self.name, self.caption)
 
 
 @dataclass
@@ -121,7 +122,7 @@ class Tiles:
         return f'<dl class="tiles">{"".join(tiles)}</dl>'
 
 
-Block = str | TextTable | Picture | Animation | Tiles
+Block = str | TextTable | Picture | Bitmap | Tiles
 
 
 @dataclass
@@ -136,7 +137,7 @@ class Section:
         """The section, with each run of pictures in a grid."""
         parts = []
         for pictures, run in itertools.groupby(
-            self.blocks, lambda b: isinstance(b, Picture | Animation)
+            self.blocks, lambda b: isinstance(b, Picture | Bitmap)
         ):
             inner = "\n".join(
                 f"<p>{escape(b)}</p>" if isinstance(b, str) else b.html() for b in run

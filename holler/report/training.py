@@ -9,7 +9,7 @@ from holler.data.store import Outcome
 from holler.report import figures
 from holler.report.figures import INK, PALETTE, plain
 from holler.report.formatting import count, mean_and_error, number
-from holler.report.page import Animation, Block, Picture, Section, Tiles
+from holler.report.page import Bitmap, Block, Picture, Section, Tiles
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,7 +27,9 @@ def sections(trial: Outcome) -> list[Section]:
     if trial.steps and (len(trial.returns) or trial.evaluations):
         blocks.append(_learning(trial))
     if "animation" in found:
-        blocks.append(Animation("animation", found["animation"].tobytes(), "One greedy episode."))
+        blocks.append(
+            Bitmap("animation", "gif", found["animation"].tobytes(), "One greedy episode.")
+        )
     elif "no_animation" in found:
         blocks.append(f"There is no animation, because rendering failed ({found['no_animation']}).")
 
@@ -35,6 +37,9 @@ def sections(trial: Outcome) -> list[Section]:
     if "importance" in found and found["importance"].any():
         learned.append(_importance(found))
     inside = [Section("What it learned", learned)] if learned else []
+    if "log_picture" in found:
+        picture = Bitmap("log", "png", found["log_picture"].tobytes())
+        inside.append(Section("The log, as it was read", [picture]))
     return [Section("Result", blocks), *inside]
 
 

@@ -159,7 +159,7 @@ def test_minari(task, tmp_path, monkeypatch):
             np.testing.assert_array_equal(getattr(log, field), expected)
     with pytest.raises(FileNotFoundError, match="No such file or Minari data set"):
         read_log("test/other-v0")
-    with pytest.raises(ValueError, match="a folder, but not a Minari data set"):
+    with pytest.raises(ValueError, match="holds no logs"):
         read_log(tmp_path)
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from holler import read_log
 from holler.logs import table
-from holler.logs.parse import delimited
 
 HEADER = ["run", "Temp °C", "level", "valve"]
 ROWS = [
@@ -176,8 +175,7 @@ def test_vector_cells(read, form):
     assert log.actions.tolist() == [[0.5], [1.5], [2.5]]
 
 
-def test_batches_join(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_BATCH_CELLS", 1)
+def test_odd_cells_far_below_the_header(read):
     values = np.random.default_rng(0).normal(size=2500).tolist()
     rows = [f"{x!r},{i % 2}\n" for i, x in enumerate(values)]
     rows[1700] = rows[1700].replace(",", "\xa0,")
@@ -267,8 +265,8 @@ def test_bad_cells_are_named_by_line_and_column(read):
         ("x;valve\n1,5;0\n2,5;1\n3.5;0\n4.5;1\n", {}, "2 bad cells: line 2, column 'x'"),
         ("x,valve\n1.5,0\n-9999,1\n2.5,1\n", {}, "line 3, column 'x' holds '-9999"),
         ("x,valve\n1.5,0\n+9.9E+37,1\n2.5,1\n", {}, "line 3, column 'x' holds '9.9"),
-        ('[\n  {\n    "x": 1.5,\n    "valve": 0\n  }\n]', {}, "JSON"),
-        (b"\x1f\x8b\x08", {}, "compressed"),
+        ('[\n  {\n    "x": 1.5,\n    "valve": 0\n', {}, "not a readable JSON file"),
+        (b"\x1f\x8b\x08", {}, "not a readable gzip file"),
         (bytes(range(256)) * 9, {}, "not text in UTF-8"),
     ],
     ids=lambda value: value[:24] if isinstance(value, str) else "",

@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, refresh_interval
 from holler.logs import names
 from holler.logs.infer.steps import StepFinder
 from holler.logs.names import counted
 from holler.logs.table import Column
+
+_SAMPLE = 20_000  # steps that stand for a long log
 
 
 def describe(steps: StepFinder, log: Transitions) -> str:
@@ -25,6 +27,7 @@ def describe(steps: StepFinder, log: Transitions) -> str:
         ("reward", roles.reward.name if roles.reward else "none"),
         ("episodes by", _listing(marks)),
         ("time", _listing(timeline.columns) + f" ({counted(gaps, 'gap')})" * bool(gaps)),
+        ("period", f"{log.period:g} s" if log.period else ""),
     ]
     for period in np.unique(log.periods[log.periods > 0]):
         angles = [name for name, p in zip(steps.names, log.periods, strict=True) if p == period]
@@ -32,6 +35,9 @@ def describe(steps: StepFinder, log: Transitions) -> str:
     for reason in dict.fromkeys(roles.left_out.values()):
         columns = [name for name, why in roles.left_out.items() if why == reason]
         lines.append(("left out", f"{names.listing(columns)}: {reason}"))
+    for name, changes in zip(steps.names, log[:_SAMPLE].changes.T, strict=True):
+        if rows := refresh_interval(changes):
+            lines.append(("note", f"{name} is fresh only every {rows} rows, and held in between"))
     actions = log.actions.reshape(len(log), -1).T
     for name, taken in zip(log.action_names or (), actions, strict=True):
         if (taken == taken[0]).all():

@@ -18,13 +18,18 @@ _SAMPLE = 5_000  # rows that stand for a long log
 _ROUNDING = 0.005  # of the action's spread; a looser match is a measurement
 
 
+def may_mask(name: str) -> bool:
+    """Whether a column is named as a mask for padding is."""
+    return any(p.fullmatch(names.phrase(names.whole(name))) for p in (_PADDING, _REAL))
+
+
 def find_padding(columns: Iterable[Column], action: list[Column], ids: Rows) -> dict[str, Mask]:
     """Return, by name, the rows that each mask marks as padding. `ids` are their episodes."""
     masks: dict[str, list[Mask]] = {}
     for column in columns:
         name = names.whole(column.name)
-        pads, real = (pattern.fullmatch(names.phrase(name)) for pattern in (_PADDING, _REAL))
-        if (pads or real) and np.isin(column.numbers[~column.blank], (0, 1)).all():
+        pads = _PADDING.fullmatch(names.phrase(name))
+        if may_mask(name) and np.isin(column.numbers[~column.blank], (0, 1)).all():
             masks.setdefault(name, []).append(column.numbers == bool(pads))
     # A vector masks a window of steps, which is padding only if all of them are.
     padding = {name: np.all(parts, axis=0) for name, parts in masks.items()}

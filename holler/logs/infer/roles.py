@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
 from holler.logs.infer.fillers import find_copies, find_padding, following
+from holler.logs.infer.request import Request
 from holler.logs.infer.timeline import Timeline, find_interleaving, identities
-from holler.logs.table import Column, Rows, Table
+from holler.logs.table import Column, Table
 
 ACTIONS = ("action", "actions", "act")
 
@@ -29,6 +30,7 @@ _FLAGS = {
     "done": r"(is|next|episode)?(dones?|last|end|ended|finished|gameover)(flag)?|endofepisode",
     "first": r"(is)?first|episodestarts?|newepisode",
 }
+RECORDED_AT_EVENTS = re.compile("|".join([_REWARD, *_FLAGS.values()]))
 _ALSO_SWITCHES = {"run", "trip", "test", "end", "last", "first"}  # as a rig's panel labels them
 _BOOKKEEPING = re.compile(
     r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
@@ -37,17 +39,6 @@ _BOOKKEEPING = re.compile(
     r"|^action (name|label|mask.*)$"
 )
 _NUMBERING = re.compile(rf"\b(id|uuid)\b|^((time ?|global )?step|index|idx|t|{names.UNNAMED})$")
-
-
-@dataclass
-class Request:
-    """The columns that the user named."""
-
-    action: Sequence[str]
-    state: Sequence[str]
-    episode: Sequence[str]
-    reward: Sequence[str]
-    time: Sequence[str]
 
 
 @dataclass
@@ -72,11 +63,15 @@ def assign_roles(table: Table, request: Request) -> Roles:
     def named(role: str, requests: Sequence[str]) -> list[Column]:
         chosen = names.select(requests, table.columns, role)
         if role in ("action", "state") and any("*" in request for request in requests):
-            clocks = Timeline(table, [], [], [table.columns[name] for name in chosen]).columns
+            clocks = Timeline(
+                table, [], [], [table.columns[name] for name in chosen], request
+            ).columns
             meant = names.select([r for r in requests if "*" not in r], table.columns, role)
             stray = {clock.name for clock in clocks} - set(meant)  # t* is torque, but not time
             chosen = [name for name in chosen if name not in stray] or chosen
-        if role == "state":  # so that x* may mean x1 and x2, but not x1_next
+        if role == "state" and request.guesses(
+            "next"
+        ):  # so that x* may mean x1 and x2, but not x1_next
             twins = set(names.pair_up(chosen).values())
             chosen = [name for name in chosen if name not in twins]
         for name in chosen:
@@ -92,9 +87,11 @@ def assign_roles(table: Table, request: Request) -> Roles:
         found = [name for name in free if re.fullmatch(pattern, names.bare_key(name))]
         return [free.pop(name) for name in found if free[name].kind != "empty" and fits(free[name])]
 
-    action = named("action", request.action or [_usual_action(table)])
+    action = named("action", request.action or [usual_action(table.columns)])
     for column in filter(_holds_labels, action):
         column.kind = "words"
+    afters = named("next state", request.next_state)
+    ends = {flag: named(flag, getattr(request, flag)) for flag in ("terminated", "truncated")}
     state = named("state", request.state)
     episode = named("episode", request.episode)
     time = named("time", request.time)
@@ -102,29 +99,34 @@ def assign_roles(table: Table, request: Request) -> Roles:
     reward = named("reward", request.reward) or guessed(_REWARD + "|rt?" * terse, lambda _: True)
     if len(reward) > 1:
         raise ValueError(f"name the reward: it may be {names.listing([c.name for c in reward])}")
-    flags = {flag: guessed(pattern, _is_flag) for flag, pattern in _FLAGS.items()}
+    flags = {flag: ends.get(flag) or guessed(pattern, _is_flag) for flag, pattern in _FLAGS.items()}
     flags["done"] += guessed("d", lambda column: terse and _is_flag(column))
     if len(episode) == 1 and _marks_single_rows(episode[0]):
         flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
-    episode = episode or guessed(_EPISODE, _is_id)
-    masks = _drop_padding(table, free, action, identities(episode, table.rows))
-    timeline = Timeline(table, episode, time, list(free.values()))
+    episode = (episode or guessed(_EPISODE, _is_id)) + table.parts
+    masks = _drop_padding(table, free, action, episode) if request.guesses("padding") else []
+    timeline = Timeline(table, episode, time, list(free.values()), request)
     if not request.episode and (unit := find_interleaving(timeline, list(free.values()))):
         episode.append(free.pop(unit.name))
-        timeline = Timeline(table, episode, time, list(free.values()))
+        timeline = Timeline(table, episode, time, list(free.values()), request)
     for clock in timeline.columns:
         free.pop(clock.name, None)
     roles = Roles(action, reward[0] if reward else None, episode, flags, timeline)
-    _choose_state(roles, state, free)
+    if afters and len(afters) != len(state):
+        raise ValueError("name as many state columns as next-state columns, in the same order")
+    twins = dict(zip((column.name for column in state), afters, strict=False))
+    _choose_state(
+        roles, state, free, twins or (_twins(state, free, roles) if request.guesses("next") else {})
+    )
     roles.left_out |= dict.fromkeys(masks, "a mask for padding")
     return roles
 
 
 def _drop_padding(
-    table: Table, free: dict[str, Column], action: list[Column], ids: Rows
+    table: Table, free: dict[str, Column], action: list[Column], episode: list[Column]
 ) -> list[str]:
     """Drop the rows that masks mark as padding, and take those masks from the `free` columns."""
-    masks = find_padding(free.values(), action, ids)
+    masks = find_padding(free.values(), action, ids := identities(episode, table.rows))
     if (padding := np.any([*masks.values()], axis=0)).any():
         if padding.all():
             raise ValueError(f"every row is padding, by {names.listing(masks)}")
@@ -134,15 +136,31 @@ def _drop_padding(
     return [free.pop(name).name for name in list(free) if names.whole(name) in masks]
 
 
-def _usual_action(table: Table) -> str:
+def usual_action(columns: Collection[str]) -> str:
     for name in ACTIONS:
-        if names.matching(name, table.columns):
+        if names.matching(name, columns):
             return name
-    raise ValueError(f"name the action column; the columns are {names.listing(table.columns)}")
+    raise ValueError(f"name the action column; the columns are {names.listing(columns)}")
+
+
+def episode_and_time(table: Table, request: Request, free: list[Column]) -> list[list[Column]]:
+    """Return the ids and the named clock, of a table whose rows are not yet steps."""
+    ids, time = (
+        [table.columns[name] for name in names.select(getattr(request, role), table.columns, role)]
+        for role in ("episode", "time")
+    )
+    ids = ids or [c for c in free if re.fullmatch(_EPISODE, names.bare_key(c.name)) and _is_id(c)]
+    return [[column for column in ids if not _marks_single_rows(column)] + table.parts, time]
+
+
+def is_first_flag(name: str) -> bool:
+    return bool(re.fullmatch(_FLAGS["first"], names.bare_key(name)))
 
 
 def _holds_labels(column: Column) -> bool:
     """Whether an action is words after all: on and off, or gears R, N, 1 and 2."""
+    if column.cells.dtype.kind in "iuf":
+        return False
     counts = Counter(map(cells.label, column.sample))
     if column.kind == "switch":
         return counts.keys().isdisjoint(cells.TRUTH)
@@ -188,7 +206,7 @@ def _is_id(column: Column) -> bool:
     return "episode" in column.name.lower() or not column.cells.is_unique
 
 
-def _why_not_state(column: Column) -> str | None:
+def why_not_state(column: Column) -> str | None:
     if column.kind not in ("numbers", "switch"):
         return {"empty": "empty", "moments": "dates or times", "words": "text"}[column.kind]
     name = names.phrase(column.name)
@@ -198,19 +216,25 @@ def _why_not_state(column: Column) -> str | None:
     return "mostly empty" if column.blank.mean() > 0.5 else None
 
 
-def _choose_state(roles: Roles, chosen: list[Column], free: dict[str, Column]) -> None:
-    """Pick the state from the columns that are left, and its next-step twins if it has them."""
+def _twins(chosen: list[Column], free: dict[str, Column], roles: Roles) -> dict[str, Column]:
+    """Take from the `free` columns those that hold another's next value, under its name."""
     pairs = names.pair_up([*(column.name for column in chosen), *free])
     for column in [*chosen, *free.values()]:  # s2 and x_ are twins only if the values say so
         vector = names.whole(column.name)
         for twin in (column.name.replace(vector, vector + end, 1) for end in ("2", "_2", "_", "p")):
             if twin in free and _follows(free[twin], column, roles):
                 pairs.setdefault(column.name, twin)
-    twins = {name: free.pop(twin) for name, twin in pairs.items() if twin in free}
+    return {name: free.pop(twin) for name, twin in pairs.items() if twin in free}
+
+
+def _choose_state(
+    roles: Roles, chosen: list[Column], free: dict[str, Column], twins: dict[str, Column]
+) -> None:
+    """Pick the state from the columns that are left, and its next-step twins if it has them."""
     if chosen:
         state, why = chosen, dict.fromkeys(free, "not named as state")
     else:
-        why = {name: reason for name in free if (reason := _why_not_state(free[name]))}
+        why = {name: reason for name in free if (reason := why_not_state(free[name]))}
         state = [column for name, column in free.items() if name not in why]
         vectors = [c for c in state if names.whole(c.name) != c.name]
         state = [c for c in vectors if names.key(names.whole(c.name)) in names.OBSERVATION] or state

@@ -1,19 +1,22 @@
 """Join rows into steps, and say how each episode ends."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import coded_readings
 from holler.data.transitions import Transitions, find_period, short_way
 from holler.logs.infer import values
 from holler.logs.infer.autoreset import find_autoresets, find_sequels
 from holler.logs.infer.lateness import action_comes_late
+from holler.logs.infer.request import Request
 from holler.logs.infer.resets import find_resets
 from holler.logs.infer.roles import Roles
-from holler.logs.table import Mask, Rows, Table
+from holler.logs.table import Column, Mask, Rows, Table
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
 _CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
@@ -26,7 +29,8 @@ class StepFinder:
     their own, is the same row, unless one follows that only closes the episode.
     """
 
-    def __init__(self, table: Table, roles: Roles, skip_bad_rows: bool) -> None:
+    def __init__(self, table: Table, roles: Roles, request: Request) -> None:
+        self.request = request
         self.table, self.roles, self.order = table, roles, roles.timeline.order
         self.notes: list[str] = []
         self.bad = values.BadCells(table, self.order)
@@ -39,11 +43,11 @@ class StepFinder:
         self.rewards = self._rewards()
         self._check_cells()
         usable = self._own_next_states() if roles.next_state else self._next_rows()
-        if self.bad.found and not skip_bad_rows:
+        if self.bad.found and not request.skip_bad_rows:
             raise self.bad.error()
         bad = self.bad.rows()
         if bad.any():
-            where = table.place(self.order[bad].min())
+            where = table.place(table.columns[next(iter(self.bad.found))], self.order[bad].min())
             self.notes.append(f"rows left out for bad cells: {bad.sum():,}, the first on {where}")
         self.first: Rows = np.flatnonzero(usable & ~bad)
         if roles.next_state:
@@ -62,7 +66,7 @@ class StepFinder:
         rewards = None if self.rewards is None else self.rewards[first + self.late_reward]
         terminated, truncated = self._endings(rewards)
         for column in roles.state + roles.next_state:
-            column.keep([])
+            column.keep(first[:0])
         after = _compacted(self.afters, first) if roles.next_state else self.states[self.second]
         return object.__new__(Transitions)._adopt(
             observations=_compacted(self.states, first),
@@ -74,11 +78,12 @@ class StepFinder:
             names=tuple(self.names),
             periods=self.periods,
             action_names=tuple(action_names),
-            period=roles.timeline.period,
+            period=self.request.period or roles.timeline.period,
         )
 
     def _actions(self, rows: Rows) -> tuple[NDArray[Any], list[str]]:
-        return values.action_array(self.roles.action, self.order[rows], self.table.discrete)
+        discrete = self.table.discrete if self.request.discrete is None else self.request.discrete
+        return values.action_array(self.roles.action, self.order[rows], discrete)
 
     def _flags(self) -> dict[str, Mask]:
         raised = {flag: np.zeros(self.table.rows, dtype=bool) for flag in self.roles.flags}
@@ -108,11 +113,21 @@ class StepFinder:
     def _check_cells(self) -> None:
         """Note the cells that are bad wherever episodes turn out to end."""
         for column in self.roles.state:
-            self.bad.add(column, values.unread(column, self.order))
+            self.bad.add(column, self._unread(column))
         for column in self.roles.action + self.roles.timeline.columns[:1]:
             self.bad.add(column, values.unusable(column)[self.order] & ~self.idle)
         if reward := self.roles.reward:
             self.bad.add(reward, (values.unusable(reward) & ~reward.blank)[self.order])
+
+    def _unread(self, column: Column) -> Mask:
+        """Mark a sensor's unusable cells, and its codes for no reading."""
+        bad = values.unusable(column)[self.order]
+        is_coded = column.kind == "numbers" and self.request.guesses("codes")
+        return bad | coded_readings(column.numbers[self.order]) if is_coded else bad
+
+    def _find_periods(self, columns: Iterable[tuple[Floats, Floats]]) -> None:
+        periods = [find_period(readings, changes) for readings, changes in columns]
+        self.periods = np.array(periods) * self.request.guesses("angles")
 
     def _require(self, acting: Mask, rewarded: Mask) -> None:
         self.bad.add(self.roles.action[0], acting & self.idle)
@@ -135,15 +150,17 @@ class StepFinder:
         if len(overwritten):
             self.notes.append(f"last steps whose next state is a new start: {len(overwritten):,}")
         for column in roles.next_state:
-            self.bad.add(column, values.unread(column, self.order) & usable)
+            self.bad.add(column, self._unread(column) & usable)
         self._require(usable, usable)
         self.starts[1:] |= self.ended[:-1] & usable[1:]
         columns = zip(self.states.T, self.afters.T, strict=True)
-        self.periods = np.array([find_period(x, (after - x)[usable]) for x, after in columns])
+        self._find_periods((x, (after - x)[usable]) for x, after in columns)
         return usable
 
     def _autoresets(self, afters: Floats, sequels: Rows) -> tuple[Rows, Rows]:
         """Start an episode after each row that only resets, and return `find_autoresets`."""
+        if not self.request.guesses("resets"):
+            return sequels[:0], sequels[:0]
         rows = slice(len(afters))
         rewards = None if self.rewards is None else self.rewards[rows]
         found = find_autoresets(self.states[rows], afters, self.ended[rows], rewards, sequels)
@@ -168,7 +185,7 @@ class StepFinder:
         linked[resets] = False
         inside = linked & ~self.ended[:-1]
         columns = map(np.ascontiguousarray, self.states.T)
-        self.periods = np.array([find_period(x, np.diff(x)[inside]) for x in columns])
+        self._find_periods((x, np.diff(x)[inside]) for x in columns)
         marked = self.starts[1:].any() or self.ended[:-1].any()
         after_ending = np.r_[False, self.ended[:-2]][: len(linked)]  # may close the episode
         linked[self._unmarked_resets(inside & ~after_ending)] = False
@@ -214,7 +231,7 @@ class StepFinder:
         """Start an episode after each step that is a reset, and return those steps."""
         rows = np.arange(min(len(self.order), 20_000))
         acted = ~(self.idle | self.bad.rows())[rows]
-        if not acted.any():
+        if not acted.any() or not self.request.guesses("resets"):
             return rows[:0]
         known = values.amounts(self._actions(rows[acted])[0])
         amounts = np.full((len(rows), known.shape[1]), np.nan)
@@ -222,7 +239,7 @@ class StepFinder:
         marks = np.flatnonzero(self.starts[1:] | self.ended[:-1])
         resets = find_resets(self.states, self.periods, linked, amounts, marks)
         if len(resets):
-            where = self.table.place(self.order[resets[0] + 1])
+            where = self.table.place(self.roles.action[0], self.order[resets[0] + 1])
             self.notes.append(f"jumps read as resets: {len(resets):,}, the first on {where}")
             resets = np.union1d(resets, self._take_ids(np.union1d(resets, marks)))
             self.starts[resets + 1] = True
@@ -246,6 +263,8 @@ class StepFinder:
         return steps
 
     def _is_late(self, linked: Mask, hinted: bool) -> bool:
+        if self.request.late_action is not None:
+            return self.request.late_action
         sound = ~self.idle & ~self.bad.rows()
         steps = linked & sound[:-1] & sound[1:]
         rows = np.flatnonzero(steps[:-1] & steps[1:]) + 1
@@ -272,11 +291,11 @@ class StepFinder:
             ordinary, unused = rewards[~last], self.rewards[second]
             filler = self.idle[second] & (unused == 0)
             moved = last & ~self.ended[first] & ~filler & _stands_out(unused, ordinary)
-            if not given and last.sum() > 1:
+            if not given and last.sum() > 1 and self.request.guesses("endings"):
                 done = moved | (last & _stands_out(rewards, ordinary))
         if "terminated" not in given:
             terminated = done & ~truncated
-            if "truncated" not in given and done.any():
+            if "truncated" not in given and done.any() and self.request.guesses("endings"):
                 terminated &= ~self._timed_out(done, last, by_reward=not given)
         if not given and terminated.any():
             self.notes.append("a reward that only last steps earn marks a termination")

@@ -7,6 +7,7 @@ import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.logs import cells, names
+from holler.logs.infer.request import Request
 from holler.logs.table import Column, Mask, Rows, Table
 
 _TIME = re.compile(
@@ -49,7 +50,12 @@ class Timeline:
     """
 
     def __init__(
-        self, table: Table, ids: list[Column], time: list[Column], others: list[Column]
+        self,
+        table: Table,
+        ids: list[Column],
+        time: list[Column],
+        others: list[Column],
+        request: Request,
     ) -> None:
         self.notes: list[str] = []
         self.scrambled = False
@@ -61,12 +67,12 @@ class Timeline:
         self.columns = time + found
         runs = 1 + np.count_nonzero(np.diff(self._ids))
         if runs > self._ids.max() + 1:
-            if self.columns or runs > table.rows / 3:
+            if request.guesses("order") and (self.columns or runs > table.rows / 3):
                 self.notes.append("episodes were interleaved, so rows are grouped by episode")
             else:  # ids that come round again, as when two files are joined
                 self.order = np.arange(table.rows)
         self.times = self._times(time or found)
-        if self.times is not None:
+        if self.times is not None and request.guesses("order"):
             self._sort(self.times)
         self.starts: Mask = np.diff(self._ids[self.order], prepend=-1) != 0
         self.starts |= np.isin(self.order, table.restarts)
@@ -79,8 +85,8 @@ class Timeline:
         for clock in ([] if self.times is None else [self.times]) + counters:
             steps = np.diff(clock[self.order])
             self.starts[1:] |= steps < 0
-            self.gaps[1:] |= _pauses(np.where(self.starts[1:], np.nan, steps))
-        self.gaps &= ~self.starts
+            self.gaps[1:] |= pauses(np.where(self.starts[1:], np.nan, steps))
+        self.gaps &= ~self.starts & request.guesses("gaps")
 
     @property
     def period(self) -> float | None:
@@ -223,10 +229,10 @@ def _is_even(steps: Floats, share: float) -> bool:
     return bool(usual > 0) and _share(np.abs(steps - usual) < 0.01 * usual) > share
 
 
-def _pauses(steps: Floats) -> Mask:
+def pauses(steps: Floats) -> Mask:
     """Mark steps of a clock that are too long to be jitter: one missed sample is enough."""
     moving = np.flatnonzero(steps > 0)  # a coarse clock stands still between its ticks
-    pauses = np.zeros(len(steps), dtype=bool)
+    found = np.zeros(len(steps), dtype=bool)
     if len(moving):
         lengths = steps[moving]
         usual = np.quantile(lengths, 0.5, method="lower")
@@ -237,5 +243,5 @@ def _pauses(steps: Floats) -> Mask:
         doubles = np.count_nonzero((ratios > limit) & (ratios < 2.5))
         if doubles > max(20, len(ratios) / 10):  # a clock that rounds, not lost samples
             limit = 2.5
-        pauses[moving] = ratios > limit
-    return pauses
+        found[moving] = ratios > limit
+    return found

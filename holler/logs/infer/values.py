@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.faults import coded_readings
 from holler.data.transitions import MAX_LEVELS, are_levels
 from holler.logs import cells, names
 from holler.logs.table import Column, Mask, Rows, Table
@@ -46,7 +45,7 @@ class BadCells:
             column = self.table.columns[name]
             text = names.tidy(column.cells.iloc[row])
             what = "has no value" if column.blank[row] else f"holds {text[:40]!r}"
-            shown.append(f"{self.table.place(row)}, column {name!r} {what}")
+            shown.append(f"{self.table.place(column, row)}, column {name!r} {what}")
         more = f"; and {count - _SHOWN:,} more" if count > _SHOWN else ""
         return ValueError(
             f"{names.counted(count, 'bad cell')}: {'; '.join(shown)}{more} "
@@ -57,12 +56,6 @@ class BadCells:
 def unusable(column: Column) -> Mask:
     """Mark the cells that hold neither a number nor, in a column of words, a word."""
     return column.blank if column.kind == "words" else np.isnan(column.numbers)
-
-
-def unread(column: Column, order: Rows) -> Mask:
-    """Mark a sensor's unusable cells and its codes for no reading, with the rows in `order`."""
-    bad = unusable(column)[order]
-    return bad | coded_readings(column.numbers[order]) if column.kind == "numbers" else bad
 
 
 def state_matrix(
@@ -105,6 +98,8 @@ def action_array(
         titles = [[f"{n}={word}" for word in words[n]] if n in words else [n] for n in parts]
         return np.column_stack([*map(amounts, parts.values())]), [*chain(*titles)]
     labels = [part if name in words else part.astype(np.int64) for name, part in parts.items()]
+    if any(name not in words and (part % 1).any() for name, part in parts.items()):
+        raise ValueError("discrete actions must be words or whole numbers")
     if len(labels) > 1:
         labels = [np.array([", ".join(map(str, row)) for row in zip(*labels, strict=True)])]
     return labels[0], [", ".join(parts)]

@@ -1,53 +1,46 @@
-"""Read CSV, TSV and their kin, a batch at a time, keeping each row's line number."""
+"""Read CSV, TSV and their kin with PyArrow, once the lines that hold no data are set aside."""
 
 import csv
 import io
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-from pathlib import Path
-from typing import Any, TextIO
+from contextlib import suppress
+from typing import IO, Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from holler.logs import cells
 from holler.logs.parse.dialect import COMMENT, SEPARATORS, Dialect, find_dialect, has_cells, split
+from holler.logs.parse.text import Text
 from holler.logs.table import Table, check_size, make_columns
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HEAD_LINES = 400
-_MAX_LINE = 1_000_000
-_BATCH_CELLS = 200_000
-_JOINT = "\x1f"  # separates the cells of a cleaned row, so that none needs quotes
-_NUMERIC = frozenset("-0123456789")
+DIVIDER = re.compile(r"\W*(new )?(episode|run|trial|reset)[ #:=_]*+\d*\W*", re.IGNORECASE)
+
+_JOINT = "\x1f"  # separates the cells of a sifted row, so that none needs quotes
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|count"
     r"|min(imum)?|max(imum)?|sd|st(d|andard)?\.? ?(dev(iation)?)?",
     re.IGNORECASE,
 )
-_DIVIDER = re.compile(r"\W*(new )?(episode|run|trial|reset)[ #:=_]*+\d*\W*", re.IGNORECASE)
 
 
-def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> Table:
-    """Read a text file whose header is likely to hold one of the `expected` names."""
-    with _open_text(path) as file:
-        capacity = _count_lines(file)
-        file.seek(0)
-        lines = islice(file, capacity)  # and no more: the logger may still be writing
-        head = list(map(_tidied, islice(lines, _HEAD_LINES)))
-        try:
-            dialect = find_dialect(head, expected)
-        except csv.Error as error:
-            raise ValueError(f"the file holds no table ({error})") from None
-        dialect.decimal = decimal or dialect.decimal
-        rows = _Rows(chain(head, lines), dialect)
-        series = _parse(iter(rows), dialect, capacity)
+def read_delimited(text: Text, expected: Sequence[str], decimal: str | None) -> Table:
+    """Read a text whose header is likely to hold one of the `expected` names."""
+    try:
+        dialect = find_dialect(head := text.head(), expected, decimal)
+    except csv.Error as error:
+        raise ValueError(f"the file holds no table ({error})") from None
+    check_size(text.count - dialect.first_line, len(dialect.header))
+    body = _Body(text, dialect)
+    series = _series(body.plain() or body.sifted())
     if _ends_in_sums(series):
         series = [column.iloc[:-1] for column in series]
-        rows.notes.append(f"line {rows.lines.pop()} is left out: it holds the columns' sums")
+        body.notes.append(f"line {body.lines[-1]} is left out: it holds the columns' sums")
     how = f"text separated by {SEPARATORS[dialect.separator]}"
     if dialect.decimal == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
@@ -56,31 +49,14 @@ def read_delimited(path: Path, expected: Sequence[str], decimal: str | None) -> 
     elif dialect.first_line > 2:
         how += f"; names on line {dialect.header_line}, data from line {dialect.first_line}"
     columns = make_columns(zip(dialect.header, series, strict=True), dialect.decimal)
-    return Table(how, columns, np.array(rows.lines), rows.restarts, notes=rows.notes)
+    return Table(how, columns, lambda row: f"line {body.lines[row]}", body.restarts, body.notes)
 
 
-def _open_text(path: Path) -> TextIO:
-    # With no sample to judge for style, the first encoding that decodes the whole file wins.
-    match = charset_normalizer.from_path(
-        path, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
-    return path.open(encoding=match.encoding)
-
-
-def _count_lines(file: TextIO) -> int:
-    count, unbroken = 1, 0
-    while block := file.read(1 << 16):
-        count += (breaks := block.count("\n"))
-        unbroken = 0 if breaks else unbroken + len(block)
-        if unbroken > _MAX_LINE:
-            raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
-    return count
-
-
-def _tidied(line: str) -> str:
-    return line.replace("\0", "").replace(_JOINT, " ").lstrip("\ufeff")
+def _series(columns: list[Any]) -> list["pd.Series[Any]"]:
+    """Use up PyArrow's columns one at a time, to save memory."""
+    series = [columns.pop(0).to_pandas() for _ in range(len(columns))]
+    pa.default_memory_pool().release_unused()
+    return series
 
 
 def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
@@ -92,129 +68,136 @@ def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
     )
 
 
-class _Rows:
-    """The rows of data, each with as many cells as the header, and a record of the rest."""
+class _Body:
+    """The rows of data under a header, the line that each came from, and a record of the rest."""
 
-    def __init__(self, lines: Iterator[str], dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.lines = array("q")
+    def __init__(self, text: Text, dialect: Dialect) -> None:
+        self.text, self.dialect = text, dialect
+        self.lines: Sequence[int] = range(dialect.first_line, text.count + 1)
         self.restarts: list[int] = []
         self.notes: list[str] = []
-        self._source = enumerate(lines, start=1)
-        self._preamble: set[str] = set()
-        self._summaries: set[str] = set()
+        self._source = enumerate(text.lines(), start=1)
 
-    def __iter__(self) -> Iterator[str]:
-        separator, joints = self.dialect.separator, len(self.dialect.header) - 1
+    def plain(self) -> list[Any]:
+        """Return the columns if every line is a whole row that starts with a number or a date."""
+        dialect, encoding = self.dialect, self.text.encoding.replace("_", "-")
+        with suppress(pa.ArrowInvalid), self.text.open() as file:
+            skipped = {"skip_rows": dialect.first_line - 1, "encoding": encoding}
+            columns = self._parse(file, dialect.types, dialect.separator, '"', **skipped)
+            first, words = columns[0], [c for c in columns if c.type == "string"]
+            if (
+                (len(first), first.null_count) == (len(self.lines), 0)
+                and (first.type != "string" or _all_match(first, r"^-?\d"))
+                and all(_all_match(column, r'^($|[^ "\[])') for column in words)
+            ):
+                return columns
+        return []
+
+    def sifted(self) -> list[Any]:
+        """Return the columns of any other body. One with a cell that is no number stays text."""
+        file, lines = io.BytesIO(), array("q")
+        for at, row in self._rows(lines):
+            lines.append(at)
+            file.write(f"{row}\n".encode())
+        if not lines:
+            raise ValueError("the log has no rows of data")
+        self.lines = lines
+        file.seek(0)
+        columns = self._parse(file, ["string"] * len(self.dialect.types), _JOINT, False)
+        for i, kind in enumerate(self.dialect.types):
+            column = pc.utf8_trim_whitespace(columns[i])
+            columns[i] = pc.if_else(pc.is_in(column, pa.array(cells.MISSING)), None, column)
+            # Under decimal commas a point may mark thousands, and must not pass for a decimal one.
+            if self.dialect.decimal != "," or _all_match(column, "^[^.]*$"):
+                plain = columns[i]
+                plain = (
+                    pc.replace_substring(plain, ",", ".") if self.dialect.decimal == "," else plain
+                )
+                with suppress(pa.ArrowInvalid):
+                    columns[i] = columns[i] if kind == "string" else plain.cast(kind)
+        return columns
+
+    def _parse(
+        self, file: IO[bytes], types: list[str], separator: str, quote: Any, **reading: Any
+    ) -> list[Any]:
+        named = {str(i): kind for i, kind in enumerate(types)}
+        return pyarrow.csv.read_csv(
+            file,
+            pyarrow.csv.ReadOptions(column_names=list(named), **reading),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, quote_char=quote, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=named,
+                null_values=cells.MISSING,
+                strings_can_be_null=True,
+                decimal_point=self.dialect.decimal or ".",
+            ),
+        ).columns
+
+    def _rows(self, kept: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """Yield each row of data and its line, with as many cells as the header."""
+        separator, width = self.dialect.separator, len(self.dialect.header)
+        is_plain = re.compile(rf'-?\d[^"[{_JOINT}]*').fullmatch
+        preamble, summaries = set(), set()
         held: list[tuple[int, str]] = []  # a footer, unless more data follow
         for at, line in self._source:
             if at < self.dialect.first_line:
-                self._preamble.add(line)
-                continue
-            if (
-                line[:1] in _NUMERIC
-                and line.count(separator) == joints
-                and not (held or separator == " " or line in self._preamble)
-                and not ('"' in line or "[" in line or "\0" in line or _JOINT in line)
+                preamble.add(line)
+            elif line in preamble and has_cells(line):
+                self._restart(held, len(kept))  # the last run's footer, or the next one's title
+            elif (
+                not held
+                and separator != " "
+                and line.count(separator) == width - 1
+                and is_plain(line)
             ):
-                self.lines.append(at)  # nearly every row goes this short way
-                yield line.rstrip("\n").replace(separator, _JOINT)
-                continue
-            line = _tidied(line)
-            if (line in self._preamble and has_cells(line)) or self._is_divider(line):
-                self._leave_out(held)  # the last run's footer, or the next one's title
-                self.restarts.append(len(self.lines))
+                yield at, line.rstrip("\n").replace(separator, _JOINT)
+            elif self._is_divider(line):
+                self._restart(held, len(kept))
             elif has_cells(line) and not COMMENT.match(line):
-                row, is_footer = self._cleaned(at, line)
-                held.append((at, row))
-                if not is_footer or len(held) > 20:
-                    self.lines.extend(at for at, _ in held)
-                    yield from (row for _, row in held)
-                    held = []
-        self._leave_out(held)
+                row = self._split(at, line.replace(_JOINT, " "))
+                joined = _JOINT.join(row[:width]).replace("\n", " ") + _JOINT * (width - len(row))
+                held.append((at, joined))
+                unfinished = len(row) < width and (len(row) == 1 or not line.endswith("\n"))
+                first = (len(self.restarts), next(filter(None, row), "").strip(" :"))
+                if _SUMMARY.fullmatch(first[1]) and first not in summaries:
+                    summaries.add(first)  # if it comes again it is a label, like a fan's "max"
+                elif not unfinished or len(held) > 20:
+                    yield from held
+                    held.clear()
+        self._restart(held, len(kept))
 
-    def _leave_out(self, held: list[tuple[int, str]]) -> None:
+    def _restart(self, held: list[tuple[int, str]], row: int) -> None:
         self.notes += [f"line {at} is left out: it is no whole row of data" for at, _ in held]
+        self.restarts.append(row)
         held.clear()
-        self._summaries.clear()
 
     def _is_divider(self, line: str) -> bool:
         """Whether a line such as ``--- Episode 2 ---`` stands between two runs."""
-        if not _DIVIDER.fullmatch(line):
+        if not DIVIDER.fullmatch(line):
             return False
         is_row = self.dialect.separator == " " and len(line.split()) == len(self.dialect.header)
         return not is_row or not line.lstrip()[0].isalpha()
 
-    def _cleaned(self, at: int, line: str) -> tuple[str, bool]:
-        """Return a row of the header's width, and whether it looks like a footer."""
-        row, width = self._split(at, line), len(self.dialect.header)
-        if "".join(row[width:]).strip():
-            raise ValueError(f"line {at} has {len(row)} cells, but the header has {width}")
-        first = next(filter(None, row), "").strip(" :")
-        unfinished = len(row) < width and (len(row) == 1 or not line.endswith("\n"))
-        text = _JOINT.join(row[:width]).replace("\n", " ") + _JOINT * (width - len(row))
-        if is_summary := bool(_SUMMARY.fullmatch(first)) and first not in self._summaries:
-            self._summaries.add(first)  # if it comes again it is a label, like a fan's "max"
-        return text, unfinished or is_summary
-
     def _split(self, at: int, line: str) -> list[str]:
         separator, width = self.dialect.separator, len(self.dialect.header)
-        unclosed = ValueError(f"line {at} opens a quote that is not closed")
 
         def more() -> Iterator[str]:
             for _, following in self._source:
-                if separator != " " and following.partition('"')[0].count(separator) >= max(
-                    width - 1, 2
-                ):
-                    raise unclosed  # or whole rows would vanish into one cell
-                yield _tidied(following)
+                joints = following.partition('"')[0].count(separator)
+                if separator != " " and joints >= max(width - 1, 2):
+                    raise csv.Error  # or whole rows would vanish into one cell
+                yield following.replace(_JOINT, " ")
 
         try:
-            return split(line, separator, more())
+            row = split(line, separator, more())
         except csv.Error:
-            raise unclosed from None
+            raise ValueError(f"line {at} opens a quote that is not closed") from None
+        if "".join(row[width:]).strip():
+            raise ValueError(f"line {at} has {len(row)} cells, but the header has {width}")
+        return row
 
 
-class _Cells:
-    """One column as it is read. Numbers go into one block, since many pieces fragment memory."""
-
-    def __init__(self, capacity: int) -> None:
-        self._numbers = np.empty(capacity)
-        self._count = 0
-        self._pieces: list[pd.Series[Any]] = []  # from the first piece that is not all numbers
-
-    def add(self, piece: "pd.Series[Any]") -> None:
-        fits = piece.dtype.kind == "f" or (piece.dtype.kind == "i" and piece.abs().max() < 2**53)
-        if fits and not self._pieces:
-            self._numbers[self._count : self._count + len(piece)] = piece
-            self._count += len(piece)
-        else:  # TRUE among numbers must not pass for a 1
-            self._pieces.append(piece.astype(str) if piece.dtype.kind == "b" else piece.copy())
-
-    def series(self) -> "pd.Series[Any]":
-        numbers = pd.Series(self._numbers[: self._count], copy=False)
-        if not self._pieces:
-            return numbers
-        return pd.concat([numbers] * bool(self._count) + self._pieces, ignore_index=True)
-
-
-def _parse(rows: Iterator[str], dialect: Dialect, capacity: int) -> list["pd.Series[Any]"]:
-    width = len(dialect.header)
-    check_size(capacity - dialect.first_line, width)
-    columns = [_Cells(capacity) for _ in range(width)]
-    while batch := list(islice(rows, max(_BATCH_CELLS // width, 1000))):
-        frame = pd.read_csv(
-            io.BytesIO("\n".join([*batch, ""]).encode()),
-            sep=_JOINT,
-            names=range(width),
-            quoting=csv.QUOTE_NONE,
-            decimal=dialect.decimal or ".",
-            na_values=cells.MISSING,
-            keep_default_na=False,
-            skipinitialspace=True,
-            skip_blank_lines=False,
-            low_memory=False,
-        )
-        for column, (_, piece) in zip(columns, frame.items(), strict=True):
-            column.add(piece)
-    return [column.series() for column in columns]
+def _all_match(column: Any, pattern: str) -> bool:
+    return pc.all(pc.match_substring_regex(column, pattern), min_count=0).as_py()

@@ -14,7 +14,7 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": 
 COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
 
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
-_PLAIN_NUMBER = re.compile(r"[-+\d.,]*")
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*(?:[\d.][eE][-+]?\d+)?")
 _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
@@ -27,6 +27,7 @@ class Dialect:
     header_line: int | None  # counted from 1; None if the columns have no names
     first_line: int  # of data
     decimal: str | None
+    types: list[str]  # for each column, as PyArrow names them
 
 
 def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
@@ -45,7 +46,7 @@ def has_cells(line: str) -> bool:
     return bool(line.strip(' \t\n,;|"\x1a'))
 
 
-def find_dialect(head: Sequence[str], expected: Sequence[str]) -> Dialect:
+def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | None) -> Dialect:
     """Work out the dialect. The header is likely to hold one of the `expected` names."""
     lines = {i: line for i, line in _unwrapped(head) if has_cells(line)}
     if not lines:
@@ -53,7 +54,8 @@ def find_dialect(head: Sequence[str], expected: Sequence[str]) -> Dialect:
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
     body = [i for i in lines if i not in comments] or list(lines)
     typical = body[len(body) // 2 :][-30:]
-    separator = max(SEPARATORS, key=lambda s: _fit([split(lines[i], s) for i in typical]))
+    used = [s for s in SEPARATORS if any(s in lines[i] for i in typical)] or ["\t"]
+    separator = max(used, key=lambda s: _fit([split(lines[i], s) for i in typical]))
     for i in comments:  # numpy.savetxt writes its header as a comment
         lines[i] = re.sub(
             r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
@@ -75,8 +77,17 @@ def find_dialect(head: Sequence[str], expected: Sequence[str]) -> Dialect:
         if separator == " " and table and _filled(rows[at]) > (most := max(map(len, table))):
             rows[at] = _spaced_names(lines[at], at, most)
         header = _header(rows[at], table)
-    found = _decimal_mark([cell for i in data if i >= first for cell in rows[i]])
-    return Dialect(separator, header, at, first, found or ("," if separator == ";" else None))
+    table = [rows[i] for i in data if i >= first]
+    mark = decimal or _decimal_mark([*chain(*table)]) or ("," if separator == ";" else None)
+    types = [_type([row[i] for row in table[:30] if i < len(row)]) for i in range(len(header))]
+    return Dialect(separator, header, at, first, mark, types)
+
+
+def _type(texts: list[str]) -> str:
+    """Choose how to parse a column. An id of many digits would lose some as a float."""
+    if not all(_PLAIN_NUMBER.fullmatch(text) or text in cells.MISSING for text in texts):
+        return "string"
+    return "int64" if any(len(text) > 15 and text.isdigit() for text in texts) else "float64"
 
 
 def _unwrapped(head: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -175,7 +186,10 @@ def _header(row: list[str], data: list[list[str]]) -> list[str]:
 
 def _decimal_mark(texts: list[str]) -> str | None:
     """Return the mark that more cells need in order to be numbers at all."""
-    texts = [text.removesuffix(cells.unit(text)) for text in texts[:5000]]
+    texts = [text for text in texts[:5000] if "." in text or "," in text]
+    if all(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
+        return "." if texts else None
+    texts = [text.removesuffix(cells.unit(text)) for text in texts]
     points, commas = (sum(math.isfinite(cells.number(t, mark)) for t in texts) for mark in ".,")
     if points == commas:
         return "." if any("." in t and cells.is_numeric(t) for t in texts) else None

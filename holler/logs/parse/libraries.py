@@ -6,6 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from holler.logs.names import tidy
+from holler.logs.table import TooLarge
 
 
 def optional(module: str, extra: str) -> Any:
@@ -21,5 +22,7 @@ def damage(what: str) -> Iterator[None]:
     """Turn whatever a reader raises on a damaged file into a ValueError."""
     try:
         yield
+    except TooLarge:
+        raise
     except Exception as error:
-        raise ValueError(f"it is not a readable {what} ({tidy(error)})") from error
+        raise ValueError(f"it is not a readable {what} ({tidy(error)[:200]})") from error

@@ -4,6 +4,7 @@ import errno
 import json
 import math
 import os
+import re
 from collections.abc import Iterator, Mapping
 from functools import reduce
 from operator import getitem
@@ -20,6 +21,13 @@ from holler.logs.table import check_size
 _SPACES = ("observation_space", "action_space")
 
 Description = dict[str, Any]  # a space as Minari writes it; empty if it is not recorded
+
+
+def is_minari(path: Path) -> bool:
+    """Whether a path is a data set's folder, or looks like its id."""
+    is_data = path.name == "data" and (path / "metadata.json").is_file()
+    is_id = re.search(r"-v\d+$", path.name) and not path.exists()
+    return bool(is_id or is_data or (path / "data" / "metadata.json").is_file())
 
 
 def read_minari(source: Any) -> tuple[dict[str, NDArray[Any]], bool]:
@@ -58,8 +66,6 @@ def _folder(path: Path) -> Path:
     for folder in (path / "data", path):
         if (folder / "metadata.json").is_file():
             return folder
-    if path.is_dir():
-        raise ValueError("it is a folder, but not a Minari data set")
     # The id of a data set that is already on this machine.
     folder = optional("minari.storage", "minari").get_dataset_path(path.as_posix()) / "data"
     if not folder.is_dir():

@@ -1,0 +1,195 @@
+"""Put signals that were recorded at their own times on one clock.
+
+At each tick a signal has its latest record. So nothing is interpolated or comes from the future.
+"""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from holler.data.arrays import Floats
+from holler.logs import names
+from holler.logs.infer import roles
+from holler.logs.infer.request import Request
+from holler.logs.infer.signals import Signals, find_tags, has_slow_columns, tagged
+from holler.logs.infer.timeline import Timeline, identities, pauses
+from holler.logs.table import Column, Mask, Rows, Table, check_size
+
+_SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
+_SILENCE = 10  # ticks with no record at all, after which not even an actuator is held
+_STEADY, _FEWEST = 1.2, 20  # a long interval over a usual one, and records that show it
+
+
+def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
+    """Return a table with one row for each step, and the request that reads it."""
+    tags = find_tags(table, request)
+    is_sparse = request.guesses("rates") and has_slow_columns(table, request)
+    if not (tags or is_sparse or request.period):
+        return table, request
+    others = [column for column in table.columns.values() if column not in (tags or ())]
+    ids, time = roles.episode_and_time(table, request, others)
+    timeline = Timeline(table, ids, time, [c for c in others if c not in ids + time], request)
+    if timeline.times is None or not (unit := timeline.unit or bool(tags or is_sparse)):
+        if tags:
+            raise ValueError(f"name the time column, by which to join each {tags[0].name}")
+        return table, request
+    if not (tags or is_sparse) and np.isclose(timeline.period or 0, request.period or 0, 0.01, 0):
+        return table, request
+    if not tags and request.guesses("next") and names.pair_up(table.columns):
+        if request.period:
+            raise ValueError("each row brings its next state, so the period cannot be changed")
+        return table, request
+    rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
+    signals, bad = tagged(table, *tags) if tags else ({}, np.zeros(table.rows, dtype=bool))
+    signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
+    clock = _Clock(table, signals, timeline.times, identities(ids, table.rows), bool(tags))
+    merged = clock.table(request, request.period and request.period / unit, bad)
+    name = timeline.columns[0].name
+    merged.columns = {name: Column(name, pd.Series(clock.stamps))} | merged.columns
+    period = request.period or (timeline.unit and float(f"{clock.step * unit:.6g}"))
+    merged.notes.append(
+        f"on one clock, with a tick every {period or clock.step:g}{' s' * bool(period)}: each "
+        "column has its latest record, and none is interpolated"
+    )
+    flags = [name for name in request.episode if names.matching(name, merged.columns)]
+    return merged, replace(request, time=[name], episode=flags, period=period)
+
+
+class _Clock:
+    """The records of all signals along one axis of time, on which runs lie end to end."""
+
+    def __init__(
+        self, source: Table, signals: Signals, times: Floats, ids: Rows, long: bool
+    ) -> None:
+        self.source, self.times = source, times
+        dated = {name: rows[~np.isnan(times[rows])] for name, (_, rows) in signals.items()}
+        self.runs = _runs([*dated.values()], times, ids, [] if long else source.restarts)
+        spans = pd.Series(times).groupby(self.runs).agg(["min", "max"]).fillna(0).to_numpy()
+        room = np.ptp(spans, axis=1) + np.ptp(spans, axis=1).max()
+        self.axis = times - spans[self.runs, 0] + (np.cumsum(room) - room)[self.runs]
+        self.records = {
+            n: r[np.argsort(self.axis[r], kind="stable")] for n, r in dated.items() if len(r)
+        }
+        self.columns = {name: _taken(signals[name][0], rows) for name, rows in self.records.items()}
+
+    def table(self, request: Request, step: float | None, bad: Mask) -> Table:
+        """Return each signal at each tick, but for ticks at which a needed one is unknown."""
+        action = names.select(
+            request.action or [roles.usual_action(self.columns)], self.columns, "action"
+        )
+        named = [*request.reward, *request.terminated, *request.truncated, *request.episode]
+        events = [
+            name
+            for name in self.columns
+            if roles.RECORDED_AT_EVENTS.fullmatch(names.bare_key(name))
+            or any(names.matching(other, [name]) for other in named)
+        ]
+        sensors = names.select(request.state, self.columns, "state") or [
+            name
+            for name, column in self.columns.items()
+            if name not in action + events and not roles.why_not_state(column)
+        ]
+        if not sensors:
+            raise ValueError("no column is left to be the state")
+        ticks, runs = self._ticks(max(sensors, key=lambda name: len(self.records[name])), step)
+        check_size(len(ticks), len(self.columns))
+        latest = {
+            name: self._latest(name, ticks, runs, name in action, bad) for name in self.columns
+        }
+        needed = [n for n in sensors if request.state or np.mean(latest[n] >= 0) >= 0.5] + action
+        known = np.all([latest[name] >= 0 for name in needed], axis=0)
+        if not known.any():
+            raise ValueError(f"at no time are all of {names.listing(needed)} known")
+        for name, column in self.columns.items():
+            if name in events and column.kind in ("numbers", "switch"):
+                self.columns[name] = Column(name, pd.Series(self._totals(name, ticks)[known]))
+            else:
+                self.columns[name] = _taken(column, latest[name][known])
+        self.stamps = self.stamps[known]
+        stretches = Column("stretch of records", pd.Series((runs + np.cumsum(~known))[known]))
+        notes = self.source.notes + [f"records of bad quality: {bad.sum():,}"] * bool(bad.any())
+        if lost := np.count_nonzero(~known):
+            notes.append(f"ticks left out, since a value is not known then: {lost:,}")
+        return replace(
+            self.source, columns=self.columns, restarts=[], notes=notes, parts=[stretches]
+        )
+
+    def _ticks(self, lead: str, step: float | None) -> tuple[Floats, Rows]:
+        """Tick with the fastest sensor, or every `step`. Return the ticks and their runs."""
+        rows = self.records[lead]
+        rows = rows[np.diff(self.axis[rows], append=np.inf) > 0]
+        beats = self.axis[rows]
+        if not (intervals := np.diff(beats)[np.diff(self.runs[rows]) == 0]).size:
+            raise ValueError(f"the log is too short: {lead} has no two records in a run")
+        usual = float(np.median(intervals))
+        self.step = step or usual
+        self.slack = 1e-6 * usual + 4 * np.spacing(np.nanmax(np.abs([self.times, self.axis])))
+        every = np.concatenate([*self.records.values()])
+        every = every[np.argsort(self.axis[every], kind="stable")]
+        silent = np.diff(self.axis[every], prepend=0) > _SILENCE * usual
+        self.runs[every] += np.cumsum(silent)
+        # Topics are written one after another, so a tick waits for those that always follow it.
+        ticks = beats.copy()
+        for own in self.records.values():
+            before = np.searchsorted(beats, self.axis[own] + self.slack) - 1
+            follows = (before >= 0) & (self.axis[own] - beats[before] < usual / 2)
+            if follows.mean() > 0.9:
+                np.maximum.at(ticks, before[follows], self.axis[own][follows])
+        runs, self.stamps = self.runs[rows], self.times[rows]
+        if step:
+            first = np.flatnonzero(np.diff(runs, prepend=-1))
+            counts = (np.maximum.reduceat(ticks, first) - ticks[first] + self.slack) // step + 1
+            check_size(counts.sum())
+            first = np.repeat(first, counts.astype(np.intp))
+            since = (np.arange(len(first)) - np.searchsorted(first, first)) * step
+            ticks, runs, self.stamps = ticks[first] + since, runs[first], self.stamps[first] + since
+        return ticks, runs
+
+    def _latest(self, name: str, ticks: Floats, runs: Rows, is_action: bool, bad: Mask) -> Rows:
+        """Return the record that holds at each tick, or -1 in a gap or after one of bad quality."""
+        rows = self.records[name]
+        times = self.axis[rows]
+        at = np.searchsorted(times, ticks + self.slack) - 1
+        holds = (at >= 0) & (self.runs[rows][at] == runs) & ~bad[rows][at]
+        intervals = np.where(np.diff(self.runs[rows]) == 0, np.diff(times), np.nan)
+        if (known := intervals[intervals > 0]).size:
+            usual, long = np.quantile(known, (0.5, 0.9))
+            is_set = (
+                is_action
+                or self.columns[name].kind != "numbers"
+                or _SETTING.search(names.phrase(name))
+            )
+            # What is set may be written only when it changes, and then a pause is no gap.
+            if not is_set or (len(known) >= _FEWEST and long < _STEADY * usual):
+                is_last = np.append(pauses(intervals) | np.isnan(intervals), True)
+                holds &= ~is_last[at] | (ticks - times[at] < long - min(usual, self.step) / 4)
+        return np.where(holds, at, -1)
+
+    def _totals(self, name: str, ticks: Floats) -> Floats:
+        """Add up rewards, or raise flags, from each tick to the next."""
+        after = np.searchsorted(ticks - self.step / 1000, self.axis[self.records[name]]) - 1
+        if roles.is_first_flag(name):
+            after = np.searchsorted(ticks + self.slack, self.axis[self.records[name]])
+        return np.bincount(after + 1, self.columns[name].numbers, len(ticks) + 2)[1:-1]
+
+
+def _runs(records: list[Rows], times: Floats, ids: Rows, restarts: list[int]) -> Rows:
+    """Number the runs: one starts with each id, and where a signal's own time goes back."""
+    earlier = np.full(len(times), -1)  # the last record of a signal whose time goes back here
+    for rows in records:
+        rows = rows[np.argsort(ids[rows], kind="stable")]
+        back = np.flatnonzero((np.diff(times[rows]) < 0) & (np.diff(ids[rows]) == 0))
+        if len(back) < len(rows) / 3:  # or they are shuffled, or newest first
+            earlier[rows[back + 1]] = np.maximum(earlier[rows[back + 1]], rows[back])
+    starts = [0]
+    for row in np.flatnonzero(earlier >= 0):
+        starts += [row] * int(earlier[row] >= starts[-1])
+    counts = np.searchsorted(sorted(starts + restarts), np.arange(len(times)), "right")
+    return pd.factorize(ids * (counts[-1] + 1) + counts)[0]
+
+
+def _taken(column: Column, rows: Rows) -> Column:
+    (copy := replace(column)).keep(rows)
+    return copy
