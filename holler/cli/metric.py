@@ -24,7 +24,6 @@ def metric(paths: tuple[str, ...], as_json: bool, out: Path | None, **reading: A
     log = read(paths, err=as_json, **reading)
     out = out or RESULTS / f"metric-{stem(paths)}"
     files = {"metric": out / "metric.holler", "plot": out / "metric.png", "log": out / "log.png"}
-    save_picture(log, files["log"])
 
     from holler.metric.learner import Holler
     from holler.report.findings import Findings
@@ -33,6 +32,7 @@ def metric(paths: tuple[str, ...], as_json: bool, out: Path | None, **reading: A
     findings = Findings.of(log, learned)
     if not as_json:
         click.echo(findings.text())
+    save_picture(log, files["log"])
     learned.save(files["metric"])
     findings.plot(files["plot"], title=title(paths, shorten=True))
     if as_json:

@@ -74,7 +74,7 @@ def stem(paths: Sequence[str | Path]) -> str:
 
 
 def save_picture(log: "Transitions", path: Path) -> None:
-    """Draw the log, before anything can fail for a misreading that the picture would show."""
+    """Draw the log as it was read, in a folder that is made if need be."""
     from holler.data.archive import atomic
     from holler.report.timeline import png
 

@@ -113,11 +113,26 @@ def may_be_code(values: Floats) -> Mask:
 
 def coded_readings(series: Floats) -> Mask:
     """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
+    if _is_plain(series):
+        return np.zeros(len(series), dtype=bool)
     values = series[np.isfinite(series)]
     found = _Column("observation", 0, values).suspects() if len(values) else ()
     return np.isin(
         series, [code for codes, may_be_true in found if not may_be_true for code in codes]
     )
+
+
+def _is_plain(series: Floats) -> bool:
+    """Whether a sample and the extremes show that there is no known code and no wide gap."""
+    ends = np.array([series.min(initial=np.inf), series.max(initial=-np.inf)])
+    if not np.abs(ends).max() < _ABSURD:  # or NaN
+        return False
+    low, high = ends.astype(np.float32)
+    known = _KNOWN[(low <= _KNOWN) & (high >= _KNOWN)]
+    radii = np.sort(np.abs(np.append(_thinned(series), ends) - _middle(series)))
+    outer = radii[max(len(radii) // 2 - 2, 0) :]
+    is_whole = (outer[1:] <= _APART * outer[:-1]).all()
+    return bool(is_whole) and not (known.size and np.isin(series.astype(np.float32), known).any())
 
 
 class _Ordinary(NamedTuple):

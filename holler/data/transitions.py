@@ -223,16 +223,17 @@ def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]
 
 def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> float:
     """Return a full turn if a column crosses from one end of it to the other by ordinary steps."""
-    changes = changes[~np.isnan(changes)]
     if len(changes) < 2:
         return 0.0
-    low, high = np.nanmin(values), np.nanmax(values)
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    leap = max(-np.fmin.reduce(changes), np.fmax.reduce(changes))
     turns = [2 * np.pi, 360.0]
-    if 128 <= high - low < 2**32 and not np.nanmax(values % 1):
+    if 128 <= high - low < min(2**32, 2 * leap) and not np.nanmax(values % 1):
         turns.append(2.0 ** int(high - low).bit_length())  # an encoder's counts
     for turn in turns:
-        if max(high - low, -low, high) > 1.002 * turn:
+        if max(high - low, -low, high) > 1.002 * turn or not leap > turn / 2:
             continue
+        changes = changes[~np.isnan(changes)]
         crossing = np.abs(changes) > turn / 2
         if crossing.any() and not crossing.all():
             sizes = np.abs(short_way(changes, turn))
@@ -307,6 +308,8 @@ def _flags(name: str, values: ArrayLike | None, n: int) -> NDArray[np.bool_]:
 
 def are_levels(values: NDArray[np.float64]) -> bool:
     """Whether these numbers are whole, and few enough to be labels."""
+    if len(np.unique(values[:1000])) > MAX_LEVELS:  # which spares most amounts a long sort
+        return False
     levels = np.unique(values)
     whole = (levels == np.round(levels)) & (np.abs(levels) < 2**53)
     return len(levels) <= MAX_LEVELS and bool(whole.all())

@@ -44,6 +44,11 @@ def check_size(
             raise TooLarge(f"the log is past the limit of {limit:,} {what}; use a part of it")
 
 
+def thinned(values: NDArray[Any]) -> NDArray[Any]:
+    """Return enough values to stand for all, from all over."""
+    return values[:: len(values) // 20_000 | 1]
+
+
 @dataclass(eq=False)
 class Column:
     """One column's cells, read on demand. A missing cell is NaN or None."""
@@ -83,7 +88,8 @@ class Column:
         if self.kind == "moments":
             return cells.seconds(self.cells)
         if self.cells.dtype.kind in "biuf":
-            values = self.cells.to_numpy(np.float64, na_value=np.nan)
+            filler = {} if isinstance(self.cells.dtype, np.dtype) else {"na_value": np.nan}
+            values = self.cells.to_numpy(np.float64, **filler)  # type: ignore[call-overload]
         elif self.kind == "switch":
             words = cells.SWITCH | {"0": 0.0, "1": 1.0}
             values = self._map(lambda cell: words.get(cells.label(cell), math.nan), math.nan)
@@ -99,6 +105,7 @@ class Column:
         nothing = {*cells.MISSING, *(cells.NO_NUMBER if self.kind != "words" else ())}
         return self._map(lambda cell: str(cell).strip().lower() in nothing, True)
 
+    @cached_property
     def labels(self) -> tuple[Rows, list[str]]:
         """Number the distinct cells, with -1 for blanks, and give each its commonest spelling."""
         codes, found = pd.factorize(self.cells)
@@ -115,7 +122,7 @@ class Column:
         """Free all cells but these. Row -1 gives a blank."""
         self.cells = self.cells.reindex(rows).reset_index(drop=True)
         self.origin = rows if self.origin is None else self.origin[rows]
-        for cached in ("numbers", "blank"):
+        for cached in ("numbers", "blank", "labels"):
             vars(self).pop(cached, None)
 
     def _map(self, read: Callable[[Any], Any], missing: Any) -> NDArray[Any]:

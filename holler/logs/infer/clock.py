@@ -5,9 +5,11 @@ At each tick a signal has its latest record. So nothing is interpolated or comes
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.logs import names
@@ -59,6 +61,8 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
 
 class _Clock:
     """The records of all signals along one axis of time, on which runs lie end to end."""
+
+    stamps: Floats  # each tick's time, as the log tells it
 
     def __init__(
         self, source: Table, signals: Signals, times: Floats, ids: Rows, long: bool
@@ -167,7 +171,7 @@ class _Clock:
                 holds &= ~is_last[at] | (ticks - times[at] < long - min(usual, self.step) / 4)
         return np.where(holds, at, -1)
 
-    def _totals(self, name: str, ticks: Floats) -> Floats:
+    def _totals(self, name: str, ticks: Floats) -> NDArray[Any]:
         """Add up rewards, or raise flags, from each tick to the next."""
         after = np.searchsorted(ticks - self.step / 1000, self.axis[self.records[name]]) - 1
         if roles.is_first_flag(name):
@@ -184,7 +188,7 @@ def _runs(records: list[Rows], times: Floats, ids: Rows, restarts: list[int]) ->
         if len(back) < len(rows) / 3:  # or they are shuffled, or newest first
             earlier[rows[back + 1]] = np.maximum(earlier[rows[back + 1]], rows[back])
     starts = [0]
-    for row in np.flatnonzero(earlier >= 0):
+    for row in np.flatnonzero(earlier >= 0).tolist():
         starts += [row] * int(earlier[row] >= starts[-1])
     counts = np.searchsorted(sorted(starts + restarts), np.arange(len(times)), "right")
     return pd.factorize(ids * (counts[-1] + 1) + counts)[0]

@@ -57,13 +57,13 @@ def find_copies(sensors: list[Column], action: list[Column], order: Rows) -> lis
     Feedback also makes an action proportional to a sensor, but then the gain is negative or the
     action creeps as the sensor does. A unit is a positive factor, and a free action jumps.
     """
-    rows = order[:: len(order) // _SAMPLE + 1]
+    rows, stride = order[:: len(order) // _SAMPLE + 1], len(order) // (4 * _SAMPLE) | 1
     copies = []
     for column in action:
         for amounts in _as_numbers(column):
-            moves = np.abs(np.diff(amounts[order]))
+            moves = np.abs(amounts[order[1:][::stride]] - amounts[order[:-1][::stride]])
             if (moves > 0).any():
-                jumps = np.median(moves[moves > 0]) > np.nanstd(amounts) / 2
+                jumps = np.median(moves[moves > 0]) > np.nanstd(amounts[::stride]) / 2
                 copies += [s for s in sensors if _repeats(s.numbers[rows], amounts[rows], jumps)]
     return copies
 
@@ -72,7 +72,7 @@ def _as_numbers(action: Column) -> list[Floats]:
     """An action's values. Either of two words may be the 1."""
     if action.kind != "words":
         return [action.numbers]
-    codes, words = action.labels()
+    codes, words = action.labels
     return [np.where(codes < 0, np.nan, codes == one) for one in (0, 1) if len(words) == 2]
 
 

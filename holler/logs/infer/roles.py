@@ -197,7 +197,7 @@ def _marks_single_rows(column: Column) -> bool:
 
 
 def _has_fractions(column: Column) -> bool:
-    return column.kind == "numbers" and bool((column.numbers % 1 > 0).any())
+    return column.kind == "numbers" and bool((np.floor(column.numbers) < column.numbers).any())
 
 
 def _is_id(column: Column) -> bool:
@@ -213,7 +213,7 @@ def why_not_state(column: Column) -> str | None:
     is_number = _NUMBERING.search(name) and names.bare(column.name) != "T"
     if _BOOKKEEPING.search(name) or (is_number and not _has_fractions(column)):
         return "bookkeeping"
-    return "mostly empty" if column.blank.mean() > 0.5 else None
+    return "mostly empty" if np.count_nonzero(column.blank) > len(column.blank) / 2 else None
 
 
 def _twins(chosen: list[Column], free: dict[str, Column], roles: Roles) -> dict[str, Column]:

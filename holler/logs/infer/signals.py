@@ -34,26 +34,26 @@ def find_tags(table: Table, request: Request) -> tuple[Column, Column] | None:
     others = [column.name for column in columns if column not in (*named, values[0])]
     if any(names.matching(name, others) for name in wanted):
         return None
-    holding = [c for c in tags if any(names.matching(n, c.labels()[1][:2000]) for n in wanted)]
+    holding = [c for c in tags if any(names.matching(n, c.labels[1][:2000]) for n in wanted)]
     return next(((tag, values[0]) for tag in holding + named), None)
 
 
 def tagged(table: Table, tag: Column, value: Column) -> tuple[Signals, Mask]:
     """Return a signal for each tag, and mark the rows whose quality is bad."""
-    codes, words = tag.labels()
+    codes, words = tag.labels
     check_size(columns=len(words))
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.searchsorted(codes[order], np.arange(len(words))))[1:]
     bad = np.zeros(table.rows, dtype=bool)
     for column in table.columns.values():
         if _QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
-            grades, spelled = column.labels()
+            grades, spelled = column.labels
             good = [
                 i
                 for i, word in enumerate(spelled)
                 if re.match("(?i)good|ok", word) or _OPC_GOOD <= cells.number(word) < 256
             ]
-            usual = np.bincount(grades + 1).argmax() - 1
+            usual = int(np.bincount(grades + 1).argmax()) - 1
             bad |= ~np.isin(grades, [-1, *(good or [usual])])
     table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
     found = zip(names.distinct(words), groups, strict=True)
@@ -67,7 +67,7 @@ def has_slow_columns(table: Table, request: Request) -> bool:
     for column in sparse if sparse and not any(map(may_mask, table.columns)) else ():
         rows, name = np.flatnonzero(~column.blank), column.name
         if any(names.matching(action, [name]) for action in wanted):
-            owners = [len(set(part.numbers[rows])) == len(part.labels()[1]) for part in table.parts]
+            owners = [len(set(part.numbers[rows])) == len(part.labels[1]) for part in table.parts]
             if 0 < len(rows) < table.rows / 2 and all(owners):
                 return True
         is_sensor = why_not_state(column) in (None, "mostly empty") and len(rows) >= _FEWEST

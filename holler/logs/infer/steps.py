@@ -30,15 +30,16 @@ class StepFinder:
     """
 
     def __init__(self, table: Table, roles: Roles, request: Request) -> None:
-        self.request = request
+        self.request, self.index = request, roles.timeline.index
         self.table, self.roles, self.order = table, roles, roles.timeline.order
         self.notes: list[str] = []
         self.bad = values.BadCells(table, self.order)
         self.flags = self._flags()
         self.ended = self.flags["terminated"] | self.flags["truncated"] | self.flags["done"]
-        self.idle = np.all([column.blank for column in roles.action], axis=0)[self.order]
+        self.idle = np.all([column.blank for column in roles.action], axis=0)[self.index]
         self.starts = roles.timeline.starts | self.flags["first"]
-        self.states, self.names = values.state_matrix(roles.state, self.order, roles.next_state)
+        self.series = values.readings(roles.state, self.index, roles.next_state)
+        self.states, self.names = values.matrix(self.series), list(self.series)
         self.late_action = self.late_reward = False
         self.rewards = self._rewards()
         self._check_cells()
@@ -67,7 +68,13 @@ class StepFinder:
         terminated, truncated = self._endings(rewards)
         for column in roles.state + roles.next_state:
             column.keep(first[:0])
-        after = _compacted(self.afters, first) if roles.next_state else self.states[self.second]
+        self.series.clear()
+        if roles.next_state:
+            after = _compacted(self.afters, first)
+        elif first[-1] == len(first) - 1:  # one unbroken run, which need not be held twice
+            after = self.states[1 : len(first) + 1]
+        else:
+            after = self.states.take(self.second, axis=0)
         return object.__new__(Transitions)._adopt(
             observations=_compacted(self.states, first),
             actions=actions,
@@ -90,15 +97,15 @@ class StepFinder:
         for flag, columns in self.roles.flags.items():
             for column in columns:
                 if column.kind == "words":
-                    codes, reasons = column.labels()
+                    codes, reasons = column.labels
                     cuts = [code for code, reason in enumerate(reasons) if _CUT.search(reason)]
                     raised["truncated"] |= np.isin(codes, cuts)
                     raised[flag] |= ~np.isin(codes, [-1, *cuts])
                 else:
                     odd = ~(np.isin(column.numbers, (0, 1)) | column.blank)
-                    self.bad.add(column, odd[self.order])
+                    self.bad.add(column, odd[self.index])
                     raised[flag] |= column.numbers == 1
-        return {flag: rows[self.order] for flag, rows in raised.items()}
+        return {flag: rows[self.index] for flag, rows in raised.items()}
 
     def _rewards(self) -> Floats | None:
         if (column := self.roles.reward) is None:
@@ -106,24 +113,24 @@ class StepFinder:
         if column.kind not in ("numbers", "switch"):
             raise ValueError(f"the reward column {column.name!r} holds text: {column.sample[0]!r}")
         if column.blank.mean() <= 0.5:
-            return column.numbers[self.order]
+            return column.numbers[self.index]
         self.notes.append(f"{column.name} is mostly empty, and an empty cell is read as 0")
-        return np.where(column.blank, 0.0, column.numbers)[self.order]
+        return np.where(column.blank, 0.0, column.numbers)[self.index]
 
     def _check_cells(self) -> None:
         """Note the cells that are bad wherever episodes turn out to end."""
         for column in self.roles.state:
             self.bad.add(column, self._unread(column))
         for column in self.roles.action + self.roles.timeline.columns[:1]:
-            self.bad.add(column, values.unusable(column)[self.order] & ~self.idle)
+            self.bad.add(column, values.unusable(column)[self.index] & ~self.idle)
         if reward := self.roles.reward:
-            self.bad.add(reward, (values.unusable(reward) & ~reward.blank)[self.order])
+            self.bad.add(reward, (values.unusable(reward) & ~reward.blank)[self.index])
 
     def _unread(self, column: Column) -> Mask:
         """Mark a sensor's unusable cells, and its codes for no reading."""
-        bad = values.unusable(column)[self.order]
+        bad = values.unusable(column)[self.index]
         is_coded = column.kind == "numbers" and self.request.guesses("codes")
-        return bad | coded_readings(column.numbers[self.order]) if is_coded else bad
+        return bad | coded_readings(column.numbers[self.index]) if is_coded else bad
 
     def _find_periods(self, columns: Iterable[tuple[Floats, Floats]]) -> None:
         periods = [find_period(readings, changes) for readings, changes in columns]
@@ -139,9 +146,11 @@ class StepFinder:
         roles = self.roles
         if roles.timeline.scrambled:  # a shuffled buffer: its counters say nothing of episodes
             self.starts[1:] = False
-        self.afters = values.state_matrix(roles.next_state, self.order, roles.state)[0]
+        self.afters = values.matrix(
+            afters := values.readings(roles.next_state, self.index, roles.state)
+        )
         last = self.ended | np.r_[(self.starts | roles.timeline.gaps)[1:], True]
-        blank = np.all([column.blank for column in roles.next_state], axis=0)[self.order]
+        blank = np.all([column.blank for column in roles.next_state], axis=0)[self.index]
         usable = ~(blank & (last | self.idle))
         sequels = find_sequels(self.states, self.afters, self.ended)
         resets, overwritten = self._autoresets(self.afters, sequels)
@@ -153,7 +162,7 @@ class StepFinder:
             self.bad.add(column, self._unread(column) & usable)
         self._require(usable, usable)
         self.starts[1:] |= self.ended[:-1] & usable[1:]
-        columns = zip(self.states.T, self.afters.T, strict=True)
+        columns = zip(self.series.values(), afters.values(), strict=True)
         self._find_periods((x, (after - x)[usable]) for x, after in columns)
         return usable
 
@@ -184,8 +193,7 @@ class StepFinder:
         resets = self._autoresets(self.states[1:], sequels)[0]
         linked[resets] = False
         inside = linked & ~self.ended[:-1]
-        columns = map(np.ascontiguousarray, self.states.T)
-        self._find_periods((x, np.diff(x)[inside]) for x in columns)
+        self._find_periods((x, np.diff(x)[inside]) for x in self.series.values())
         marked = self.starts[1:].any() or self.ended[:-1].any()
         after_ending = np.r_[False, self.ended[:-2]][: len(linked)]  # may close the episode
         linked[self._unmarked_resets(inside & ~after_ending)] = False
@@ -223,7 +231,7 @@ class StepFinder:
     def _cut_at_repeats(self, linked: Mask) -> None:
         """A row that was written twice, time and all, is not a step that changed nothing."""
         if (times := self.roles.timeline.times) is not None:
-            rows = np.flatnonzero(linked & (np.diff(times[self.order]) == 0))
+            rows = np.flatnonzero(linked & (np.diff(times[self.index]) == 0))
             if len(rows) < len(linked) / 10:
                 linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
 
@@ -237,7 +245,7 @@ class StepFinder:
         amounts = np.full((len(rows), known.shape[1]), np.nan)
         amounts[acted] = known
         marks = np.flatnonzero(self.starts[1:] | self.ended[:-1])
-        resets = find_resets(self.states, self.periods, linked, amounts, marks)
+        resets = find_resets([*self.series.values()], self.periods, linked, amounts, marks)
         if len(resets):
             where = self.table.place(self.roles.action[0], self.order[resets[0] + 1])
             self.notes.append(f"jumps read as resets: {len(resets):,}, the first on {where}")
@@ -249,14 +257,14 @@ class StepFinder:
         """Take from the state what only numbers the runs, and return the steps at which it does."""
         roles, steps = self.roles, breaks[:0]
         for column in [c for c in roles.doubtful if c in roles.state]:
-            changes = np.diff(column.numbers[self.order])
+            changes = np.diff(column.numbers[self.index])
             at = np.flatnonzero(changes)
             counts = len(at) and (changes[at] == 1).all() and len(roles.state) > 1
             if counts and np.isin(at, breaks).mean() >= 0.5:
                 place = self.names.index(column.name)
                 self.states = np.delete(self.states, place, axis=1)
                 self.periods = np.delete(self.periods, place)
-                del self.names[place]
+                del self.names[place], self.series[column.name]
                 roles.state.remove(column)
                 roles.episode.append(column)
                 steps = np.union1d(steps, at)
@@ -331,6 +339,6 @@ def _stands_out(rewards: Floats, ordinary: Floats) -> Mask:
 def _compacted(matrix: Floats, rows: Rows) -> Floats:
     """Return matrix[rows], for rows that ascend, in the matrix's own memory."""
     for start in range(0, len(rows), 8192):
-        block = rows[start : start + 8192]
-        matrix[start : start + len(block)] = matrix[block]
+        if (block := rows[start : start + 8192])[-1] >= start + len(block):
+            matrix[start : start + len(block)] = matrix.take(block, axis=0)
     return matrix[: len(rows)]

@@ -8,7 +8,7 @@ import pandas as pd
 from holler.data.arrays import Floats
 from holler.logs import cells, names
 from holler.logs.infer.request import Request
-from holler.logs.table import Column, Mask, Rows, Table
+from holler.logs.table import Column, Mask, Rows, Table, thinned
 
 _TIME = re.compile(
     r"((sim|simulation|elapsed|episode|run|wall|unix|epoch|utc|local|date|rel|log|sample) ?)?"
@@ -26,6 +26,7 @@ _COUNTER = re.compile(
 )
 _ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?sec(ond)?s?|ms|minutes?|hours?")
 _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
+_PAUSE = 1.75  # times the usual step, which jitter seldom reaches and a lost sample does
 _SECONDS = {
     "ns|nanos|nanoseconds": 1e-9,
     "[uμ]s|usec|micros|microseconds": 1e-6,
@@ -43,6 +44,7 @@ class Timeline:
     Attributes
     ----------
     order : the table's rows, episode by episode and oldest first
+    index : the same, or a slice if that is their own order, which takes a column with no copy
     columns : those that tell the time or count the rows, the most precise first
     starts : the rows that begin an episode, by its id or because a clock went back
     gaps : the rows that come after a pause
@@ -62,28 +64,34 @@ class Timeline:
         if time and time[0].kind not in ("numbers", "moments"):
             raise ValueError(f"the time column {time[0].name!r} holds neither numbers nor dates")
         self._ids = identities(ids, table.rows)
-        self.order: Rows = np.argsort(self._ids, kind="stable")
-        found = sorted(filter(self._is_clock, others), key=self._precedence)
+        runs = 1 + np.count_nonzero(self._ids[1:] != self._ids[:-1])
+        is_grouped = runs == self._ids.max() + 1
+        self.index: Rows | slice = (
+            slice(None) if is_grouped else np.argsort(self._ids, kind="stable")
+        )
+        if len(found := list(filter(self._is_clock, others))) > 1:
+            found.sort(key=self._precedence)
         self.columns = time + found
-        runs = 1 + np.count_nonzero(np.diff(self._ids))
-        if runs > self._ids.max() + 1:
+        if not is_grouped:
             if request.guesses("order") and (self.columns or runs > table.rows / 3):
                 self.notes.append("episodes were interleaved, so rows are grouped by episode")
             else:  # ids that come round again, as when two files are joined
-                self.order = np.arange(table.rows)
+                self.index = slice(None)
         self.times = self._times(time or found)
         if self.times is not None and request.guesses("order"):
             self._sort(self.times)
-        self.starts: Mask = np.diff(self._ids[self.order], prepend=-1) != 0
-        self.starts |= np.isin(self.order, table.restarts)
+        self.order: Rows = np.arange(table.rows)[self.index]
+        ordered, restarted = self._ids[self.index], np.zeros(table.rows + 1, dtype=bool)
+        restarted[np.minimum(np.array(table.restarts, np.intp), table.rows)] = True
+        self.starts: Mask = np.r_[True, ordered[1:] != ordered[:-1]] | restarted[:-1][self.index]
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
         lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
         counters = [column.numbers for column in lesser if self._counts(column)]
         for column in lesser:  # such as the time in each run, beside the time of day
             if _share(self.steps(column.numbers) > 0) > 0.75 and column.kind == "numbers":
-                self.starts[1:] |= np.diff(column.numbers[self.order]) < 0
+                self.starts[1:] |= np.diff(column.numbers[self.index]) < 0
         for clock in ([] if self.times is None else [self.times]) + counters:
-            steps = np.diff(clock[self.order])
+            steps = np.diff(clock[self.index])
             self.starts[1:] |= steps < 0
             self.gaps[1:] |= pauses(np.where(self.starts[1:], np.nan, steps))
         self.gaps &= ~self.starts & request.guesses("gaps")
@@ -93,7 +101,7 @@ class Timeline:
         """The usual seconds from one row to the next, unless the clock only counts rows."""
         if self.times is None or not (unit := self.unit):
             return None
-        steps = np.diff(self.times[self.order])[~(self.starts | self.gaps)[1:]]
+        steps = np.diff(self.times[self.index])[~(self.starts | self.gaps)[1:]][:100_000]
         mean = np.nanmean(steps) if (steps > 0).any() else 0  # a coarse clock has no median
         return float(f"{mean * unit:.6g}") or None
 
@@ -115,9 +123,9 @@ class Timeline:
 
     def steps(self, values: Floats, *, sort: bool = False) -> Floats:
         """Return the known changes of a column within an id: row by row, or once it is sorted."""
-        order = np.lexsort((values, self._ids)) if sort else self.order
-        steps = np.diff(values[order])[np.diff(self._ids[order]) == 0]
-        return steps[~np.isnan(steps)]
+        order = np.lexsort((values, self._ids)) if sort else self.index
+        steps, ids = np.diff(values[order]), self._ids[order]
+        return steps[(ids[1:] == ids[:-1]) & ~np.isnan(steps)]
 
     def _counts(self, column: Column) -> bool:
         """Whether a column goes up by one on most rows."""
@@ -141,7 +149,7 @@ class Timeline:
             return forward == 1 and _share(steps > 0) > 0.9
         if forward > 0.9 and _PERHAPS_TIME.fullmatch(name) and names.bare(column.name) != "T":
             return True
-        ordered = column.numbers[self.order]
+        ordered = column.numbers[self.index]
         landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
         restarts = forward > 0.98 or _share(landings <= np.nanmin(ordered) + 1) > 0.75
         return (restarts and _is_even(steps, 0.5)) or _is_even(
@@ -175,12 +183,12 @@ class Timeline:
         shortest = self.steps(times, sort=True).min()
         if shortest > 0 and (backward > 1 / 3 or shortest > 0.6 * np.median(np.abs(steps))):
             filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
-            self.order = np.lexsort((filled, self._ids))
+            self.index = np.lexsort((filled, self._ids))
             self.notes.append(
                 f"rows were out of order, so they are sorted by {self.columns[0].name}"
             )
         elif backward > 0.75:
-            self.order = self.order[::-1]
+            self.index = np.arange(len(times))[self.index][::-1]
             self.notes.append("the newest row came first, so rows are reversed")
         else:
             self.scrambled = backward > 0.4 and len(steps) > 20
@@ -190,14 +198,14 @@ def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None
     """Find the column that tells apart several rigs, each of which logs a row at every tick."""
     if timeline.times is None or _share(timeline.steps(timeline.times) == 0) < 0.4:
         return None
-    ticks = timeline.times[timeline.order]
+    ticks = timeline.times[timeline.index]
     tick = np.r_[0, np.cumsum(np.diff(ticks) != 0)]
     rows_per_tick = len(ticks) / (1 + tick[-1])
     for column in others:
         if column in timeline.columns or _may_roll_over(column):
             continue
         if 1 < len(set(column.sample)) <= 2 * rows_per_tick:
-            codes = column.labels()[0][timeline.order]
+            codes = column.labels[0][timeline.index]
             # Under a coarse clock, a fine sensor does not repeat within a tick either.
             recurs = codes.max() < min(2 * rows_per_tick, len(ticks) / 2)
             if recurs and not pd.Series(tick * (codes.max() + 2) + codes).duplicated().any():
@@ -209,9 +217,11 @@ def identities(columns: list[Column], rows: int) -> Rows:
     """Number episodes as they first appear. A blank id repeats the one above."""
     ids = np.zeros(rows, dtype=np.intp)
     for column in columns:
-        codes = column.labels()[0]
-        codes = codes[np.maximum.accumulate(np.where(codes >= 0, np.arange(rows), 0))]
-        ids = pd.factorize(ids * (codes.max() + 2) + codes + 1)[0]
+        if (codes := column.labels[0]).min() < 0:
+            codes = codes[np.maximum.accumulate(np.where(codes >= 0, np.arange(rows), 0))]
+        changes = np.flatnonzero(np.r_[True, (ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])])
+        firsts = pd.factorize(ids[changes] * (codes.max() + 2) + codes[changes] + 1)[0]
+        ids = np.repeat(firsts, np.diff(changes, append=rows))
     return ids
 
 
@@ -225,23 +235,25 @@ def _share(mask: Mask) -> float:
 
 
 def _is_even(steps: Floats, share: float) -> bool:
-    usual = np.median(steps) if len(steps) else 0
+    usual = np.median(steps := thinned(steps)) if len(steps) else 0
     return bool(usual > 0) and _share(np.abs(steps - usual) < 0.01 * usual) > share
 
 
 def pauses(steps: Floats) -> Mask:
     """Mark steps of a clock that are too long to be jitter: one missed sample is enough."""
-    moving = np.flatnonzero(steps > 0)  # a coarse clock stands still between its ticks
-    found = np.zeros(len(steps), dtype=bool)
-    if len(moving):
-        lengths = steps[moving]
-        usual = np.quantile(lengths, 0.5, method="lower")
-        # The rate may change within a log, so a step is measured against those around it.
-        nearby = pd.Series(lengths).rolling(21, center=True, min_periods=11).median().to_numpy()
-        ratios = lengths / np.fmax(nearby, usual)
-        limit = max(1.75, np.quantile(ratios, 0.75, method="lower") ** 3)
-        doubles = np.count_nonzero((ratios > limit) & (ratios < 2.5))
-        if doubles > max(20, len(ratios) / 10):  # a clock that rounds, not lost samples
-            limit = 2.5
-        found[moving] = ratios > limit
-    return found
+    moving = steps > 0  # a coarse clock stands still between its ticks
+    lengths = steps[moving]
+    usual = np.quantile(thinned(lengths), 0.5, method="lower") if len(lengths) else 0
+    if lengths.max(initial=0) <= _PAUSE * usual:
+        return np.zeros_like(moving)
+    # The rate may change within a log, so a long step is measured against those around it.
+    near = np.convolve(lengths > _PAUSE ** (1 / 3) * usual, np.ones(21, bool))[10:-10]
+    nearby = pd.Series(lengths[near]).rolling(21, center=True, min_periods=11).median().to_numpy()
+    ratios = np.ones(len(lengths))
+    ratios[near] = lengths[near] / np.fmax(nearby, usual)
+    limit = max(_PAUSE, np.quantile(thinned(ratios), 0.75, method="lower") ** 3)
+    doubles = np.count_nonzero((ratios > limit) & (ratios < 2.5))
+    if doubles > max(20, len(ratios) / 10):  # a clock that rounds, not lost samples
+        limit = 2.5
+    moving[moving] = ratios > limit
+    return moving

@@ -58,29 +58,33 @@ def unusable(column: Column) -> Mask:
     return column.blank if column.kind == "words" else np.isnan(column.numbers)
 
 
-def state_matrix(
-    columns: list[Column], order: Rows, models: list[Column] | None = None
-) -> tuple[Floats, list[str]]:
-    """Return the state and its names. A column of words gives a 0 or 1 for each word.
+def readings(columns: list[Column], index: Rows | slice, models: list[Column]) -> dict[str, Floats]:
+    """Return each part of the state, in order. A column of words gives a 0 or 1 for each word.
 
     The words of `models`, the other half of each pair of columns, are counted too.
     """
-    parts: list[tuple[str, NDArray[Any]]] = []
+    parts = {}
     for column, model in zip(columns, models or columns, strict=True):
         if column.kind != "words":
-            parts.append((column.name, column.numbers))
+            parts[column.name] = column.numbers[index]
             continue
-        codes, found = column.labels()
-        words = sorted({cells.label(word) for word in found + model.labels()[1]})
+        codes, found = column.labels
+        words = sorted({cells.label(word) for word in found + model.labels[1]})
         if len(words) > MAX_LEVELS:
             raise ValueError(f"the state column {column.name!r} holds text, as in {found[0]!r}")
         spelled = np.array([cells.label(word) for word in found])
-        parts += [(f"{column.name}={word}", (spelled == word)[codes]) for word in words]
-    matrix = np.empty((len(order), len(parts)))
-    for start in range(0, len(order), 8192):  # in blocks that stay in the cache
-        rows = order[start : start + 8192]
-        matrix[start : start + 8192] = np.transpose([values[rows] for _, values in parts])
-    return matrix, [name for name, _ in parts]
+        parts |= {f"{column.name}={word}": 1.0 * (spelled == word)[codes[index]] for word in words}
+    return parts
+
+
+def matrix(series: dict[str, Floats]) -> Floats:
+    """Put columns side by side, in blocks that stay in the cache."""
+    parts = list(series.values())
+    rows = np.empty((len(parts[0]), len(parts)))
+    for start in range(0, len(rows), 2048):
+        block = slice(start, start + 2048)
+        np.stack([part[block] for part in parts], axis=1, out=rows[block])
+    return rows
 
 
 def action_array(
@@ -117,7 +121,7 @@ def _action_part(column: Column, rows: Rows) -> NDArray[Any]:
         raise ValueError(f"the action column {column.name!r} holds dates or times")
     if column.kind != "words":
         return column.numbers[rows]
-    codes, words = column.labels()
+    codes, words = column.labels
     if len(words) > _MAX_WORDS or max(map(len, words)) > 100:
         raise ValueError(
             f"the action column {column.name!r} holds free text, such as {words[0][:40]!r}, "

@@ -3,10 +3,13 @@
 import csv
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from statistics import median_high
+
+import numpy as np
 
 from holler.logs import cells, names
 
@@ -15,6 +18,7 @@ COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
 
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*(?:[\d.][eE][-+]?\d+)?")
+_ONES = str.maketrans("23456789", "1" * 8)
 _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
@@ -112,11 +116,11 @@ def _spaced_names(line: str, at: int, width: int) -> list[str]:
 
 
 def _filled(row: list[str]) -> int:
-    return sum(map(bool, row))
+    return len(row) - row.count("")
 
 
 def _width(row: list[str]) -> int:
-    return max((i + 1 for i, cell in enumerate(row) if cell), default=0)
+    return next((i for i in range(len(row), 0, -1) if row[i - 1]), 0)
 
 
 def _numeric(row: list[str]) -> int:
@@ -146,18 +150,15 @@ def _header_line(
     numeric = set(data)
     ranks = []
     for i, row in rows.items():
-        named = any(is_expected(cell) for cell in row if not _PLAIN_NUMBER.fullmatch(cell))
-        if _filled(row) > width / 2 and (i < start or (named and (i == start or i not in numeric))):
-            ranks.append(
-                (
-                    not named,
-                    i in numeric,
-                    max(width - 1 - _filled(row), 0),
-                    max(_filled(row) - width, 0),
-                    _numeric(row) > 0,
-                    i,
-                )
-            )
+        if (i > start and i in numeric) or _filled(row) <= width / 2:
+            continue
+        found = {cell for cell in row if not _PLAIN_NUMBER.fullmatch(cell) and is_expected(cell)}
+        if found and i >= start:  # a tag in a long form comes again, in other rows
+            found -= {cell for j in data if rows[j] != row for cell in rows[j]}
+        named = bool(found)
+        if i < start or named:
+            missing, spare = max(width - 1 - _filled(row), 0), max(_filled(row) - width, 0)
+            ranks.append((not named, i in numeric, missing, spare, _numeric(row) > 0, i))
     if data and (row := [cell for cell in rows[data[0]] if cell]) == list(
         map(str, range(len(row)))
     ):
@@ -186,11 +187,11 @@ def _header(row: list[str], data: list[list[str]]) -> list[str]:
 
 def _decimal_mark(texts: list[str]) -> str | None:
     """Return the mark that more cells need in order to be numbers at all."""
-    texts = [text for text in texts[:5000] if "." in text or "," in text]
-    if all(re.fullmatch(r"-?\d+\.\d+", text) for text in texts):
-        return "." if texts else None
-    texts = [text.removesuffix(cells.unit(text)) for text in texts]
-    points, commas = (sum(math.isfinite(cells.number(t, mark)) for t in texts) for mark in ".,")
+    forms = Counter("\0".join(texts[:5000]).translate(_ONES).split("\0"))  # of which there are few
+    texts = [text.removesuffix(cells.unit(text)) for text in forms]
+    points, commas = (
+        np.isfinite([cells.number(t, m) for t in texts]) @ [*forms.values()] for m in ".,"
+    )
     if points == commas:
         return "." if any("." in t and cells.is_numeric(t) for t in texts) else None
     return "." if points > commas else ","

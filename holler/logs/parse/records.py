@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -38,7 +37,8 @@ def read_json(text: Text) -> Table:
             with damage("JSON file"):
                 tree = [dict(zip(tree["columns"], row, strict=True)) for row in tree["data"]]
         return from_tree(tree, "JSON")
-    records, notes = {}, []
+    records: dict[int, Any] = {}
+    notes = []
     for at, line in enumerate(lines := content.split("\n"), start=1):
         try:
             records |= {at: {**json.loads(line)}} if line.strip() else {}
@@ -49,9 +49,9 @@ def read_json(text: Text) -> Table:
     return _table("JSON Lines", records, [], notes, ".")
 
 
-def holds_pairs(head: Sequence[str]) -> bool:
+def holds_pairs(head: list[str]) -> bool:
     """Whether more lines repeat a name with its number than hold numbers alone, as rows do."""
-    lines = [_unstamped(line)[1] for line in head[len(head) // 2 :][-30:] + list(head[:1])]
+    lines = [_unstamped(line)[1] for line in head[:1] + head[len(head) // 2 :][-30:]]
     if not any(":" in line or "=" in line for line in lines):
         return False
     lines = [line for line in lines if not re.search(r"\w\(\[", line)]  # array([1], dtype=int8)
