@@ -1,52 +1,16 @@
-"""The named arrays of a saved agent, each checked before it reaches C."""
+"""The named arrays of a saved object, each checked before it reaches C."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Arrays = Mapping[str, NDArray[Any]]
 Bounds = tuple[float, float]
 
 FINITE = (-1e300, 1e300)
-
-
-def take(
-    arrays: Arrays,
-    name: str,
-    dtype: DTypeLike,
-    *shape: int | None,
-    within: Bounds = FINITE,
-) -> NDArray[Any]:
-    """Copy a saved array, if it has this type and shape (None is any length) and is in range."""
-    if name not in arrays:
-        raise ValueError(f"the array {name!r} is missing")
-    array = arrays[name]
-    fits = array.ndim == len(shape) and all(
-        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-    )
-    if array.dtype != dtype or not fits:
-        raise ValueError(f"the array {name!r} has type {array.dtype} and shape {array.shape}")
-    if array.size and not within[0] <= array.min().item() <= array.max().item() <= within[1]:
-        raise ValueError(f"the array {name!r} holds numbers out of range")
-    return array.copy(order="C")
-
-
-def fields(records: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """Split C structs into one array for each field, so that no file depends on their layout."""
-    return {name: records[name].copy() for name in records.dtype.names or ()}
-
-
-def take_records(
-    arrays: Arrays, dtype: np.dtype[Any], *shape: int, within: Bounds = FINITE, **narrower: Bounds
-) -> NDArray[Any]:
-    """Undo ``fields``. A field named in ``narrower`` has that range in place of ``within``."""
-    records = np.zeros(shape, dtype)
-    for name in dtype.names or ():
-        records[name] = take(arrays, name, dtype[name], *shape, within=narrower.get(name, within))
-    return records
 
 
 class Exchange:
@@ -61,23 +25,45 @@ class Exchange:
 
     def __call__(self, name: str, value: Any, *lengths: int | None, within: Bounds = FINITE) -> Any:
         """``lengths`` stand in for those of the first axes of ``value``. None is any."""
-        array = np.asarray(value)
+        given = np.asarray(value)
         if not self.loading:
-            self.arrays[name] = array.copy()
+            self.arrays[name] = given.copy()
             return value
-        shape = *lengths, *array.shape[len(lengths) :]
-        found = take(self.arrays, name, array.dtype, *shape, within=within)
-        return found if shape else found.item()
+        if name not in self.arrays:
+            raise ValueError(f"the array {name!r} is missing")
+        array, shape = self.arrays[name], (*lengths, *given.shape[len(lengths) :])
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != given.dtype or not fits:
+            raise ValueError(f"the array {name!r} has type {array.dtype} and shape {array.shape}")
+        if array.size and not within[0] <= array.min().item() <= array.max().item() <= within[1]:
+            raise ValueError(f"the array {name!r} holds numbers out of range")
+        return array.copy(order="C") if shape else array.item()
+
+    def field(
+        self, owner: object, name: str, kind: type, *shape: int | None, within: Bounds = FINITE
+    ) -> Any:
+        """The same for an attribute, whose owner is None when loading."""
+        value: NDArray[Any] = np.asarray(0 if self.loading else getattr(owner, name), kind)
+        return self(name, value if shape else value.item(), *shape, within=within)
 
     def records(
-        self, records: NDArray[Any], length: int, within: Bounds = FINITE, **narrower: Bounds
+        self, records: NDArray[Any], length: int | None, within: Bounds = FINITE, **narrower: Bounds
     ) -> NDArray[Any]:
-        """The same for C structs, with an array for each of their fields."""
-        if not self.loading:
-            self.arrays |= fields(records)
-            return records
-        shape = length, *records.shape[1:]
-        return take_records(self.arrays, records.dtype, *shape, within=within, **narrower)
+        """The same for C structs, with an array for each field, so no file depends on their layout.
+
+        A field named in ``narrower`` has that range in place of ``within``.
+        """
+        found = {}
+        for name in records.dtype.names or ():
+            found[name] = self(name, records[name], length, within=narrower.get(name, within))
+            length = len(found[name])
+        if self.loading:
+            records = np.zeros((length or 0, *records.shape[1:]), records.dtype)
+            for name, column in found.items():
+                records[name] = column
+        return records
 
     @contextmanager
     def part(self, prefix: str) -> Iterator["Exchange"]:

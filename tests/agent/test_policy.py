@@ -5,7 +5,8 @@ import pytest
 
 from holler.agent.planners._policy import Wander
 from holler.agent.planners.policy import PolicyPlanner
-from holler.agent.planners.policy_saving import plan_from_arrays, to_arrays
+from holler.agent.planners.policy_saving import exchange_policy_plan
+from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.model.scales import ActionScales
 
@@ -23,6 +24,15 @@ def steered(actions, n=300):
         u = rng.integers([3, 2], size=(n, 2)).astype(float)
         after, extra = x + 0.1 * (u[:, :1] - 1), 0.2 * u[:, 1]
     return Transitions(x, u, after, extra - np.abs(after[:, 0]))
+
+
+def saved(plan, planner):
+    exchange_policy_plan(io := Exchange(), plan, planner, 1)
+    return io.arrays
+
+
+def loaded(arrays, planner):
+    return exchange_policy_plan(Exchange(arrays), None, planner, 1)
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +59,50 @@ def test_labels_of_several_parts_obey_a_mask():
 
 def test_a_saved_plan_goes_on_exactly_and_the_last_is_untouched(planned):
     planner, log, plan = planned
-    before = to_arrays(plan)
-    one, other = (planner.plan(log, last) for last in (plan, plan_from_arrays(before, planner, 1)))
-    np.testing.assert_equal(to_arrays(one), to_arrays(other))
-    np.testing.assert_equal(to_arrays(plan), before)
+    before = saved(plan, planner)
+    one, other = (planner.plan(log, last) for last in (plan, loaded(before, planner)))
+    np.testing.assert_equal(saved(one, planner), saved(other, planner))
+    np.testing.assert_equal(saved(plan, planner), before)
+
+
+def damaged(array):
+    yield from (array[None], array.astype(complex), array[:-1] if array.ndim else array[None])
+    wild = {"f": [0, -1, 1e30, np.nan, np.inf], "i": [0, -1, 1, 48, 2**31 - 1], "b": [0, 1]}
+    for value in wild[array.dtype.kind]:
+        yield np.full_like(array, value)
+        (copy := array.copy()).reshape(-1)[-1:] = value
+        yield copy
+
+
+def test_a_damaged_plan_is_refused_or_still_acts_within_bounds(planned):
+    planner, log, _ = planned
+    ended = log.next_observations[:, 0] > 0.8
+    log = Transitions(log.observations, log.actions, log.next_observations, log.rewards, ended)
+    arrays, refused = saved(planner.plan(log[:90]), planner), 0
+    obs, first = np.array([0.3]), np.zeros((64, 1), np.float32)
+    assert "model.ending.weights" in arrays
+    for name, array in arrays.items():
+        with pytest.raises(ValueError, match="missing"):
+            loaded({other: arrays[other] for other in arrays if other != name}, planner)
+        for wrong in damaged(array):
+            try:
+                plan = loaded({**arrays, name: wrong}, planner)
+            except ValueError:
+                refused += 1
+                continue
+            assert 3 <= plan.best.policy.act(obs)[0] <= 7, name
+            assert 3 <= Wander(0).act(plan.learner.policy, 1, plan.noise, obs)[0] <= 7, name
+            plan.learner.policy.imagine(plan.model.stepper, first, first, 2, plan.learner.hold, 0)
+    assert refused > 3 * len(arrays)
+
+
+def test_a_plan_loaded_without_its_reward_function_acts_and_names_what_it_lacks():
+    planner = PolicyPlanner(AMOUNTS, 50, 0, reward=lambda obs, action, after: -after[:, 0])
+    plan, obs = planner.plan(steered(AMOUNTS, 30)), np.array([0.3])
+    again = loaded(saved(plan, planner), PolicyPlanner(AMOUNTS, 50, 0))
+    assert again.best.policy.act(obs) == plan.best.policy.act(obs)
+    with pytest.raises(ValueError, match="reward=fn"):
+        again.q_values(obs, np.array([[5.0]]))
 
 
 def test_a_clearly_better_policy_keeps_acting(planned, monkeypatch):

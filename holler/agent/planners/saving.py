@@ -53,8 +53,6 @@ def _exchange_model(io: Exchange, model: Model | None, n_columns: int, n_feature
     def records(name: str, dtype: np.dtype[Any], length: int | None, **counts: int) -> Records:
         """``counts`` bounds each field that is an index."""
         with io.part(name) as own:
-            if length is None:
-                length = max((array.size for array in own.arrays.values()), default=0)
             bounds = {key: (0, count - 1) for key, count in counts.items()}
             given = getattr(model, name, np.zeros(0, dtype))
             found[name] = own.records(given, length, FINITE, **bounds)
