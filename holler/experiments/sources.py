@@ -47,10 +47,17 @@ def _digest(text: bytes) -> str:
 
 
 def _digest_file(path: Path) -> str:
+    if path.is_dir():  # which data files it holds; code and descriptions come and go beside them
+        names = [each.name for each in path.iterdir() if each.is_file()]
+        return Fingerprint({n for n in names if not re.search(r"^\.|\.(py|toml)$", n)}).digest
     if path.suffix == ".py":
         return _digest(path.read_bytes())
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+
+
+def _is_data(path: Path) -> bool:
+    return path.is_file() or path.is_dir()  # not a device or a pipe, which reading would disturb
 
 
 def watch() -> None:
@@ -74,21 +81,23 @@ def watch() -> None:
         if is_installed(file) or file.startswith(_SYSTEM) or re.search(r"\.pyc?(\.\d+)?$", file):
             return
         path, name = locate(file)
-        if flags & (os.O_WRONLY | os.O_RDWR):
-            _written.add(name)
-        elif "/." not in f"/{name}" and path.is_file():  # libraries' caches are hidden
+        if flags & (os.O_WRONLY | os.O_CREAT | os.O_TRUNC):
+            _written.update([name, Path(name).parent.as_posix()])
+        elif _is_data(path) and not re.search(r"(^|/)\..", name):  # libraries' caches are hidden
             _events.add("open")
             if name not in _data:
                 _data[name] = ""  # since reading it comes here again
                 _data[name] = _digest_file(path)
 
     def hear(event: str, details: tuple[Any, ...]) -> None:
-        if event in ("exec", "open"):
+        if event in ("exec", "open", "os.listdir", "os.scandir"):
             with suppress(OSError, TypeError, ValueError, AttributeError):  # not a readable path
                 if event == "exec":
                     executed(details[0].co_filename)
-                else:
+                elif event == "open":
                     opened(os.fsdecode(details[0]), details[2])
+                elif not re.search("importlib|pkgutil", sys._getframe(1).f_code.co_filename):
+                    opened(os.fsdecode(details[0] or "."), os.O_RDONLY)
 
     sys.addaudithook(hear)
 
@@ -115,9 +124,9 @@ def is_current(name: str, digest: str, remote: bool) -> bool:
 
     One that is not here has changed, unless it may be the cluster's or a temporary one.
     """
-    for root in _roots():
-        if (path := root / name).is_file():
-            return _digest_file(path) == digest
+    found = [path for root in _roots() if _is_data(path := root / name)]
+    if found:  # a folder's name, such as ".", may be under several roots
+        return digest in map(_digest_file, found if found[0].is_dir() else found[:1])
     return remote or Path(name).is_absolute()
 
 

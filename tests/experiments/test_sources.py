@@ -27,6 +27,8 @@ WAYS = {
         "import functools\n@functools.cache\ndef read(): return float(open('pay.txt').read())",
         "return paid(read())",
     ),
+    "a data file opened for update": ("", "return paid(float(open('pay.txt', 'r+').read()))"),
+    "a folder's data files": ("import glob", "return paid(len(glob.glob('*.coin')))"),
     "an id": ("gym.register('Paid-v0', 'inner:build')", "return gym.make('Paid-v0')"),
     "a computed id": (
         "import pay; gym.register('Paid-v0', lambda: paid(pay.PAY))",
@@ -57,6 +59,10 @@ def forget():
 def returns(project, pay, restart=True):
     (project / "pay.py").write_text(f"PAY = {pay}")
     (project / "pay.txt").write_text(str(pay)[0])
+    for coin in range(3):
+        (path := project / f"{coin}.coin").touch()
+        if coin >= int(str(pay)[0]):
+            path.unlink()
     if restart:
         forget()
     # Two agents and two trials, so that most trials find their modules already loaded.
@@ -81,7 +87,7 @@ def test_an_edit_is_noticed_however_the_module_is_reached(project, way):
     assert returns(project, 1) == [20] * 4
     assert returns(project, 3) == [60] * 4
     # Any code of the user's may have been handed what another trial read.
-    assert len(files := stored(project)) == 8 + (8 if way == "a data file" else 4)
+    assert len(files := stored(project)) == 8 + (8 if "data file" in way else 4)
     assert paid(load(project / "out" / "earlier" / "1")) == [20] * 4
     assert returns(project, "1  # as it was") == [20] * 4
     assert stored(project) == files
