@@ -5,6 +5,8 @@ import itertools
 import pickle
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
@@ -212,9 +214,12 @@ def _run_missing(
     )
     failures = []
     bar = tqdm(total=len(asked), initial=done, unit="trial", smoothing=0, mininterval=pace())
-    with running as replies, bar:
-        for module in ("matplotlib.figure", "scipy.stats"):  # for the report, while workers start
-            import_module(module)
+    with ExitStack() as stack, running as replies, bar:
+        # For the report, and aside: trials wait to be saved, and Ctrl-C must not break an import.
+        stack.callback((aside := ThreadPoolExecutor(1)).shutdown, cancel_futures=True)
+        aside.submit(import_module, "matplotlib.figure")
+        if any(cell.trials > 1 for cell in cells):
+            aside.submit(import_module, "scipy.stats")
         for position, reply in replies:
             key, index = missing[position]
             if isinstance(reply, Failure):
