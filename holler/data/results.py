@@ -97,13 +97,8 @@ class Results:
 
     def scores(self, task: str, agent: str, column: str = "final") -> NDArray[np.float64]:
         """A numeric column of `trials` for one task and agent, without its missing values."""
-        numbers = self._cells.get((task, agent), {})
-        values = np.array([self._summaries[task, agent, n][column] for n in numbers], float)
+        values = np.array([_summarise(each)[column] for each in self.outcomes(task, agent)], float)
         return values[np.isfinite(values)]
-
-    @cached_property
-    def _summaries(self) -> dict[tuple[str, str, int], dict[str, float]]:
-        return {key: _summarise(trial) for key, trial in self.rows()}
 
     def rows(self) -> list[tuple[tuple[str, str, int], Outcome]]:
         """Every trial, after its task, agent and number."""
@@ -146,7 +141,7 @@ class Results:
         for key, outcome in self.rows():
             extras = {k: v.item() if v.ndim == 0 else v for k, v in outcome.extras.items()}
             details = {"settings": outcome.settings, "versions": outcome.versions, "extras": extras}
-            rows.append(_named(key) | self._summaries[key] | details)
+            rows.append(_named(key) | _summarise(outcome) | details)
         return pd.DataFrame(rows, columns=[*KEYS, *_SUMMARY, "settings", "versions", "extras"])
 
 

@@ -146,7 +146,8 @@ def execute(
         if shelf := store.begin(experiment.manifest()):
             print(f"The experiment changed; its earlier results are in {shelf}", file=sys.stderr)
         failures = _run_missing(store, chosen, payloads, jobs, client)
-        failure = _record_failures(store, failures, _left_out(experiment, chosen, store))
+        left_out = [cell for cell in experiment.cells if cell.key not in payloads]
+        failure = _record_failures(store, failures, left_out)
         results = Results.of(store)
         return results, publish(results), failure
 
@@ -246,26 +247,17 @@ def _explain(cell: Cell, index: int, failure: Failure) -> str:
     return _name(cell, index) + " ".join(failure.cause.split())[:300]
 
 
-def _left_out(experiment: Experiment, chosen: Sequence[Cell], store: Store) -> tuple[str, ...]:
-    """The names of the unfinished trials that the filters kept out of this run."""
-    tried = {cell.key for cell in chosen}
-    return tuple(
-        _name(cell, index)
-        for cell in experiment.cells
-        for index in range(cell.trials)
-        if cell.key not in tried and not store.is_finished(cell.key, index)
-    )
-
-
 def _record_failures(
-    store: Store, failures: list[tuple[Cell, int, Failure]], left_out: tuple[str, ...]
+    store: Store, failures: list[tuple[Cell, int, Failure]], left_out: Sequence[Cell]
 ) -> str:
     """An earlier failure stands until its trial is tried again."""
     failures.sort(key=lambda failure: (failure[0].task, failure[0].agent, failure[1]))
     lines = [_explain(*failure) for failure in failures]
     details = [failure.details for _, _, failure in failures]
     earlier, earlier_details = store.failures()
-    standing = [line for line in earlier if line.startswith(left_out)]
+    waiting = ((c, n) for c in left_out for n in range(c.trials) if not store.is_finished(c.key, n))
+    untried = tuple(itertools.starmap(_name, waiting))
+    standing = [line for line in earlier if line.startswith(untried)]
     store.save_failures(lines + standing, details + (earlier_details if standing else []))
     if not lines:
         return ""

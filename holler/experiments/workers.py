@@ -136,10 +136,10 @@ class Worker:
             with _spawning():
                 tracker.ensure_running()  # beforehand, because starting one unblocks signals
         with requests, replies, _spawning():
-            self._process = backend.get_context("loky").Process(
+            self.process = backend.get_context("loky").Process(
                 target=_serve, args=[requests, replies], env=dict.fromkeys(_THREADS, "1")
             )
-            self._process.start()
+            self.process.start()
 
     def send(self, job: Job) -> None:
         with suppress(OSError):  # `receive` will say why
@@ -149,19 +149,10 @@ class Worker:
         """Wait for the earliest job that has not been answered."""
         with suppress(EOFError, OSError):
             return self._replies.recv()
-        self._process.join()
-        self.crashed, code = True, self._process.exitcode or 0
+        self.process.join()
+        self.crashed, code = True, self.process.exitcode or 0
         how = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
         return Failure(f"its process crashed ({how})")
-
-    def end(self, deadline: float = 0) -> None:
-        """Kill the process and what it started, unless it has ended by the deadline."""
-        from joblib.externals.loky.backend.utils import kill_process_tree
-
-        self.requests.close()
-        self._process.join(max(0, deadline - time.monotonic()))
-        if self._process.is_alive():
-            kill_process_tree(self._process)
 
 
 class Pool:
@@ -188,16 +179,19 @@ class Pool:
                 self._idle.append(worker)
             elif not self._closed:
                 self._workers.remove(worker)
-                worker.end()
 
     def close(self) -> None:
-        """End every worker now, busy or not."""
+        """End every worker, busy or not. One that outlasts its grace is killed, children too."""
+        from joblib.externals.loky.backend.utils import kill_process_tree
+
         with self._lock:
             self._closed, deadline = True, time.monotonic() + _GRACE
             for worker in self._workers:
                 worker.requests.close()
-            while self._workers:
-                self._workers.pop().end(deadline)
+            for worker in self._workers:
+                worker.process.join(max(0, deadline - time.monotonic()))
+                if worker.process.is_alive():
+                    kill_process_tree(worker.process)
 
 
 def _keep_busy(

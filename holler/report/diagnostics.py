@@ -90,13 +90,13 @@ def _inspect(
     points = chart.fold(visited)
     ranked = np.lexsort([-chart.merge(sensitivity), -chart.merge(importance).round(2)])
     chief = np.sort(ranked[np.ptp(points, axis=0)[ranked] > 0][:2])
-    if list(found["sensors"]) == ["row", "column"]:  # as a grid is drawn
+    if sensors == ["row", "column"]:  # as a grid is drawn
         chief = chief[::-1]
     if len(chief) == 2:
         found |= _maps(agent, space, chart, points, chief)
         found["policy"] -= getattr(env.action_space, "start", 0)
         found["discrete"] = isinstance(env.action_space, Discrete)
-        found["axes"] = [chart.name(column, found["sensors"]) for column in chief]
+        found["axes"] = [chart.name(column, sensors) for column in chief]
         found["path"] = chart.fold(path)[:, chief]
         found["is_slice"] = space.size - len(chart.cosines) > 2
     return found
