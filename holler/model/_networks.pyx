@@ -178,20 +178,29 @@ cdef class Stepper:
         self.c.low, self.c.high = &table[4, 0], &table[5, 0]
         self.c.least, self.c.most = &table[6, 0], &table[7, 0]
 
-    def outcomes(self, const float[:, ::1] inputs):
-        """Each member's likeliest outcome of each row of a state and an action's features."""
-        if inputs.shape[1] != self.c.dim + self.c.features:
+    def outcomes(self, const float[:, ::1] inputs, const float[:, ::1] draws=None):
+        """Each member's outcome of each row of a state and an action's features.
+
+        It is the likeliest, or the one given by ``draws``: a standard normal for each variable.
+        """
+        if inputs.shape[1] != self.c.dim + self.c.features or (
+            draws is not None and (len(draws), draws.shape[1]) != (len(inputs), self.c.dim)
+        ):
             raise ValueError("the inputs do not fit the model")
         cdef Py_ssize_t i, n = inputs.shape[0]
         outcomes = np.empty((self.c.n_members, n, inputs.shape[1] + self.c.dim), np.float32)
         cdef float[:, :, ::1] out = outcomes
         cdef float[::1] excess = np.zeros(HL_BLOCK, np.float32)
         cdef int32_t member, rows
+        cdef const float *noise = NULL
         for i in range(0, n, HL_BLOCK):
             rows = min(<Py_ssize_t>HL_BLOCK, n - i)
+            if draws is not None:
+                noise = &draws[i, 0]
             with nogil:
                 for member in range(self.c.n_members):
                     hl_ensemble_step(
-                        &self.c, member, rows, &inputs[i, 0], NULL, &out[member, i, 0], &excess[0])
+                        &self.c, member, rows, &inputs[i, 0], noise, &out[member, i, 0], &excess[0]
+                    )
             PyErr_CheckSignals()
         return outcomes

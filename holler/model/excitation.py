@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.transitions import Transitions
-from holler.model.terms import column
+from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
 MOST_LAGS = 10  # steps of memory that a controller is searched for
@@ -50,8 +50,7 @@ def _is_free(action: Floats, causes: Floats, effects: Floats, age: NDArray[np.in
     """Whether no law explains an action of unit spread. ``age`` counts steps within episodes."""
     fitted = np.linspace(0, len(action) - 1, min(len(action), MOST_FITTED), dtype=int)
     law = fit_trend(causes[fitted], action[fitted], causes.shape[1])
-    bent = sum(weight * column(product, causes) for product, weight in law.items())
-    present = np.column_stack([causes, bent])
+    present = np.column_stack([causes, value_of(law, causes)])
     if not _shows_effect(action, present, effects):
         return False
 

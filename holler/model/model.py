@@ -1,6 +1,6 @@
 """`Model`: what a log says will happen next, whichever kind of predictor says it best."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self
 
 import gymnasium as gym
@@ -15,10 +15,15 @@ from holler.data.faults import sound_steps
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions, short_way
 from holler.data.versions import Format
+from holler.model._identify import INPUTS
 from holler.model.environment import ModelEnv, Reward
+from holler.model.markov import Markov, shows_state
 from holler.model.responses import OUTPUT, Responses, names_of
 
 GOOD_ENOUGH = 0.95  # the held-out R² at which no other kind of predictor is tried
+TRIAL_RUN = (
+    25  # steps of the free runs that choose a kind; over more, chaos would hide who is right
+)
 
 
 class Predictor(Protocol):
@@ -39,6 +44,9 @@ class Predictor(Protocol):
     def free_run(self, log: Transitions, warmup: int) -> Floats:
         """As ``Model.simulate``."""
 
+    def doubt(self, log: Transitions, warmup: int) -> Floats:
+        """As ``Model.uncertainty``."""
+
     def begin(self, history: Transitions, rng: Generator) -> Callable[[Any], tuple[Floats, bool]]:
         """A function that goes on from part of one episode: action -> (observation, terminated)."""
 
@@ -53,14 +61,16 @@ class Predictor(Protocol):
         """Save ``own``, or load one if that is None."""
 
 
-KINDS: dict[str, type[Predictor]] = {"responses": Responses}  # in the order that they are tried
+KINDS: dict[str, type[Predictor]] = {"responses": Responses, "markov": Markov}
 
 
 class Model:
     """A simulator learned from a log.
 
     It finds dead times, order and hidden states, what each column is, and any nonlinearity that
-    improves its free runs over rows that it was not fitted on.
+    improves its free runs over rows that it was not fitted on. Where each observation is the
+    whole state, as in most Gymnasium tasks, it is the ensemble that ``Agent`` plans in, which also
+    has noise and ends episodes.
 
     Parameters
     ----------
@@ -93,7 +103,7 @@ class Model:
         """Learn from a log. Raises ``InsufficientData`` if it does not show what the actions do."""
         require_log(log)
         rng, found, refusals = np.random.default_rng(self.seed), [], []
-        for kind in KINDS.values():
+        for kind in _kinds(log):
             try:
                 found.append(kind.fit(log, rng))
             except InsufficientData as refusal:
@@ -139,8 +149,20 @@ class Model:
         The first ``warmup`` steps of each episode set the hidden state, and are predicted one step
         ahead. Columns that are not outputs are taken from the log.
         """
-        own, predictor = self._parts
-        run = predictor.free_run(_like(log, own), whole(warmup, "warmup"))
+        return self._over(log, self._parts[1].free_run, warmup)
+
+    def uncertainty(self, log: Transitions, warmup: int = 50) -> Floats:
+        """How unsure ``simulate`` is: the standard deviation among its several fits' free runs.
+
+        It grows away from the data. It leaves out noise, and any error that all the fits share.
+        """
+        return self._over(log, self._parts[1].doubt, warmup)
+
+    def _over(
+        self, log: Transitions, runner: Callable[[Transitions, int], Floats], warmup: int
+    ) -> Floats:
+        own = self._parts[0]
+        run = runner(_like(log, own), whole(warmup, "warmup"))
         if log.names and own.names and set(log.names) == set(own.names):
             return run[:, [own.names.index(name) for name in log.names]]
         return run
@@ -191,6 +213,15 @@ def require_log(log: object) -> None:
         raise InsufficientData("the log has no steps")
 
 
+def _kinds(log: Transitions) -> Iterator[type[Predictor]]:
+    """Those worth a fit, likeliest first. A task's log has rewards, endings or words as actions."""
+    is_task = log.rewards is not None or log.terminated.any() or log.actions.dtype.kind == "U"
+    if not (is_task and (log.actions[0].size > INPUTS or shows_state(log))):
+        yield Responses
+    if is_task or shows_state(log):
+        yield Markov
+
+
 def _like(log: Transitions, own: Transitions) -> Transitions:
     """A log with the columns of a model's own, in their order. One without names goes by place."""
     require_log(log)
@@ -229,10 +260,13 @@ def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
 
 
 def _trial(predictor: Predictor, log: Transitions, rng: Generator) -> float:
-    """How well its kind runs over the last quarter of a log, if fitted on the rest."""
+    """Its kind's R² over the last quarter of a log, if fitted on the rest, summed over outputs."""
     cut = 3 * len(log) // 4
     warmup = min(50, int(np.median(log[cut:].episode_lengths)) // 4)
+    stops = log.truncated | (np.arange(len(log)) % (warmup + TRIAL_RUN) == 0)
+    runs = Transitions(**log.__getstate__() | {"truncated": stops})[cut:]
     try:
-        return _score(predictor.fit(log[:cut], rng), log[cut:], warmup)
+        fitted = predictor.fit(log[:cut], rng)
+        return _score(fitted, runs, warmup) * fitted.roles.count(OUTPUT)
     except ValueError:
         return -np.inf

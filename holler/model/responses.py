@@ -123,13 +123,26 @@ class Responses:
         table, known, ages = samples(log)
         return self._run(table, known, ages, warmup)[self.actions :, ages > 0].T
 
-    def _run(self, table: Floats, known: NDArray[Any], ages: NDArray[Any], warmup: int) -> Floats:
+    def doubt(self, log: Transitions, warmup: int) -> Floats:
+        table, known, ages = samples(log)
+        runs = np.array([self._run(table, known, ages, warmup, fold) for fold in range(FOLDS)])
+        return (runs - runs[0]).std(axis=0, ddof=1)[self.actions :, ages > 0].T
+
+    def _run(
+        self,
+        table: Floats,
+        known: NDArray[Any],
+        ages: NDArray[Any],
+        warmup: int,
+        fold: int | None = None,
+    ) -> Floats:
         signals = (table - self.centre[:, None]) / self.scale[:, None]
         table = table.copy()
         for column, output in self.outputs.items():
             i = self.actions + column
             series = Series(signals, np.where(known[i], signals[i], np.nan), ages)
-            run = np.mean([law.run(series, warmup) for law in output.members], axis=0)
+            laws = output.members if fold is None else [output.folds[fold]]
+            run = np.mean([law.run(series, warmup) for law in laws], axis=0)
             table[i] = run * self.scale[i] + self.centre[i]
         return table
 

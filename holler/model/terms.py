@@ -39,6 +39,12 @@ def column(product: Product, inputs: Floats) -> Floats:
     return values
 
 
+def value_of(terms: Mapping[Product, float], inputs: Floats) -> Floats:
+    """A sum of products, on each row of inputs."""
+    products = (weight * column(product, inputs) for product, weight in terms.items())
+    return sum(products, np.zeros(len(inputs)))
+
+
 def to_terms(sums: Iterable[Mapping[Product, float]]) -> Records:
     """Lay out one sum for each output, so that each product costs C one multiplication."""
     terms = [(0, *_ONE, 0, 0.0)]
