@@ -20,10 +20,10 @@ from holler.data.results import load
 from holler.data.store import AGENT, Entry, Manifest, Store
 from holler.data.transitions import Transitions
 from holler.experiments.fingerprint import is_own
-from holler.experiments.learner import BudgetSpent, Learner, Recorder
 from holler.experiments.names import find_agent, find_env
 from holler.experiments.report import publish
 from holler.experiments.runner import pace
+from holler.experiments.trainee import BudgetSpent, Recorder, Trainee
 from holler.experiments.trial import Seeds, seed_globals, versions
 from holler.report.timeline import png
 from holler.report.training import PART, summary
@@ -54,7 +54,7 @@ def train(
         )
         if kind is HardwareScorer:  # an outside agent may move it as soon as it is made
             _note(total)
-        run = Learner(seed)
+        run = Trainee(seed)
         run.start(cls, scorer.env, {}, steps if kind is HardwareScorer else math.inf)
         if not hasattr(run.agent, "predict"):
             raise ValueError(f"{name} cannot be evaluated, because it has no predict()")
@@ -92,7 +92,7 @@ def train(
     return summary(outcome)
 
 
-def _learn(run: Learner, steps: int, scorer: SimulatorScorer | HardwareScorer) -> None:
+def _learn(run: Trainee, steps: int, scorer: SimulatorScorer | HardwareScorer) -> None:
     """Learn, with the checks that `scorer` allows."""
     bar = tqdm(desc="Learning", total=steps, unit="step", mininterval=pace(), disable=not steps)
     stride = max(1, steps // 200)  # between updates of the bar

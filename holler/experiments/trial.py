@@ -18,7 +18,7 @@ from holler.data.results import KEYS, has_reached
 from holler.data.store import Outcome
 from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import describe
-from holler.experiments.learner import Learner
+from holler.experiments.trainee import Trainee
 from holler.runtime.driver import Env
 
 EVALUATION_EPISODES = 10
@@ -45,7 +45,7 @@ def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
     seed_globals(seeds.agent)
     env_args = setup["env_args"] | _draw(setup["per_trial"], seeds.draws)
     unit = "steps" if "steps" in setup else "episodes"
-    learner, args, extras = Learner(seeds.agent), dict(setup["args"]), {}
+    trainee, args, extras = Trainee(seeds.agent), dict(setup["args"]), {}
     with ExitStack() as envs:
 
         def another_env() -> Env:
@@ -55,39 +55,45 @@ def run_trial(setup: Mapping[str, Any], index: int) -> Outcome:
         env, test_env = another_env(), functools.cache(another_env)
         if "metric" in setup:
             args["metric"], extras["metric"], log = _learn_metric(
-                setup, learner, another_env(), seeds.collection
+                setup, trainee, another_env(), seeds.collection
             )
-        learner.start(setup["class"], env, args)
+        trainee.start(setup["class"], env, args)
         if setup.get("metric", {}).get("ingest"):
-            with learner.timed():
-                learner.agent.ingest(log)
+            with trainee.timed():
+                trainee.agent.ingest(log)
         if (evaluation := setup.get("evaluation")) is None:
-            learner.learn_until(setup[unit], unit)
+            trainee.learn_until(setup[unit], unit)
         else:
             for checkpoint in _checkpoints(evaluation, setup[unit]):
-                if learner.evaluations and checkpoint <= learner.spent(unit):
+                if trainee.evaluations and checkpoint <= trainee.spent(unit):
                     continue  # collection has already passed it
-                learner.learn_until(checkpoint, unit)
-                learner.record(_measure(evaluation, learner.agent, test_env(), seeds.evaluation))
-                if has_reached(learner.evaluations[-1], evaluation.get("until")):
+                trainee.learn_until(checkpoint, unit)
+                try:
+                    measured = _measure(evaluation, trainee.agent, test_env(), seeds.evaluation)
+                except holler.InsufficientData:
+                    if trainee.counts.steps:
+                        raise
+                    continue  # what was collected supports no policy, but its own steps will
+                trainee.record(measured)
+                if has_reached(trainee.evaluations[-1], evaluation.get("until")):
                     break
         if "record" in setup:
-            extras |= setup["record"](learner.agent, test_env())
-        return learner.outcome(extras, describe({**setup, "env_args": env_args}), versions(setup))
+            extras |= setup["record"](trainee.agent, test_env())
+        return trainee.outcome(extras, describe({**setup, "env_args": env_args}), versions(setup))
 
 
 def _learn_metric(
-    setup: Mapping[str, Any], learner: Learner, env: Env, seed: int
+    setup: Mapping[str, Any], trainee: Trainee, env: Env, seed: int
 ) -> tuple[Any, Any, Any]:
     """The metric as the agent is given it, its matrix, and the log that it was learned from."""
     phase = setup["metric"]
     metric = holler.Holler(seed=seed, **phase["args"])
-    with learner.timed():
+    with trainee.timed():
         log = holler.collect(env, episodes=phase["episodes"], seed=seed, **phase.get("collect", {}))
         if len(log) >= setup.get("steps", math.inf):
             raise ValueError(f"collection took {len(log):,} steps, which is the whole budget")
         metric.fit(log)
-    learner.collected = log.episode_lengths, log.episode_returns
+    trainee.collected = log.episode_lengths, log.episode_returns
     if control := phase.get("control"):
         matrix = (control if callable(control) else CONTROLS[control])(metric, log)
         return matrix, matrix, log

@@ -13,8 +13,8 @@ import holler
 from holler.experiments import fingerprint
 from holler.experiments.description import select
 from holler.experiments.fingerprint import Fingerprint
-from holler.experiments.learner import Adapter
 from holler.experiments.runner import Experiment
+from holler.experiments.trainee import Adapter
 
 FILE = """\
 title = "Größe"

@@ -95,6 +95,13 @@ def test_collection_counts_and_controls_keep_the_volume():
     np.testing.assert_allclose(run(control="standardised").extras["metric"], expected)
 
 
+def test_collected_episodes_that_support_no_policy_only_put_off_the_evaluation():
+    agent = {"metric": {"ingest": True, "args": {"recipe": "paper"}}}
+    description = {"steps": 700, "tasks": CAR, "agents": {"FittedRMax": agent}}
+    result = outcome(description | {"evaluation": {"every": 300, "episodes": 1}})
+    assert [row["steps"] for row in result.evaluations] == [600, 700]
+
+
 def test_the_arguments_of_agent_may_be_set():
     record = {"record": lambda agent, env: {"gamma": agent.gamma}}
     assert outcome(

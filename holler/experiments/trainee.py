@@ -93,7 +93,7 @@ class Adapter:
         return self._obs is None
 
 
-class Learner:
+class Trainee:
     """An agent, with the steps, episodes and processor time that it has spent, and its scores."""
 
     def __init__(self, seed: int) -> None:
