@@ -1,17 +1,21 @@
 """The agent with nothing to tune."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from holler._checks import whole
-from holler.agent.evidence import FEWEST
+from holler.agent.basis import Basis, Brief, Forecast
+from holler.agent.evidence import FEWEST, with_rewards
 from holler.agent.labels import LabelLearner, are_labels
-from holler.agent.learner import Basis, Forecast, Learner
+from holler.agent.learner import ModelLearner
 from holler.agent.migrations import FORMAT
+from holler.agent.objectives import RewardFunction
+from holler.agent.rewards import UserReward
 from holler.baselines.finite.explanation import Retrieval
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
@@ -19,10 +23,13 @@ from holler.data.stored import Arrays, Exchange
 from holler.data.transitions import Transitions
 from holler.index.casebase import CaseBase
 from holler.metric.learner import Holler
-from holler.model._dynamics import encode
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
+from holler.runtime.rows import spaces_of
+
+SAVED = "saved"  # stands for a reward function in a file's settings
+POLL = 10  # steps of `learn` between looks at a plan that is being made in the background
 
 
 class Explanation(NamedTuple):
@@ -34,7 +41,7 @@ class Explanation(NamedTuple):
         The greedy action.
     q_values : ndarray
     forecasts : list of Forecast
-        Like ``q_values``, one for each of ``Agent.actions``.
+        Like ``q_values``, one for each of ``Agent.actions`` or, without those, of the action alone.
     similar : Transitions
         The stored transitions most like this step under the learned metric, nearest first.
     distances : ndarray
@@ -52,7 +59,7 @@ class Agent(BaseAgent):
     """Learn to control a task from few samples, with nothing to tune.
 
     It learns which sensors matter and which transitions are alike, fits a model to its stored
-    transitions, and plans over the states that the model says it can reach.
+    transitions, and finds a policy in that model.
 
     A task with Discrete actions and at most 10,000 discrete observations has labels, and no
     measurements to compare. It learns one of those state by state, as ``CAPI(env, model="learn")``
@@ -61,12 +68,17 @@ class Agent(BaseAgent):
     Parameters
     ----------
     env : gymnasium.Env or str, optional
-        Observations are up to 64 numbers, in a Box or any Dict or Tuple. Actions are up to 32
-        Discrete ones, or a Box of one or two numbers.
+        Observations are up to 64 numbers, in a Box or any Dict or Tuple. Actions are a bounded Box
+        of up to 16 numbers, or Discrete or MultiDiscrete with up to 32 labels in all.
     observation_space, action_space : gymnasium.Space, optional
         In place of ``env``, for ``act``, ``observe`` and ``ingest``.
     gamma : float, optional
-        The discount. By default it looks as far ahead as the env's step limit, or 200 steps.
+        The discount. By default the agent chooses it.
+    reward : callable, optional
+        ``reward(obs, action, next_obs)`` gives one number for each row of a batch, whose
+        observations are flat. The agent then seeks this, whatever rewards it is paid.
+    background : bool
+        Plan on a thread, so that ``act`` and ``observe`` never wait for a plan.
     seed : int, optional
 
     Examples
@@ -77,7 +89,7 @@ class Agent(BaseAgent):
     """
 
     _observation_kinds = (Box, Dict, Tuple, Discrete, MultiBinary, MultiDiscrete)
-    _action_kinds = (Discrete, Box)
+    _action_kinds = (Discrete, Box, MultiDiscrete)
     _format = FORMAT
 
     def __init__(
@@ -87,31 +99,76 @@ class Agent(BaseAgent):
         observation_space: Space[Any] | None = None,
         action_space: Space[Any] | None = None,
         gamma: float | None = None,
+        reward: RewardFunction | None = None,
+        background: bool = False,
         seed: int | None = None,
     ) -> None:
         super().__init__(
             env, observation_space=observation_space, action_space=action_space, seed=seed
         )
-        self._learner: Learner | LabelLearner
+        self._reward: UserReward | None = None
+        if callable(reward) or (isinstance(reward, str) and reward == SAVED):
+            self._reward = UserReward(reward if callable(reward) else None, self._actions)
+        elif reward is not None:
+            raise TypeError(
+                f"reward must be a function of (obs, action, next_obs), not {reward!r:.80}"
+            )
+        self._learner: ModelLearner | LabelLearner
         if are_labels(self.observation_space, self.action_space):
+            if self._reward:
+                raise ValueError(
+                    "reward= is for measured observations: wrap an env of labels instead"
+                )
             spaces = self.observation_space, self.action_space
             self._learner = LabelLearner(*spaces, gamma, self._step_limit, self.seed)
         else:
-            gamma = discount(gamma, max(self._step_limit or 200, 20))
-            if gamma == 1:
+            usual = discount(gamma, max(self._step_limit or 200, 20))
+            if usual == 1:
                 raise ValueError("gamma must be less than 1")
-            self._learner = Learner(self._observations, self._actions, gamma, self._core_seed)
+            limit = min(self._step_limit or 0, 2**62)
+            brief = Brief(usual, gamma is not None, limit, self._core_seed, self._reward)
+            self._learner = ModelLearner(self._observations, self._actions, brief)
             self._next_refit, self._keeps_faults = FEWEST, True
-        self.gamma: float = self._learner.gamma
-        self._core = self._learner.core
+        self._core, self._first_gamma = self._learner.core, self._learner.gamma
         self._shortfall: str | None = None  # why its logs alone cannot support a policy
+        self._planner = ThreadPoolExecutor(1, "holler") if background else None
+        self._pending: Future[tuple[Basis | None, int]] | None = None
+        if self._planner:
+            self._planner.submit(int)  # starts the thread, which no step should wait for
+
+    @classmethod
+    def from_log(
+        cls,
+        log: Transitions,
+        *,
+        reward: RewardFunction | None = None,
+        gamma: float | None = None,
+        seed: int | None = None,
+    ) -> Self:
+        """Learn from a log alone. The actions that it spans become the action space."""
+        observations, actions = spaces_of(log)
+        agent = cls(
+            observation_space=observations,
+            action_space=actions,
+            gamma=gamma,
+            reward=reward,
+            seed=seed,
+        )
+        return agent.ingest(log)
+
+    @property
+    def gamma(self) -> float:
+        """The discount of the present plan."""
+        return self._learner.gamma
 
     @property
     def actions(self) -> NDArray[Any]:
-        """The actions that it chooses among, in the order of ``q_values`` and ``action_mask``."""
-        grid = self._actions.grid
-        labels = np.arange(self._actions.count, dtype=float)[:, None]
-        return self._actions.unflatten_batch(labels if grid is None else grid)
+        """What ``q_values`` and ``action_mask`` speak of: labels, or a grid over a small Box."""
+        if not self._actions.choices:
+            raise AttributeError(
+                f"{self.action_space} has no list of actions: pass some to q_values"
+            )
+        return self._actions.unflatten_batch(self._actions.listed)
 
     @property
     def experience(self) -> Transitions:
@@ -127,7 +184,7 @@ class Agent(BaseAgent):
         """
         with self._lock:
             self._catch_up()
-            basis = self._learner.basis if isinstance(self._learner, Learner) else None
+            basis = self._learner.basis if isinstance(self._learner, ModelLearner) else None
             return basis.evidence.metric if basis else None
 
     @property
@@ -137,6 +194,55 @@ class Agent(BaseAgent):
             raise AttributeError("only an agent whose observations are labels has cases")
         with self._lock:
             return self._learner.capi.cases
+
+    def learn(self, steps: int | None = None, *, episodes: int | None = None) -> Self:
+        """Learn from exactly ``steps`` more steps, or until ``episodes`` more have ended.
+
+        It goes on with the unfinished episode, so two calls equal one of their sum. With
+        ``background=True`` no step waits, and it plans on them all before it returns.
+        """
+        with self._lock:
+            super().learn(steps, episodes=episodes)
+            if self._planner:
+                self._plan_on_everything()
+        return self
+
+    def ingest(self, log: Transitions) -> Self:
+        """Learn from a log, without any step in the environment, and plan afresh.
+
+        With a reward function, the log needs no rewards.
+        """
+        if self._reward and isinstance(log, Transitions) and log.rewards is None:
+            log = with_rewards(log, np.zeros(len(log)))
+        return super().ingest(log)
+
+    def use_reward(self, function: RewardFunction) -> None:
+        """Give a loaded agent the reward function that it was made with."""
+        if not (self._reward and callable(function)):
+            raise TypeError("use_reward takes a function, for an agent that was made with one")
+        if self._reward.function not in (None, function):
+            raise ValueError("this agent has its reward function: for another, make a new agent")
+        self._reward.function = function
+
+    def q_values(self, obs: Any, actions: ArrayLike | None = None) -> Floats:
+        """The value of each of ``actions``, for one observation or for each of a batch.
+
+        By default those are ``agent.actions``.
+        """
+        if actions is None and not self._actions.choices:
+            raise ValueError(f"in {self.action_space}, give q_values a batch of actions to value")
+        flat = (
+            self._actions.listed
+            if actions is None
+            else self._actions.flatten_batch(actions, "the action")
+        )
+        if isinstance(self._learner, LabelLearner):
+            return super().q_values(obs)[..., flat[:, 0].astype(int)]
+        rows, batched = self._observations.flatten_batch(obs)
+        with self._lock:
+            self._catch_up()
+            q = self._learner.q_values(rows, flat)
+        return q if batched else q[0]
 
     def forecast(self, obs: Any, action: Any) -> Forecast:
         """What the model expects of an action, and how far from the data it has to guess."""
@@ -153,19 +259,26 @@ class Agent(BaseAgent):
         with self._lock:
             if isinstance(self._learner, LabelLearner):
                 return self._learner.capi.explain(obs)
-            basis, choices, q = self._basis(), self._learner.choices, self.q_values(obs)
-            action = self._core.greedy(flat[None], np.ones((1, len(q)), np.uint8))
-            forecasts = basis.forecasts(flat, choices.flat)
-            stored = self._learner.evidence()
-        model = basis.dynamics.model
-        step = np.hstack([encode(model.variables, flat[None]), choices.features_of(action)])
-        distances = np.linalg.norm((basis.steps(stored).inputs - step) @ model.metric.T, axis=1)
+            basis, stored = self._basis(), self._learner.evidence(self._core.rows)
+            action = self._core.greedy(flat[None], self._actions.masks(None, 1))
+            valued = self._actions.listed if self._actions.choices else action
+            q = self._learner.q_values(flat[None], valued)[0]
+        offsets = basis.keys(stored.log.observations, stored.actions) - basis.keys(
+            flat[None], action
+        )
+        distances = np.linalg.norm(offsets, axis=1)
         nearest = np.argsort(distances, kind="stable")[:k]
-        chosen = self._actions.unflatten_batch(action)[0]
+        chosen, forecasts = self._actions.unflatten_batch(action)[0], basis.forecasts(flat, valued)
         return Explanation(chosen, q, forecasts, stored.log[nearest], distances[nearest])
 
-    def _measuring(self, wanted: str) -> Learner:
-        if not isinstance(self._learner, Learner):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), self._reward and self._reward.function
+
+    def __setstate__(self, function: RewardFunction) -> None:
+        self.use_reward(function)
+
+    def _measuring(self, wanted: str) -> ModelLearner:
+        if not isinstance(self._learner, ModelLearner):
             raise AttributeError(f"an agent whose observations are labels has no {wanted}")
         return self._learner
 
@@ -175,18 +288,51 @@ class Agent(BaseAgent):
             raise ValueError(f"the agent has no model yet: it needs {FEWEST} usable samples")
         return basis
 
-    def _refit(self, afresh: bool = False) -> int:
-        return self._measuring("plan").refit(self._samples > 2 * self.steps, afresh)
+    @property
+    def _cautious(self) -> bool:
+        return self._samples > 2 * self.steps
+
+    def _refit(self) -> int:
+        learner = self._measuring("plan")
+        if self._planner is None:
+            return self._adopt(*learner.plan(self._core.rows, self._cautious, afresh=False))
+        if self._pending is None:
+            self._pending = self._planner.submit(
+                learner.plan, self._core.rows, self._cautious, False
+            )
+        elif self._pending.done():
+            pending, self._pending = self._pending, None
+            return self._adopt(*pending.result())
+        return self._samples + POLL
+
+    def _adopt(self, basis: Basis | None, due: int) -> int:
+        self._measuring("plan").adopt(basis)
+        return due
+
+    def _catch_up(self) -> None:
+        if self._pending and self._pending.done():
+            self._next_refit = self._samples
+        super()._catch_up()
+
+    def _plan_on_everything(self) -> None:
+        learner = self._learner
+        if self._pending:
+            pending, self._pending = self._pending, None
+            self._next_refit = self._adopt(*pending.result())
+        if isinstance(learner, ModelLearner) and self._samples >= max(
+            FEWEST, learner.planned_at + 1
+        ):
+            self._next_refit = self._adopt(
+                *learner.plan(self._core.rows, self._cautious, afresh=True)
+            )
 
     def _after_ingest(self) -> None:
         # A log may be all that the agent ever gets, so none of it waits for a later plan.
-        learner = self._learner
-        if isinstance(learner, Learner) and self._samples >= max(FEWEST, learner.planned_at + 1):
-            self._next_refit = self._refit(afresh=True)
+        self._plan_on_everything()
         self._shortfall = None
         if self._samples and not self.steps:
             try:
-                learner.require_support()
+                self._learner.require_support()
             except InsufficientData as error:
                 self._shortfall = str(error)
 
@@ -195,17 +341,26 @@ class Agent(BaseAgent):
             raise InsufficientData(self._shortfall)
 
     def _settings(self) -> dict[str, Any]:
-        return {"gamma": self.gamma}
+        reward = SAVED if self._reward else None
+        return {"gamma": self._first_gamma, "reward": reward, "background": bool(self._planner)}
 
     def _exchange(self, io: Exchange) -> None:
         self._learner.exchange(io, self._samples)
         self._core = self._learner.core
 
+    def _snapshot(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        with self._lock:
+            header, arrays = super()._snapshot()
+            return header | {"shortfall": self._shortfall}, arrays
+
     @classmethod
     def _from_snapshot(cls, header: dict[str, Any], arrays: Arrays, env: Env | None) -> Self:
         agent = super()._from_snapshot(header, arrays, env)
-        # Logs are judged again, and a plan that the file lacks is made before any step waits.
-        unplanned = isinstance(agent._learner, Learner) and agent._learner.basis is None
-        agent._digesting |= not agent.steps or unplanned
-        agent._catch_up()
+        agent._shortfall = header["shortfall"] and str(header["shortfall"])
+        # A plan that the file lacks is made now if it can be, before any step waits for it.
+        agent._digesting |= (
+            isinstance(agent._learner, ModelLearner) and agent._learner.basis is None
+        )
+        if agent._digesting and not agent._reward:
+            agent._catch_up()
         return agent

@@ -6,23 +6,23 @@ from holler.agent.planners._graph import MAX_CHOICES
 from holler.data.arrays import Floats
 from holler.runtime.spaces import Actions
 
+MAX_AMOUNTS = 16
+
 
 class Choices:
-    """The actions that the agent chooses among, and the features by which the model knows any."""
+    """The actions that a mask and Q-values speak of, if any, and features that compare any two."""
 
     def __init__(self, actions: Actions) -> None:
         self.actions = actions
-        self.grid = actions.grid
-        if self.grid is None and not actions.discrete:
+        if not np.abs([actions.low, actions.high]).max() < 1e30:
+            raise ValueError(f"Agent needs a bounded space of actions, not {actions.space}")
+        labels = (actions.high - actions.low + 1)[actions.categorical].sum()
+        if labels > MAX_CHOICES or actions.size > MAX_AMOUNTS:
             raise ValueError(
-                "Agent supports Discrete actions, or a bounded Box of one or two, "
+                f"Agent takes up to {MAX_CHOICES} labels or {MAX_AMOUNTS} numbers as an action, "
                 f"not {actions.space}"
             )
-        self.flat = (
-            np.arange(actions.count, dtype=float)[:, None] if self.grid is None else self.grid
-        )
-        if len(self.flat) > MAX_CHOICES:
-            raise ValueError(f"Agent takes up to {MAX_CHOICES} actions, not {actions.space}")
+        self.flat = actions.listed
         self.features = self.features_of(self.flat)
 
     def features_of(self, flat: Floats) -> Floats:

@@ -1,11 +1,13 @@
 """What stored experience supports. None of this depends on who plans, or how."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from holler.agent.choices import Choices
+from holler.agent.objectives import RewardFunction
 from holler.data.arrays import Floats
 from holler.data.faults import sound_steps
 from holler.data.transitions import Transitions
@@ -19,23 +21,56 @@ SPAN = 2.0  # of the data in each variable, and so the distance of what they say
 # An action counts as tried once this many stored ones lie within NEAR of it, where its space spans
 # 2. One reading may be a slip, and a random draw never lands on the very end of a Box.
 TRIES, NEAR = 3, 0.1
+USUAL = 0.25  # the share of steps with the very same reward that makes it a cost of living
 
 
 class Evidence:
     """The steps that a model may rest on: the first ``count`` stored, less those with faults."""
 
-    def __init__(self, experience: Transitions, choices: Choices) -> None:
-        self.count, self.choices = len(experience), choices
+    def __init__(
+        self, experience: Transitions, choices: Choices, reward: RewardFunction | None = None
+    ) -> None:
+        self.count, self.choices, self._reward = len(experience), choices, reward
         self.rows = np.flatnonzero(sound_steps(experience))
         self.log = experience if len(self.rows) == self.count else experience[self.rows]
         self.actions = choices.actions.flatten_batch(self.log.actions, "the action")
         self.features = choices.features_of(self.actions)
 
     @cached_property
+    def paid(self) -> Transitions:
+        """The steps with the rewards that count: the user's function's, if there is one."""
+        if self._reward is None:
+            return self.log
+        rewards = self._reward(self.log.observations, self.actions, self.log.next_observations)
+        return with_rewards(self.log, rewards)
+
+    @cached_property
+    def best_reward(self) -> float:
+        """Which no forecast of a learned reward exceeds."""
+        return np.inf if self._reward else float(np.max(np.asarray(self.log.rewards)))
+
+    @cached_property
+    def is_search(self) -> bool:
+        """Whether going on costs or pays nothing, and the rewards show no way to anything better.
+
+        A cost for the action leads nowhere, and nor do penalties beside one that never stops.
+        """
+        going = ~self.log.terminated
+        rewards, features = np.asarray(self.paid.rewards)[going], self.features[going]
+        if not len(rewards) or (best := rewards.max()) > 0:
+            return not len(rewards)
+        if best < 0 and np.mean(rewards == best) > USUAL:
+            return True
+        causes = np.column_stack([np.ones(len(rewards)), features, features**2, np.abs(features)])
+        left = rewards - causes @ np.linalg.lstsq(causes, rewards, rcond=None)[0]
+        return bool(np.abs(left).max() <= 1e-3 * np.abs(rewards).max())
+
+    @cached_property
     def metric(self) -> Holler | None:
         """The learned metric, unless the samples are too few or nothing in them moves."""
+        paid = self.paid
         try:
-            return Holler().fit(self.log)
+            return Holler().fit(paid)
         except ValueError:
             return None
 
@@ -65,13 +100,14 @@ class Evidence:
         gaps = self._nearest_tried(self.choices.features_of(actions), 1)[0]
         fixed, readings = self._fixed
         moved = not np.allclose(obs[fixed], readings, rtol=1e-6, atol=0)
-        return np.maximum(np.where(gaps > NEAR, gaps, 0), SPAN * moved)
+        # Among many numbers, a step's nearest neighbour is far even in a log of random actions.
+        usual = max(NEAR, SPAN * len(self.log) ** (-1 / actions.shape[1]) * (actions.shape[1] > 2))
+        return np.maximum(np.where(gaps > usual, gaps, 0), SPAN * moved)
 
     def require_support(self, columns: list[int]) -> None:
         """Raise ``InsufficientData`` unless a policy on these columns can rest on the steps."""
-        assert self.log.rewards is not None
-        require_aim(self.log.rewards, self.log.terminated)
-        if len(self.choices.flat) > 1:
+        require_aim(np.asarray(self.paid.rewards), self.log.terminated)
+        if (self.choices.actions.low < self.choices.actions.high).all():
             require_excitation(self.log, columns)
 
     def _nearest_tried(self, features: Floats, rank: int) -> tuple[Floats, NDArray[np.intp]]:
@@ -88,3 +124,8 @@ class Evidence:
         first = self.log.observations[0]
         fixed = ((self.log.observations == first) & (self.log.next_observations == first)).all(0)
         return fixed, first[fixed]
+
+
+def with_rewards(log: Transitions, rewards: ArrayLike) -> Transitions:
+    fields: dict[str, Any] = log.__getstate__() | {"rewards": rewards}
+    return Transitions(**fields)

@@ -14,17 +14,25 @@ from holler.data.versions import Format
 PLAN = "agent.plan."
 
 
-def _to_cautious_plans(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
+def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
     """Version 1's plans from logs trust what the logs never showed. Its other plans hold."""
     epsilon, planned_at = arrays.pop("agent.epsilon"), arrays.pop("agent.planned_at")
+    header["shortfall"] = None
+    # It kept neither the step limit nor whether the discount had followed from that.
+    limit = round(horizon := 1 / (1 - header["settings"]["gamma"]))
+    usual = 20 <= limit <= 1000 and abs(horizon - limit) < 1e-6
+    arrays["agent.gamma_is_given"] = np.array(not usual)
+    arrays["agent.step_limit"] = np.array(limit * usual, np.int64)
+    arrays["agent.noise"] = np.zeros(64, np.float32)
+    arrays["agent.noise_age"] = np.array(0, np.int64)
     if header["ingested"] or not planned_at:
         for name in [name for name in arrays if name.startswith(PLAN)]:
             del arrays[name]
         return
     arrays[PLAN + "epsilon"], arrays[PLAN + "planned_at"] = epsilon, planned_at
-    arrays[PLAN + "cautious"] = np.array(False)
+    arrays[PLAN + "kind"], arrays[PLAN + "cautious"] = np.array(0, np.int64), np.array(False)
     arrays[PLAN + "optimistic_value"] = arrays.pop(PLAN + "hope")
     arrays[PLAN + "best_reward"] = np.array(arrays["agent.experience"][:, -3].max())
 
 
-FORMAT = Format(_to_cautious_plans)
+FORMAT = Format(_to_two_planners)

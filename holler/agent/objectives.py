@@ -107,15 +107,20 @@ class GivenReward(NamedTuple):
         given = self.function(
             before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after
         )
-        rewards = np.array(given, float)
-        if rewards.shape not in ((len(outcomes),), (len(outcomes), 1)):
-            raise ValueError(
-                f"reward must give one number for each of {len(outcomes)} rows, "
-                f"not an array of shape {rewards.shape}"
-            )
-        if not np.isfinite(rewards).all():
-            raise ValueError(f"reward must be finite, but gave {rewards[~np.isfinite(rewards)][0]}")
-        return rewards.ravel()
+        return checked_rewards(given, len(outcomes))
+
+
+def checked_rewards(given: ArrayLike, rows: int) -> Floats:
+    """What a user's function gave for a batch."""
+    rewards = np.array(given, float)
+    if rewards.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"reward must give one number for each of {rows} rows, "
+            f"not an array of shape {rewards.shape}"
+        )
+    if not np.isfinite(rewards).all():
+        raise ValueError(f"reward must be finite, but gave {rewards[~np.isfinite(rewards)][0]}")
+    return rewards.ravel()
 
 
 class Familiarity:

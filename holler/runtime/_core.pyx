@@ -13,7 +13,10 @@ import numpy as np
 
 
 cdef class Core:
-    """Calls an agent's table on arrays, without the GIL."""
+    """Calls an agent's table on arrays.
+
+    Acting and observing keep the GIL, since getting it back from a busy thread takes 5 ms.
+    """
 
     @property
     def n_actions(self):
@@ -41,9 +44,7 @@ cdef class Core:
         require(obs.shape[0] == self.table.obs_dim and mask.shape[0] == self.table.n_actions)
         action = np.empty(self.table.action_dim)
         cdef double[::1] out = action
-        with nogil:
-            status = self.table.act(self.table.self, &obs[0], &mask[0], &out[0])
-        check(status)
+        check(self.table.act(self.table.self, &obs[0], &mask[0], &out[0]))
         return action
 
     def q_values(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks):
@@ -90,9 +91,7 @@ cdef class Core:
         t.reward, t.next_mask = row[outcome], all_allowed
         t.terminated, t.truncated = row[outcome + 1] != 0, row[outcome + 2] != 0
         PyErr_CheckSignals()
-        with nogil:
-            status = self.table.observe(self.table.self, &t)
-        return check(status)
+        return check(self.table.observe(self.table.self, &t))
 
 
 cdef int require(bint sizes_fit) except -1:

@@ -45,11 +45,11 @@ class Run:
     def exchange(self, io: Exchange) -> None: ...
 
 @disjoint_base
-class Policy(Core):
+class CallbackPolicy(Core):
     def __new__(
         cls,
         choose: Callable[[NDArray[np.float64], NDArray[np.uint8]], NDArray[np.float64]],
         obs_dim: int,
         action_dim: int,
         n_actions: int,
-    ) -> Policy: ...
+    ) -> CallbackPolicy: ...

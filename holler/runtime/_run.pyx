@@ -190,7 +190,7 @@ cdef class Run:
                 run.finished.at[i] = hl_episode(returns[i], lengths[i])
 
 
-cdef class Policy(Core):
+cdef class CallbackPolicy(Core):
     """An agent that learns nothing, and asks ``choose(obs, mask)`` for each flat action."""
 
     cdef object choose
@@ -229,7 +229,7 @@ cdef hl_status step_python(
 cdef hl_status act_python(
     void *self, const double *obs, const uint8_t *mask, double *action
 ) except -1 with gil:
-    cdef Policy policy = <Policy>self
+    cdef CallbackPolicy policy = <CallbackPolicy>self
     chosen = policy.choose(
         to_array(obs, policy.table.obs_dim, float),
         to_array(mask, policy.table.n_actions, np.uint8))

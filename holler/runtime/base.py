@@ -24,9 +24,10 @@ from holler.data.versions import Format
 from holler.runtime import columns, spaces
 from holler.runtime._core import Core
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit, was_reset
+from holler.runtime.progress import progress
 from holler.runtime.rows import admit
 from holler.runtime.screening import OVERSHOOT, WILD, Screen, far_outside, require_within
-from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
+from holler.runtime.spaces import Actions, Observations, as_flag, as_reward
 from holler.runtime.support import Logged
 
 
@@ -172,15 +173,16 @@ class BaseAgent(ABC):
             raise ValueError(
                 "this agent has no env to learn in: pass env= when you make or load it"
             )
-        with self._lock:
+        with self._lock, progress(steps) as (longest, count):
             run = self._driver.run
             last_step, last_episode = run.steps + steps, run.n_episodes + episodes
             screen = None if self._keeps_faults else self._screen
             self._catch_up()
             while run.steps < last_step and run.n_episodes < last_episode:
-                stretch = min(last_step - run.steps, self._next_refit - self._samples)
-                left = last_episode - run.n_episodes
+                stretch = min(last_step - run.steps, self._next_refit - self._samples, longest)
+                left, before = last_episode - run.n_episodes, run.steps
                 self._driver.advance(self.env, self._core, stretch, left, screen=screen)
+                count(run.steps - before)
                 self._refit_if_due()
         return self
 
@@ -193,7 +195,7 @@ class BaseAgent(ABC):
         with self._lock:
             self._check_units(flat)
             self._catch_up()
-            mask = as_masks(action_mask, 1, self._core.n_actions)[0]
+            mask = self._actions.masks(action_mask, 1)[0]
             return self._actions.unflatten(self._core.act(flat, mask))
 
     def observe(
@@ -246,7 +248,7 @@ class BaseAgent(ABC):
         rows, batched = self._observations.flatten_batch(obs)
         with self._lock:
             self._catch_up()
-            q = self._core.q_values(rows, as_masks(None, len(rows), self._core.n_actions))
+            q = self._core.q_values(rows, self._actions.masks(None, len(rows)))
         return q if batched else q[0]
 
     def predict(
@@ -268,7 +270,7 @@ class BaseAgent(ABC):
             self._catch_up()
             self._require_policy()
             self._check_deployed_units(rows)
-            masks = as_masks(action_mask, len(rows), self._core.n_actions)
+            masks = self._actions.masks(action_mask, len(rows))
             if logged := self._logs_alone:
                 masks = logged.narrow(rows, masks)
             actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))

@@ -13,7 +13,7 @@ from holler.data.arrays import Floats
 from holler.runtime._core import Core
 from holler.runtime._run import Run
 from holler.runtime.screening import Screen
-from holler.runtime.spaces import Actions, Observations, as_flag, as_masks, as_reward
+from holler.runtime.spaces import Actions, Observations, as_flag, as_reward
 
 Env = gym.Env[Any, Any]
 
@@ -186,11 +186,4 @@ class _LiveEnv:
         mask = info.get("action_mask") if self.masked else None
         if mask is None and callable(self.ask_mask):
             mask = self.ask_mask()
-        if mask is None:
-            return 1
-        if not self.actions.choices:
-            raise ValueError(
-                "an action_mask speaks of Discrete actions, or of the grid over a bounded Box of "
-                f"one or two, so it cannot be obeyed in {self.actions.space}"
-            )
-        return as_masks(mask, 1, self.actions.choices)[0]
+        return 1 if mask is None else self.actions.masks(mask, 1)[0]

@@ -10,7 +10,7 @@ import numpy as np
 from holler._checks import whole
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
-from holler.runtime._run import Policy
+from holler.runtime._run import CallbackPolicy
 from holler.runtime.base import BaseAgent, budget
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.runtime.rows import from_rows
@@ -112,7 +112,7 @@ def evaluate(
         def choose(obs: Floats, mask: Mask) -> Floats:
             nonlocal begun
             start, begun = begun < driver.run.n_episodes, driver.run.n_episodes
-            given = mask if driver.actions.discrete or not mask.all() else None
+            given = mask > 0 if driver.actions.discrete or mask.max() > 1 else None
             action = predictor(driver.observations.unflatten(obs), given, start)
             return driver.actions.flatten(action)
 
@@ -155,22 +155,21 @@ def _driver(env: Env, rng: np.random.Generator) -> Driver:
     return Driver(observations, actions, int(rng.integers(2**32)))
 
 
-def _policy(driver: Driver, choose: Choose) -> Policy:
+def _policy(driver: Driver, choose: Choose) -> CallbackPolicy:
     actions = driver.actions
-    return Policy(choose, driver.observations.size, actions.size, max(actions.choices, 1))
+    return CallbackPolicy(choose, driver.observations.size, actions.size, max(actions.choices, 1))
 
 
 def _random_policy(actions: Actions, rng: np.random.Generator, persistent: bool) -> Choose:
     if not np.isfinite([actions.low, actions.high]).all():
         raise ValueError(f"random actions need finite bounds, and {actions.space} has none")
     action, hold = np.zeros(actions.size), 0
-    choices = np.arange(float(actions.count))[:, None] if actions.grid is None else actions.grid
 
     def choose(obs: Floats, mask: Mask) -> Floats:
         nonlocal action, hold
         # A mask says nothing of the values between those of a Box's grid, so they are avoided.
-        limited = 0 in mask.tobytes()
-        allowed = choices[mask != 0] if limited else choices
+        limited = 0 in (flags := mask.tobytes()) or 2 in flags
+        allowed = actions.listed[mask != 0] if limited else actions.listed
         if hold == 0 or (limited and not (allowed == action).all(axis=1).any()):
             if actions.discrete or limited:
                 action = allowed[int(rng.random() * len(allowed))]

@@ -159,12 +159,13 @@ class Observations:
 class Actions:
     """Flattens the actions of a space. A Discrete one becomes its index, counted from 0.
 
-    ``grid`` has the values of a small, bounded Box that an action mask speaks of.
+    ``listed`` has the flat actions that a mask speaks of: the labels of a Discrete space, the
+    ``grid`` over a small, bounded Box, or none.
     """
 
     def __init__(self, space: Space[Any]) -> None:
-        if not isinstance(space, Discrete | Box):
-            raise TypeError(f"actions must be Discrete or Box, not {space}")
+        if not isinstance(space, Discrete | MultiDiscrete | Box):
+            raise TypeError(f"actions must be Discrete, MultiDiscrete or Box, not {space}")
         self.space = space
         self.discrete = isinstance(space, Discrete)
         self.start = int(space.start) if isinstance(space, Discrete) else 0
@@ -173,14 +174,16 @@ class Actions:
         self.size = len(self.low)
         if self.count > MAX_ACTIONS:
             raise ValueError(f"{space} is past the limit of {MAX_ACTIONS} actions")
-        self.labelled = self.categorical = np.full(self.size, self.discrete)
+        self.labelled = self.categorical = np.full(self.size, not isinstance(space, Box))
         self.names: columns.Names = None
         self.grid: Floats | None = None
-        if not self.discrete and self.size <= 2 and np.abs([self.low, self.high]).max() < 1e30:
+        if isinstance(space, Box) and self.size <= 2 and np.abs([self.low, self.high]).max() < 1e30:
             levels = np.linspace(self.low, self.high, 5 if self.size == 1 else 3)
             as_sent = np.array(list(itertools.product(*levels.T))).astype(space.dtype)
             self.grid = np.unique(as_sent, axis=0).astype(float)
-        self.choices = self.count if self.grid is None else len(self.grid)
+        labels = np.arange(float(self.count)).reshape(-1, 1)[:, [0] * self.size]
+        self.listed = labels if self.grid is None else self.grid
+        self.choices = len(self.listed)
 
     def flatten_batch(self, actions: ArrayLike, what: str) -> Floats:
         """Give one flat row for each of the actions, if all are in the space."""
@@ -189,7 +192,7 @@ class Actions:
             raise ValueError(f"{what} has shape {rows.shape[1:]}, but the space is {self.space}")
         rows = rows.reshape(len(rows), self.size)
         wrong = (rows < self.low) | (rows > self.high) | (rows != np.round(rows))
-        if self.discrete and wrong.any():
+        if self.categorical.all() and wrong.any():
             raise ValueError(f"{what} {rows[wrong][0]:g} is not in {self.space}")
         return rows - self.start
 
@@ -197,6 +200,25 @@ class Actions:
         """Give one flat action."""
         flat = self.flatten_batch([action], "the action")[0]
         return flat[columns.order(self.names, columns.labels(action), "the action")]
+
+    def masks(self, action_mask: ArrayLike | None, rows: int) -> Mask:
+        """Give one row of allowed choices for each observation.
+
+        Over a Box, a mask that is given holds 2 for 1, since it also keeps an agent to the grid.
+        """
+        if action_mask is None:
+            return np.ones((rows, max(self.choices, 1)), np.uint8)
+        if not self.choices:
+            raise ValueError(
+                "an action_mask speaks of Discrete actions, or of the grid over a bounded Box of "
+                f"one or two, so it cannot be obeyed in {self.space}"
+            )
+        mask, n = as_floats(action_mask, "action_mask"), self.choices
+        if mask.shape not in ((n,), (rows, n)) or ((mask != 0) & (mask != 1)).any():
+            raise ValueError(f"action_mask must hold 0 or 1 for each of the {n} actions")
+        if not mask.any(axis=-1).all():
+            raise ValueError("action_mask allows no action")
+        return np.broadcast_to(mask * (1 if self.discrete else 2), (rows, n)).astype(np.uint8, "C")
 
     def unflatten(self, flat: Floats | Sequence[float]) -> Any:
         """Give an action as the environment takes it."""
@@ -208,18 +230,6 @@ class Actions:
         """Give actions as a vector environment takes them."""
         shaped = (rows + self.start).reshape(len(rows), *(self.space.shape or ()))
         return shaped.astype(np.int64 if self.discrete else self.space.dtype)
-
-
-def as_masks(action_mask: ArrayLike | None, rows: int, n_actions: int) -> Mask:
-    """Give one row of allowed actions for each observation."""
-    if action_mask is None:
-        return np.ones((rows, n_actions), np.uint8)
-    mask = as_floats(action_mask, "action_mask")
-    if mask.shape not in ((n_actions,), (rows, n_actions)) or ((mask != 0) & (mask != 1)).any():
-        raise ValueError(f"action_mask must hold 0 or 1 for each of the {n_actions} actions")
-    if not mask.any(axis=-1).all():
-        raise ValueError("action_mask allows no action")
-    return np.broadcast_to(mask, (rows, n_actions)).astype(np.uint8, order="C")
 
 
 def describe(space: Space[Any]) -> dict[str, Any]:

@@ -189,7 +189,7 @@ def test_values_equal_value_iteration_on_a_chain():
 @pytest.mark.parametrize(
     ("actions", "words"),
     [
-        (Box(-1, 1, (3,)), "one or two"),
+        (Box(-1, 1, (17,)), "16 numbers"),
         (Box(-np.inf, np.inf, (1,)), "bounded"),
         (Discrete(33), "up to 32"),
     ],

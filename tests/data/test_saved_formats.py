@@ -26,7 +26,7 @@ def assert_whole(agent, expected):
     parts = log.observations, log.actions, log.next_observations, log.rewards
     rows = np.column_stack([*parts, log.terminated, log.truncated]).astype("<f8")
     assert hashlib.sha256(rows.tobytes()).hexdigest() == expected["experience"]
-    assert (agent.gamma, agent.seed) == (expected["gamma"], expected["seed"])
+    assert (agent._settings()["gamma"], agent.seed) == (expected["gamma"], expected["seed"])
     score = holler.evaluate(agent, expected["task"], 20).mean()
     assert score >= expected["score"] - 0.1 * abs(expected["score"])
 

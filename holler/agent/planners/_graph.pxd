@@ -1,14 +1,14 @@
 # The declarations of csrc/agent/planners. Arrays that Python owns are passed as void pointers.
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 
-from holler._c cimport hl_rng, hl_status
-from holler.runtime._core cimport hl_agent, hl_doubles, hl_experience
+from holler._c cimport hl_status
+from holler.runtime._core cimport hl_doubles
 from holler.index._kdtree cimport hl_kdtree
-from holler.model._dynamics cimport hl_dynamics
+from holler.model._dynamics cimport Dynamics, hl_dynamics
 
 
-cdef extern from "agent/planners/planner.h" nogil:
+cdef extern from "agent/planners/lookahead.h" nogil:
     enum:
         HL_MAX_BLEND
         HL_MAX_CHOICES
@@ -42,13 +42,14 @@ cdef extern from "agent/planners/planner.h" nogil:
 
     double hl_lookahead_rehearse(const hl_lookahead *, const double *start, int32_t *steps)
 
-    ctypedef struct hl_planner:
-        hl_agent table
-        hl_rng rng
-        hl_experience experience
-        const hl_lookahead *greedy
-        const hl_lookahead *explorer
-        const void *stand_ins
-        double epsilon
 
-    void hl_planner_start(hl_planner *, uint32_t seed)
+cdef class Graph:
+    cdef hl_graph c
+    cdef readonly Dynamics dynamics
+    cdef readonly object actions
+
+
+cdef class Lookahead:
+    cdef hl_lookahead c
+    cdef readonly Graph graph
+    cdef readonly object values

@@ -2,7 +2,6 @@ from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
 from holler.model._dynamics import Dynamics, Points
-from holler.runtime._core import Core
 
 MAX_BLEND: int
 MAX_CHOICES: int
@@ -42,11 +41,3 @@ class Lookahead:
     @property
     def blend(self) -> int: ...
     def rehearse(self, start: Floats, steps: int) -> tuple[float, int]: ...
-
-@disjoint_base
-class Planner(Core):
-    epsilon: float
-    def __new__(cls, obs_dim: int, n_actions: int, grid: Floats | None, seed: int) -> Planner: ...
-    def follow(
-        self, greedy: Lookahead, explorer: Lookahead, stand_ins: Floats | None, epsilon: float
-    ) -> None: ...

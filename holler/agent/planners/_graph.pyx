@@ -1,14 +1,14 @@
-"""The owners of holler.Agent's C objects: its graph, its policies and the agent.
+"""The graph of states, and the policies on it.
 
 Their callers pass arrays of the right types and sizes. Those from a file are checked in saving.py.
 """
 
 from cpython.exc cimport PyErr_CheckSignals
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t
 
 from holler._c cimport address
 from holler._status cimport check
-from holler.runtime._core cimport Core, hl_experience_clear, to_array
+from holler.runtime._core cimport to_array
 from holler.index._kdtree cimport hl_kdtree_new, hl_kdtree_size
 from holler.model._dynamics cimport Dynamics, Points
 
@@ -21,10 +21,6 @@ cdef int NODES_PER_POLL = 128
 
 cdef class Graph:
     """The states to plan over, as in ``graph.h``."""
-
-    cdef hl_graph c
-    cdef readonly Dynamics dynamics
-    cdef readonly object actions
 
     def __cinit__(
         self, Dynamics dynamics not None, actions, double gamma, double spacing, int hold
@@ -100,10 +96,6 @@ cdef class Graph:
 cdef class Lookahead:
     """A policy on a solved graph, as in ``lookahead.h``."""
 
-    cdef hl_lookahead c
-    cdef readonly Graph graph
-    cdef readonly object values
-
     def __cinit__(self, Graph graph not None, values, int steps, int blend):
         self.graph, self.values = graph, values
         self.c.graph, self.c.values = &graph.c, address(values)
@@ -122,38 +114,3 @@ cdef class Lookahead:
         with nogil:
             total = hl_lookahead_rehearse(&self.c, &start[0], &steps)
         return total, steps
-
-
-cdef class Planner(Core):
-    """Stores transitions, and acts on the latest plan."""
-
-    cdef hl_planner c
-    cdef object action_grid, policies
-
-    def __cinit__(self, int obs_dim, int n_actions, grid, uint32_t seed):
-        self.action_grid = grid
-        self.c.table.obs_dim, self.c.table.n_actions = obs_dim, n_actions
-        self.c.table.action_dim = 1 if grid is None else grid.shape[1]
-        if grid is not None:
-            self.c.table.grid = <const double *>address(grid)
-        hl_planner_start(&self.c, seed)
-        self.table, self.generator, self.experience = self.c.table, &self.c.rng, &self.c.experience
-
-    def __dealloc__(self):
-        hl_experience_clear(&self.c.experience)
-
-    def follow(
-        self, Lookahead greedy not None, Lookahead explorer not None, stand_ins, double epsilon
-    ):
-        """Act on these policies from now on. ``planner.h`` says what stand-ins are."""
-        self.c.stand_ins = address(stand_ins)
-        self.c.greedy, self.c.explorer, self.c.epsilon = &greedy.c, &explorer.c, epsilon
-        self.policies = greedy, explorer, stand_ins
-
-    @property
-    def epsilon(self):
-        return self.c.epsilon
-
-    @epsilon.setter
-    def epsilon(self, double chance):
-        self.c.epsilon = chance

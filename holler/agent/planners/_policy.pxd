@@ -20,6 +20,7 @@ cdef extern from "agent/planners/policy.h" nogil:
     ctypedef struct hl_wander:
         int32_t hold, age
         float spread
+        float *noise
 
     ctypedef struct hl_rollouts:
         int32_t count, length, hold, n_starts

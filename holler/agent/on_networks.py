@@ -1,0 +1,130 @@
+"""Planning by practice: a policy that is learned inside an ensemble of small networks."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from holler.agent._actor import Actor
+from holler.agent.basis import Basis, Brief
+from holler.agent.evidence import SPAN, TRIES, Evidence
+from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
+from holler.agent.planners.policy_saving import exchange_policy_plan
+from holler.data.arrays import Floats
+from holler.data.stored import Exchange
+from holler.data.transitions import Transitions
+from holler.model.scales import ActionScales, Singles
+from holler.runtime.spaces import Actions
+
+LONG_EPISODE = 1000  # steps that one is taken to last, until a time-out shows otherwise
+ACTION_WEIGHT = 0.05  # beside a state's, in the distance between two steps
+
+
+@dataclass(frozen=True)
+class NetworkBasis(Basis):
+    plan: PolicyPlan
+
+    @classmethod
+    def make(
+        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
+    ) -> tuple[Self, int]:
+        planner, log = _planner(brief, evidence, cautious), evidence.paid
+        used = np.isin(np.arange(log.observations.shape[1]), evidence.columns)
+        log = Transitions(
+            log.observations,
+            evidence.actions - _first_labels(evidence.choices.actions),
+            *(log.next_observations, log.rewards, log.terminated, log.truncated),
+        )
+        # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
+        plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
+        return cls(evidence, cautious, plan), evidence.count + planner.due(log) - len(log)
+
+    @classmethod
+    def exchange(
+        cls, io: Exchange, own: Self | None, brief: Brief, evidence: Evidence, cautious: bool
+    ) -> Self:
+        planner, size = _planner(brief, evidence, cautious), evidence.log.observations.shape[1]
+        return cls(
+            evidence, cautious, exchange_policy_plan(io, own.plan if own else None, planner, size)
+        )
+
+    def direct(self, actor: Actor) -> None:
+        space, plan = self.evidence.choices.actions, self.plan
+        scales, least, most = plan.best.policy.actions, space.low, space.high
+        tried = np.ones(scales.features, np.uint8)
+        if self.cautious:
+            ranked = np.sort(self.evidence.actions, axis=0)
+            least, most = ranked[TRIES - 1].copy(), ranked[-TRIES].copy()
+            parts = np.split(
+                self._features(self.evidence.actions).sum(axis=0), scales.labels.cumsum()[:-1]
+            )
+            tried = np.concatenate([part >= min(TRIES, part.max()) for part in parts]).view(
+                np.uint8
+            )
+        policies = plan.best.policy, plan.learner.policy
+        actor.follow_networks(*policies, least, most, tried, plan.learner.hold, plan.noise)
+
+    @property
+    def columns(self) -> list[int]:
+        return np.flatnonzero(self.plan.model.scales.gain).tolist() or [0]
+
+    def step(self, obs: Floats, actions: Floats) -> tuple[Floats, Floats, Floats]:
+        model, reward = self.plan.model, self.plan.reward
+        outcomes = np.concatenate(
+            model.outcomes(np.tile(obs, (len(actions), 1)), self._features(actions))
+        )
+        chances, ended = model.ending_chances(outcomes), np.ones(len(outcomes), bool)
+        rewards = chances * reward(outcomes, ended) + (1 - chances) * reward(outcomes, ~ended)
+        afters = np.where(
+            model.scales.gain, model.scales.observations(outcomes[:, : len(obs)]), obs
+        )
+        members = np.column_stack([afters, rewards, chances]).reshape(
+            -1, len(actions), len(obs) + 2
+        )
+        mean = members.mean(axis=0)
+        return mean[:, :-2], np.minimum(mean[:, -2], self.evidence.best_reward), mean[:, -1]
+
+    def q_values(self, actor: Actor, observations: Floats, actions: Floats) -> Floats:
+        counted = actions - _first_labels(self.evidence.choices.actions)
+        values = [self.plan.q_values(obs, counted) for obs in observations]
+        return np.reshape(values, (len(observations), len(actions)))
+
+    def places(self, observations: Floats) -> Floats:
+        seen = self.evidence.log.observations[:, self.columns]
+        spans = np.ptp(seen, axis=0)
+        return (observations[:, self.columns] * SPAN / np.where(spans, spans, np.inf)).clip(
+            -1e100, 1e100
+        )
+
+    def keys(self, observations: Floats, actions: Floats) -> Floats:
+        metric, states = self.evidence.metric, self.places(observations)
+        if metric:
+            spread = np.linalg.norm(
+                np.ptp(self.evidence.log.observations @ metric.components_.T, axis=0)
+            )
+            states = observations @ metric.components_.T * SPAN / spread
+        return np.hstack([states, ACTION_WEIGHT * self.evidence.choices.features_of(actions)])
+
+    def _features(self, actions: Floats) -> Singles:
+        counted = actions - _first_labels(self.evidence.choices.actions)
+        return self.plan.best.policy.actions.encode(counted)
+
+
+def _first_labels(space: Actions) -> Floats:
+    """What to take from a flat action, so that each part counts its labels from 0."""
+    return (space.low - space.start) * space.categorical
+
+
+def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
+    space, log = evidence.choices.actions, evidence.log
+    scales = ActionScales((space.high + space.low) / 2, (space.high - space.low) / 2)
+    if space.categorical.all():
+        scales = ActionScales(labels=(space.high - space.low + 1).astype(np.int64))
+    limit = brief.step_limit or (log.episode_lengths.max() if log.truncated.any() else LONG_EPISODE)
+    gamma, given, first = (
+        brief.gamma if brief.gamma_is_given else None,
+        brief.reward,
+        _first_labels(space),
+    )
+    reward = given and (lambda obs, actions, after: given(obs, actions + first, after))
+    return PolicyPlanner(scales, int(limit), brief.seed, gamma, reward, cautious)

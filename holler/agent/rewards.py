@@ -1,0 +1,21 @@
+"""A reward that the user gives as a function, which no file can hold."""
+
+from holler.agent.objectives import RewardFunction, checked_rewards
+from holler.data.arrays import Floats
+from holler.runtime.spaces import Actions
+
+
+class UserReward:
+    """Calls the function with actions as the env takes them. A loaded agent has it given again."""
+
+    def __init__(self, function: RewardFunction | None, actions: Actions) -> None:
+        self.function, self.actions = function, actions
+
+    def __call__(self, obs: Floats, flat_actions: Floats, next_obs: Floats) -> Floats:
+        if self.function is None:
+            raise ValueError(
+                "this needs the reward function, which a saved file cannot hold: "
+                "give it again with `agent.use_reward(function)`"
+            )
+        actions = self.actions.unflatten_batch(flat_actions)
+        return checked_rewards(self.function(obs.copy(), actions, next_obs.copy()), len(obs))
