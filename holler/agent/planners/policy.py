@@ -18,7 +18,7 @@ from holler.agent.objectives import (
     RewardFunction,
     learn_reward,
 )
-from holler.agent.planners.practice import Learner, Task, practise, rehearse
+from holler.agent.planners.practice import Learner, Problem, practise, rehearse
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.model.ensemble import Ensemble, fit_ensemble
@@ -98,7 +98,7 @@ class PolicyPlanner:
         states, usual = scales.states(log.observations), rewards[~log.terminated]
         starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
         spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
-        task = lesson = Task(model, reward.__call__, spread, states, starts)
+        task = lesson = Problem(model, reward.__call__, spread, states, starts)
         blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
         if self.cautious:
             known = Familiarity(outcomes[:, : -states.shape[1]])
@@ -174,7 +174,7 @@ class PolicyPlanner:
         return [others[-1 - turn % len(others)]]
 
     def _race(
-        self, task: Task, learners: list[Learner], holder: Learner | None, rng: Generator
+        self, task: Problem, learners: list[Learner], holder: Learner | None, rng: Generator
     ) -> tuple[Learner, Learner]:
         """Who goes on learning, and who acts.
 

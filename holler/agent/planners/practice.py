@@ -85,7 +85,7 @@ class Learner(NamedTuple):
         return self._replace(policy=policy, value=self.value._replace(network=networks[1]))
 
 
-class Task(NamedTuple):
+class Problem(NamedTuple):
     """A model with an objective laid over it."""
 
     model: Ensemble
@@ -115,7 +115,7 @@ class Task(NamedTuple):
         return states, choices, rewards, going * gamma**hold
 
 
-def practise(task: Task, learner: Learner, rounds: int, rng: Generator) -> Learner:
+def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Learner:
     """Change the learner's networks in place, and give it with its value in new units."""
     policy, value = learner[:2]
     actor = Optimiser(policy.network, policy, DECAY)
@@ -152,7 +152,7 @@ def practise(task: Task, learner: Learner, rounds: int, rng: Generator) -> Learn
     return learner._replace(value=value)
 
 
-def rehearse(task: Task, learner: Learner, steps: int, seed: int) -> Floats:
+def rehearse(task: Problem, learner: Learner, steps: int, seed: int) -> Floats:
     """The returns of greedy episodes in the model, with a choice at every step."""
     rng, learner = np.random.default_rng(seed), learner._replace(hold=1, gamma=1.0)
     first = rng.choice(task.starts, ROLLOUTS)
