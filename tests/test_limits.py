@@ -53,7 +53,7 @@ def spaces(observations=None, actions=None):
         (lambda: Agent("holler/BabyToy-v0"), "use CAPI"),
         (lambda: CAPI(**spaces(MultiBinary(HUGE))), "4096 numbers"),
         (lambda: Agent(**spaces(actions=Discrete(33))), "32 actions"),
-        (lambda: Agent(**spaces(actions=Box(0, 1, (40,)))), "one or two"),
+        (lambda: Agent(**spaces(actions=Box(0, 1, (40,)))), "16 numbers"),
         (lambda: QLearning(**spaces(actions=Discrete(HUGE))), "4096 actions"),
         (lambda: Sarsa(POLE).act([1e101] * 4), "1e+100"),
         (lambda: Sarsa(POLE, tilings=HUGE), "256"),

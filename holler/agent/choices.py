@@ -19,7 +19,7 @@ class Choices:
         labels = (actions.high - actions.low + 1)[actions.categorical].sum()
         if labels > MAX_CHOICES or actions.size > MAX_AMOUNTS:
             raise ValueError(
-                f"Agent takes up to {MAX_CHOICES} labels or {MAX_AMOUNTS} numbers as an action, "
+                f"Agent takes up to {MAX_CHOICES} actions, or a Box of {MAX_AMOUNTS} numbers, "
                 f"not {actions.space}"
             )
         self.flat = actions.listed
