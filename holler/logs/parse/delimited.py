@@ -32,7 +32,7 @@ _SUMMARY = re.compile(
 def read_delimited(text: Text, expected: Sequence[str], decimal: str | None) -> Table:
     """Read a text whose header is likely to hold one of the `expected` names."""
     try:
-        dialect = find_dialect(head := text.head(), expected, decimal)
+        dialect = find_dialect(head := text.head, expected, decimal)
     except csv.Error as error:
         raise ValueError(f"the file holds no table ({error})") from None
     check_size(text.count - dialect.first_line, len(dialect.header))
@@ -88,7 +88,7 @@ class _Body:
             if (
                 (len(first), first.null_count) == (len(self.lines), 0)
                 and (first.type != "string" or _all_match(first, r"^-?\d"))
-                and all(_all_match(column, r'^($|[^ "\[])') for column in words)
+                and all(_all_match(column, r'^([^ "\[\x00][^\x00]*)?$') for column in words)
             ):
                 return columns
         return []

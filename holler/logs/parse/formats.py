@@ -112,7 +112,7 @@ def _open_one(source: Any, hints: Hints) -> Table:
 def _read_text(text: Text, hints: Hints) -> Table:
     if text.is_json:
         return records.read_json(text)
-    if records.holds_pairs(text.head()):
+    if records.holds_pairs(text.head):
         return records.read_pairs(text, hints.decimal)
     return read_delimited(text, hints.expected, hints.decimal)
 

@@ -6,7 +6,8 @@ import io
 import lzma
 import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
 from typing import IO, Any
 
 import charset_normalizer
@@ -53,16 +54,18 @@ class Text:
     def reader(self) -> IO[str]:
         return io.TextIOWrapper(self.open(), self.encoding)
 
-    def lines(self, most: int | None = None) -> Iterator[str]:
-        """Yield the lines that were counted, and no more: the logger may still be writing."""
+    def lines(self) -> Iterator[str]:
         with self.reader() as file:
-            for _ in range(min(most or self.count, self.count)):
-                if len(line := file.readline(_MAX_LINE)) == _MAX_LINE:
+            for at, line in enumerate(iter(partial(file.readline, _MAX_LINE), "")):
+                if len(line) == _MAX_LINE:
                     raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
+                if at > self.count:  # line ends of two kinds, or a logger that is still writing
+                    check_size(at // 2)
                 yield line.replace("\0", "").lstrip("\ufeff")
 
+    @cached_property
     def head(self) -> list[str]:
-        return list(self.lines(_HEAD_LINES))
+        return list(islice(self.lines(), _HEAD_LINES))
 
     def _measured(self) -> Iterator[bytes]:
         reading, ending = partial(damage, f"{self.packing or 'text'} file"), b"\n"
