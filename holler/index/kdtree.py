@@ -85,15 +85,7 @@ class KDTree:
         self._tree.add(points)
 
     def add(self, points: ArrayLike) -> None:
-        """Add a point of shape (m,), or several of shape (k, m). If any is refused, none is added.
-
-        Examples
-        --------
-        >>> tree = KDTree(np.empty((0, 2)))
-        >>> tree.add([[0, 0], [1, 1]])
-        >>> len(tree)
-        2
-        """
+        """Add a point of shape (m,), or several, (k, m). If any is refused, none is added."""
         self._tree.add(points)
 
     def query(
@@ -152,12 +144,10 @@ class KDTree:
 
         Parameters
         ----------
-        x : array_like of shape (..., m)
-            One point, or many.
+        x, workers
+            As for `query`.
         r : float or array_like
             The radius, or one for each point of `x`.
-        workers : int
-            The number of threads, or -1 for one on each core.
         return_sorted : bool
             Whether to sort each list of indices. Unsorted, their order is not defined.
         return_length : bool

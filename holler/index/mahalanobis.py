@@ -23,10 +23,8 @@ def mahalanobis_factor(metric: Metric, dim: int) -> NDArray[np.float64]:
     """Check a metric on `dim` coordinates, and return G such that its matrix is W = GᵀG.
 
     The distance between x and y is then the length of G(x − y). G has a row for each direction
-    that W measures, so fewer than `dim` if W is singular, and never none. None gives the identity.
+    that W measures, so fewer than `dim` if W is singular, and never none.
     """
-    if metric is None:
-        return np.eye(dim)
     matrix = _symmetric_matrix(metric, dim)
     # On a unit diagonal, a column in small units is not mistaken for rounding error.
     scale = np.sqrt(matrix.diagonal())

@@ -41,6 +41,7 @@ cdef class Core:
     cdef hl_rng *generator
     cdef hl_experience *experience
 
+    cdef object consult(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks, bint acting)
     cdef int learn_from(self, const double[::1] row) except -1
 
 

@@ -49,32 +49,29 @@ cdef class Core:
 
     def q_values(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks):
         """Value each action at each row of ``obs``."""
-        require(obs.shape[1] == self.table.obs_dim and masks.shape[1] == self.table.n_actions)
-        require(obs.shape[0] == masks.shape[0])
-        values = np.empty((obs.shape[0], self.table.n_actions))
-        cdef double[:, ::1] q = values
-        cdef Py_ssize_t i
-        for i in range(obs.shape[0]):
-            with nogil:
-                status = self.table.q_values(self.table.self, &obs[i, 0], &masks[i, 0], &q[i, 0])
-            check(status)
-            PyErr_CheckSignals()
-        return values
+        return self.consult(obs, masks, False)
 
     def greedy(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks):
         """The greedy action at each row of ``obs``."""
-        require(obs.shape[1] == self.table.obs_dim and masks.shape[1] == self.table.n_actions)
+        return self.consult(obs, masks, True)
+
+    cdef object consult(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks, bint acting):
+        cdef hl_agent *agent = &self.table
+        require(obs.shape[1] == agent.obs_dim and masks.shape[1] == agent.n_actions)
         require(obs.shape[0] == masks.shape[0])
-        actions = np.empty((obs.shape[0], self.table.action_dim))
-        cdef double[:, ::1] out = actions
-        cdef double[::1] q = np.empty(self.table.n_actions)
+        answers = np.empty((obs.shape[0], agent.action_dim if acting else agent.n_actions))
+        cdef double[:, ::1] out = answers
+        cdef double[::1] q = np.empty(agent.n_actions)
         cdef Py_ssize_t i
         for i in range(obs.shape[0]):
             with nogil:
-                status = hl_act_greedily(&self.table, &obs[i, 0], &masks[i, 0], &q[0], &out[i, 0])
+                if acting:
+                    status = hl_act_greedily(agent, &obs[i, 0], &masks[i, 0], &q[0], &out[i, 0])
+                else:
+                    status = agent.q_values(agent.self, &obs[i, 0], &masks[i, 0], &out[i, 0])
             check(status)
             PyErr_CheckSignals()
-        return actions
+        return answers
 
     def feed(self, const double[:, ::1] rows):
         """Learn from rows laid out as in ``experience.h``, which a run has already counted."""

@@ -1,10 +1,11 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
+from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.runtime._core import Core
 
@@ -27,28 +28,22 @@ class Run:
         greedy: bool = False,
         record: bool = False,
     ) -> None: ...
-    def observe(self, agent: Core, row: NDArray[np.float64], faulty: bool) -> None: ...
-    def ingest(self, agent: Core, rows: NDArray[np.float64]) -> None: ...
+    def observe(self, agent: Core, row: Floats, faulty: bool) -> None: ...
+    def ingest(self, agent: Core, rows: Floats) -> None: ...
     def abandon(self) -> None: ...
-    @property
-    def obs(self) -> NDArray[np.float64]: ...
-    @property
-    def steps(self) -> int: ...
-    @property
-    def n_episodes(self) -> int: ...
-    @property
-    def episodes(self) -> NDArray[np.void]: ...
-    @property
-    def recorded(self) -> NDArray[np.float64]: ...
-    @property
-    def running(self) -> bool: ...
+    obs: Final[Floats]
+    steps: Final[int]
+    n_episodes: Final[int]
+    episodes: Final[NDArray[np.void]]
+    recorded: Final[Floats]
+    running: Final[bool]
     def exchange(self, io: Exchange) -> None: ...
 
 @disjoint_base
 class CallbackPolicy(Core):
     def __new__(
         cls,
-        choose: Callable[[NDArray[np.float64], NDArray[np.uint8]], NDArray[np.float64]],
+        choose: Callable[[Floats, NDArray[np.uint8]], Floats],
         obs_dim: int,
         action_dim: int,
         n_actions: int,

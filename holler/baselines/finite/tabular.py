@@ -1,14 +1,12 @@
 """What the agents that tell states apart exactly have in common."""
 
-from typing import Any
-
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.runtime.base import BaseAgent
-from holler.runtime.spaces import LARGEST, describe
+from holler.runtime.spaces import LARGEST
 
 
 class TabularAgent(BaseAgent):
@@ -19,7 +17,7 @@ class TabularAgent(BaseAgent):
     _exact_observations = True
 
     def _require_repeating_states(self) -> None:
-        if _holds_floats(describe(self.observation_space)):
+        if any(np.issubdtype(leaf.dtype, np.floating) for _, leaf in self._observations._leaves):
             raise TypeError(
                 f"{type(self).__name__} needs states that repeat, so it supports Discrete, "
                 "MultiDiscrete, MultiBinary and integer Box observations, and a Tuple or Dict of "
@@ -36,10 +34,3 @@ def exchange_states(io: Exchange, states: Floats) -> Floats:
         as_bytes = io.arrays.get("states", states).dtype == np.uint8
     saved = io("states", narrow if as_bytes else states, None, within=(-LARGEST, LARGEST))
     return saved.astype(float)
-
-
-def _holds_floats(description: dict[str, Any]) -> bool:
-    if "parts" not in description:
-        return np.dtype(description["dtype"]).kind == "f"
-    named = description["kind"] == "Dict"
-    return any(_holds_floats(part[1] if named else part) for part in description["parts"])
