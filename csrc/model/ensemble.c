@@ -82,3 +82,18 @@ void hl_ensemble_step(const hl_ensemble *model, int32_t member, int32_t rows, co
         excess[r] += clipped;
     }
 }
+
+void hl_ensemble_doubt(const hl_ensemble *model, int32_t member, const float *inputs,
+                       const float *draws, const float *outcomes, float *doubt) {
+    const int32_t d = model->dim, n = d + model->features;
+    float others[HL_BLOCK * (2 * HL_MAX_VARIABLES + HL_MAX_FEATURES)], excess[HL_BLOCK] = {0};
+    hl_ensemble_step(model, member, HL_BLOCK, inputs, draws, others, excess);
+    float moving = 1e-6f;
+    for (int32_t i = 0; i < d; i++) moving += model->most[i] > 0;
+    for (int32_t r = 0; r < HL_BLOCK; r++) {
+        float square = 0;
+        for (int32_t i = r * (n + d) + n; i < (r + 1) * (n + d); i++)
+            square += (others[i] - outcomes[i]) * (others[i] - outcomes[i]);
+        doubt[r] = sqrtf(square / moving);
+    }
+}

@@ -43,4 +43,9 @@ typedef struct {
 void hl_ensemble_step(const hl_ensemble *model, int32_t member, int32_t rows, const float *inputs,
                       const float *draws, float *outcomes, float *excess);
 
+/* For a whole block that was just stepped, writes how far another member's changes differ from
+ * those in `outcomes`: the root of the mean square, in usual changes. */
+void hl_ensemble_doubt(const hl_ensemble *model, int32_t member, const float *inputs,
+                       const float *draws, const float *outcomes, float *doubt);
+
 #endif

@@ -20,11 +20,11 @@ from holler.model.terms import Factor
 from holler.model.trend import fit_trend
 
 MEMBERS = 4
-STEPS = 3000  # the most for each member at each fit
-RATE = 8e-3
+STEPS = 2000  # the most for each member at each fit
+RATE = 0.014
 # Priors, which are divided by the number of rows, down to that for 1,500. Stronger ones generalise
 # from fewer rows, and blur impacts.
-DECAY, SPARSITY, FEW_ROWS = 150.0, 4.5, 1500
+DECAY, SPARSITY, FEW_ROWS = 90.0, 4.5, 1500
 # The share of the networks' spread that is imagined. Most of it is their own error, and with all of
 # it a plan dares too little.
 NOISE = 0.6
@@ -114,7 +114,9 @@ def _fit(
     outcomes = scales.outcomes(log, features)
     targets = singles(np.where(scales.is_flag, outcomes[:, :dim] > 0, outcomes[:, -dim:]))
 
-    sizes = inputs.shape[1], 128 if inputs.size >= WIDE_FROM else 64, 2 * dim
+    used = np.count_nonzero(scales.gain)
+    size = n * (used + features.shape[1])
+    sizes = inputs.shape[1], 128 if size >= WIDE_FROM else 64, 2 * dim
     warm = last.members if last and last.members[0].sizes == sizes else ()
     members = tuple(warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS))
     steps = min(STEPS, 200 + n // 3) * (1 if warm else 2)
@@ -128,7 +130,7 @@ def _fit(
     if last:
         new = slice(last.rows, n)
         record = last.tested(log[new], features[new]) if last.rows < n else last.record
-    wanted = (scales.most > 0) & (scales.is_flag == 0) & (inputs.size * dim <= TREND_WORK)
+    wanted = (scales.most > 0) & (scales.is_flag == 0) & (size * used <= TREND_WORK)
     trend = _fit_trend(inputs, targets, np.flatnonzero(wanted))
 
     ending = None

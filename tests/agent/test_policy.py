@@ -133,6 +133,39 @@ def test_caution_keeps_to_the_actions_of_a_log():
     assert 4.2 < plan.best.policy.act(np.array([0.7]))[0] < 4.8
 
 
+def test_doubt_is_the_gap_between_two_members_and_grows_away_from_the_data(planned):
+    plan = planned[2]
+    model, policy = plan.model, plan.best.policy
+    quiet = model._mixed(np.zeros(1), np.zeros(1))
+    first = np.linspace(-6, 6, 64, dtype=np.float32)[:, None]
+    _, _, outcomes, _, _, doubt = policy.imagine(quiet, first, first, 1, 1, 0)
+    changes = quiet.outcomes(np.hstack([first, outcomes[0, 0, :, 1:2]]))[..., -1]
+    np.testing.assert_allclose(doubt[0], np.abs(changes[0] - changes[1]), atol=1e-5)
+    distance = np.abs(first[:, 0])
+    assert doubt[0, distance > 4].mean() > 2 * doubt[0, distance < 1].mean()
+
+
+def test_a_cautious_plan_counts_on_no_reward_past_the_best_seen(monkeypatch):
+    lessons, log = [], steered(AMOUNTS)
+    log = log[log.next_observations[:, 0] > 0.3]
+    monkeypatch.setattr(
+        "holler.agent.planners.policy.practise",
+        lambda task, learner, rounds, rng: lessons.append(task) or learner,
+    )
+    plan = PolicyPlanner(AMOUNTS, 50, seed=0, cautious=True).plan(log)
+    beyond = plan.model.outcomes(np.array([[0.2]]), np.zeros((1, 1), np.float32))[0]
+    going = np.zeros(1, bool)
+    assert plan.reward(beyond, going) > log.rewards.max() == lessons[0].reward(beyond, going)
+
+
+def test_columns_that_are_not_used_change_no_action():
+    log, junk = steered(AMOUNTS), np.random.default_rng(1).normal(size=(2, 300, 12))
+    before, after = np.dstack([[log.observations, log.next_observations], junk])
+    log = Transitions(before, log.actions, after, log.rewards)
+    policy = PolicyPlanner(AMOUNTS, 50, seed=0).plan(log, used=np.arange(13) == 0).best.policy
+    assert policy.act(np.r_[0.7, junk[0, 0]]) == policy.act(np.r_[0.7, 1e9 * junk[0, 1]]) < 3.2
+
+
 def test_a_reward_of_the_wrong_shape_is_named():
     with pytest.raises(ValueError, match="one number for each"):
         PolicyPlanner(AMOUNTS, 50, 0, reward=lambda *rows: 1.0).plan(steered(AMOUNTS, 30))

@@ -79,9 +79,8 @@ void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, 
                 outputs[at] += noise[at];
             }
         } else {
-            if (draw)
-                noise[i] = PERSISTENCE * noise[i] +
-                           sqrtf(1 - PERSISTENCE * PERSISTENCE) * hl_rng_bell(rng);
+            const float kept = PERSISTENCE * trust; /* wild pushes that last topple things */
+            if (draw) noise[i] = kept * noise[i] + sqrtf(1 - kept * kept) * hl_rng_bell(rng);
             outputs[i] = trust * hl_clip(outputs[i], -1, 1) + wander->spread * noise[i];
         }
     }
@@ -141,6 +140,9 @@ static void imagine_block(const hl_policy *policy, const hl_ensemble *model, hl_
         float *outcomes = out->outcomes + ((t * out->hold + step) * out->count + first) * (n + d);
         hl_ensemble_step(model, member % model->n_members, HL_BLOCK, inputs, draws, outcomes,
                          out->excess + at);
+        if (!step)
+            hl_ensemble_doubt(model, (member + 1) % model->n_members, inputs, draws, outcomes,
+                              out->doubt + at);
         for (int32_t r = 0; r < HL_BLOCK; r++)
             memcpy(inputs + r * n, outcomes + r * (n + d), d * sizeof(float));
         if (!model->ending) continue;

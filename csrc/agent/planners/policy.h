@@ -43,6 +43,7 @@ typedef struct {
     float *outcomes;     /* [length][hold][count][2 * dim + features] */
     int32_t *lasted;     /* [length][count]: the steps before one that ended, or else hold */
     float *excess;       /* [length][count], zero at first */
+    float *doubt;        /* [length][count]: how far another member differs on the first step */
 } hl_rollouts;
 
 void hl_imagine(const hl_policy *policy, const hl_ensemble *model, hl_rng *rng, hl_rollouts *out);

@@ -31,6 +31,7 @@ cdef extern from "agent/planners/policy.h" nogil:
         float *outcomes
         int32_t *lasted
         float *excess
+        float *doubt
 
     void hl_policy_act(const hl_policy *, const double *, const uint8_t *, double *)
     void hl_policy_explore(

@@ -66,17 +66,18 @@ cdef class Policy(Loss):
         choices = np.zeros((length, count, self.targets), np.float32)
         outcomes = np.empty((length, hold, count, 2 * dim + model.c.features), np.float32)
         lasted, excess = np.empty((length, count), np.int32), np.zeros((length, count), np.float32)
+        doubt = np.empty_like(excess)
         cdef hl_rollouts out
         out.count, out.length, out.hold, out.greedy = count, length, hold, greedy
         out.n_starts, out.starts = len(starts), &starts[0, 0]
         out.states, out.choices = <float *>address(states), <float *>address(choices)
         out.outcomes, out.excess = <float *>address(outcomes), <float *>address(excess)
-        out.lasted = <int32_t *>address(lasted)
+        out.lasted, out.doubt = <int32_t *>address(lasted), <float *>address(doubt)
         cdef hl_rng rng
         hl_rng_seed(&rng, seed)
         with nogil:
             hl_imagine(&self.c, &model.c, &rng, &out)
-        return states, choices, outcomes, lasted, excess
+        return states, choices, outcomes, lasted, excess, doubt
 
 
 cdef class Wander:

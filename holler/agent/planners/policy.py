@@ -5,6 +5,7 @@ then a rival starts afresh at another pace. Rehearsals in the model choose who g
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -26,21 +27,29 @@ from holler.model.scales import ActionScales, Scales, Singles
 
 FIRST_PLAN = 20  # samples, and the fewest between two plans
 GROWTH = 0.15  # of the data between plans; less uses samples better and takes longer
-ROUNDS = (
-    100  # of practice at 2,000 samples; they grow as the root of the data, within a factor of 2
-)
+# Rounds of practice at 1,000 samples. They grow as the root of the data, from half as many to
+# twice, or to five times for a large problem. More use samples better, and take longer.
+ROUNDS = 100
+LARGE = 100  # pairs of a variable and an input
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
 
 HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
 STRIDE = 0.3  # the first hold moves a typical variable by at most this share of its spread
+LONGEST_STRIDE = 1.2  # and no rival's by more than this
 HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
+# Where staying alive is paid, a young model sees death in every move, and a far-sighted policy
+# stands still for good. So there the horizon is this share of the samples, within these steps.
+FORESIGHT, SIGHT = 1 / 40, (50, 400)
 
 # Samples for each pair of a variable and an input, before which actions are largely random. A
 # policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
-YOUTH = 5
+YOUTH, LONGEST_YOUTH = 5, 1000
 NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
 BLIND_NOISE = 0.5  # while every reward has been the same
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
+# The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
+# chase the model's errors, and more keeps it to what it has done before.
+DOUBT = 2.0
 CAUTION = 3.0  # the cost of a unit of distance from the data, in spreads of the reward
 
 
@@ -79,7 +88,10 @@ class PolicyPlanner:
     def due(self, log: Transitions) -> int:
         """At how many samples to plan next."""
         n, episode = len(log), min(log.episode_lengths.mean() / 2, self.limit / 5)
-        return n + int(np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n // 16)))
+        wait = np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n // 16))
+        # While actions are wholly random, a plan would change none of them.
+        random_until = _youth(self._size(np.ptp(log.observations, axis=0))) // 2
+        return max(n + int(wait), min(2 * n, random_until))
 
     def plan(
         self, log: Transitions, last: PolicyPlan | None = None, used: Flags | None = None
@@ -98,35 +110,42 @@ class PolicyPlanner:
         states, usual = scales.states(log.observations), rewards[~log.terminated]
         starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
         spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
-        task = lesson = Problem(model, reward.__call__, spread, states, starts)
+        wariness = DOUBT * _stakes(reward, usual)
+        task = lesson = Problem(model, reward.__call__, spread, states, starts, wariness=wariness)
         blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
         if self.cautious:
             known = Familiarity(outcomes[:, : -states.shape[1]])
-            task = lesson = task._replace(bonus=lambda o: -CAUTION * spread * known.distance(o))
+            most = np.inf if self.reward else rewards.max()
+            task = lesson = task._replace(
+                reward=lambda o, ended: np.minimum(reward(o, ended), most),
+                bonus=lambda o: -CAUTION * spread * known.distance(o),
+            )
         elif blind:
             lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
         elif _fearful(log, rewards, spread):
             lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
 
-        number = last.number + 1 if last else 0
-        rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 2000), 0.5, 2))
+        number, size = last.number + 1 if last else 0, self._size(scales.gain)
+        most_effort = np.clip(2 * size / LARGE, 2, 5)
+        rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 1000), 0.5, most_effort))
+        gamma = partial(self._gamma, log, usual)
         centre = float(rewards.mean()), float(log.terminated.mean())
         entrants = []
         if last:
             hold = last.learner.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
             warm = last.learner.moved(scales, exactly=False)
-            entrants.append((warm._replace(hold=hold, gamma=self._gamma(hold)), rounds))
+            entrants.append((warm._replace(hold=hold, gamma=gamma(hold)), rounds))
         for hold in self._rivals(log, scales, last, blind):
-            fresh = Learner.random(scales, self.actions, hold, self._gamma(hold), *centre, rng)
-            entrants.append((fresh, rounds * (RIVAL_EFFORT if len(log) > 200 else 1)))
+            fresh = Learner.random(scales, self.actions, hold, gamma(hold), *centre, rng)
+            effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 else 1)
+            entrants.append((fresh, effort))
         learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
 
         learner = best = learners[0]
         if (last and not blind) or len(learners) > 1:
             holder = last.best.moved(scales, exactly=True) if last else None
             learner, best = self._race(task, learners, holder, rng)
-        youth = YOUTH * np.count_nonzero(scales.gain) * (states.shape[1] + features.shape[1])
-        noise = max(2 - 2 * len(log) / max(youth, 1), BLIND_NOISE if blind else rng.uniform(*NOISE))
+        noise = max(2 - 2 * len(log) / _youth(size), BLIND_NOISE if blind else rng.uniform(*NOISE))
         return PolicyPlan(model, reward, best, learner, min(noise, 1.0), number)
 
     def _objective(
@@ -146,31 +165,39 @@ class PolicyPlanner:
         before = last.reward if last and isinstance(last.reward, LearnedReward) else None
         return learn_reward(outcomes, log.rewards, log.terminated, scales, before, rng), log.rewards
 
-    @property
-    def _holds(self) -> list[int]:
-        """Those that leave an episode 50 decisions."""
-        return [hold for hold in HOLDS if hold == 1 or 50 * hold <= self.limit]
+    def _size(self, varying: Floats) -> int:
+        """The pairs of a variable and an input, given a zero for each column that is neither."""
+        variables = int(np.count_nonzero(varying))
+        return variables * (variables + self.actions.features)
+
+    def _holds(self, scales: Scales, stride: float) -> list[int]:
+        """Those within a stride that leave an episode 50 decisions, and always the shortest."""
+        moving = scales.unit[(scales.most > 0) & (scales.is_flag == 0)]
+        longest = min(stride / np.median(moving), self.limit / 50) if len(moving) else 1
+        return [hold for hold in HOLDS if hold <= max(longest, HOLDS[0])]
 
     def _hold(self, scales: Scales) -> int:
-        moving = scales.unit[(scales.most > 0) & (scales.is_flag == 0)]
-        step = np.median(moving) if len(moving) else 1
-        return max(hold for hold in self._holds if hold == HOLDS[0] or hold * step <= STRIDE)
+        return self._holds(scales, STRIDE)[-1]
 
-    def _gamma(self, hold: int) -> float:
+    def _gamma(self, log: Transitions, usual: Floats, hold: int) -> float:
         if self.gamma is not None:
             return self.gamma
-        return 1 - 1 / min(max(self.limit / 2, 10), HORIZON * hold)
+        horizon = float(HORIZON * hold)
+        if log.terminated.any() and len(usual) and usual.mean() > usual.std() / 2 > 0:
+            horizon = float(np.clip(FORESIGHT * len(log), *SIGHT))
+        return 1 - 1 / min(max(self.limit / 2, 10), horizon)
 
     def _rivals(
         self, log: Transitions, scales: Scales, last: PolicyPlan | None, blind: bool
     ) -> list[int]:
         """The holds of the learners that start afresh."""
+        holds = self._holds(scales, LONGEST_STRIDE)
         if last is None:
-            return self._holds if len(log) > 1000 else [self._hold(scales)]
+            return holds if len(log) > 1000 else [self._hold(scales)]
         turn, wait = divmod(last.number + 1, RIVAL_EVERY)
         if wait or turn < 2 or blind:
             return []
-        others = [hold for hold in self._holds if hold != last.learner.hold] or [1]
+        others = [hold for hold in holds if hold != last.learner.hold] or [1]
         return [others[-1 - turn % len(others)]]
 
     def _race(
@@ -192,6 +219,19 @@ class PolicyPlanner:
         lead = rehearse(task, holder, self.limit, seed) - returns[0]
         clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
         return winner, holder if clear else learners[0]
+
+
+def _youth(size: int) -> int:
+    return min(max(YOUTH * size, 1), LONGEST_YOUTH)
+
+
+def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:
+    """How much most steps' rewards differ. Rare ones must be sought boldly, and shaping cancels."""
+    if isinstance(reward, LearnedReward) and reward.height:
+        return reward.rest.spread
+    if not len(usual):
+        return 0.0
+    return float(min(usual.std(), np.ptp(np.quantile(usual, [0.25, 0.75])) / 1.35))
 
 
 def _fearful(log: Transitions, rewards: Floats, spread: float) -> bool:

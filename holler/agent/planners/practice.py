@@ -22,6 +22,7 @@ DECAY = 0.01
 ENTROPY = 0.01  # more escapes poor habits, and blurs fine control
 NARROW_UP_TO = 8  # variables, for which 32 units a layer do as well as 64 in half the time
 REHEARSAL = 500  # the most steps of an episode that are rehearsed
+MOST_DOUBT = 2.0  # in usual changes; a flag that one member flips would count for far more
 STRAY = 1.0  # the cost of leaving the model's range by one unit, in spreads of the reward
 
 
@@ -94,13 +95,14 @@ class Problem(NamedTuple):
     states: Singles  # from experience, where rollouts start
     starts: Singles  # those among them that began an episode
     bonus: Callable[[Singles], Floats] | None = None  # a step's, by a decision's last outcome
+    wariness: float = 0.0  # a step's cost for each unit by which the model's members differ
 
     def imagine(
         self, learner: Learner, first: Singles, length: int, seed: int, greedy: bool = False
     ) -> tuple[Singles, Singles, Floats, Floats]:
         """Give the states, and each decision's choice, reward, and discount on what follows."""
         policy, _, hold, gamma = learner
-        states, choices, outcomes, lasted, excess = policy.imagine(
+        states, choices, outcomes, lasted, excess, doubt = policy.imagine(
             self.model.stepper, first, self.states, length, hold, seed, greedy
         )
         step = np.arange(hold)[:, None]
@@ -109,6 +111,7 @@ class Problem(NamedTuple):
         rewards = (each * (step <= lasted[:, None]) * gamma**step).sum(axis=1)
         going = lasted == hold
         rewards -= STRAY * self.spread * np.minimum(excess, hold) * going
+        rewards -= self.wariness * hold * np.minimum(doubt, MOST_DOUBT) * going
         if self.bonus:
             bonus = self.bonus(outcomes[:, -1].reshape(lasted.size, -1))
             rewards += hold * bonus.reshape(lasted.shape) * going
