@@ -71,7 +71,7 @@ def test_forecasts_and_explanations(steerer):
     assert forecast.distance == 0 and steerer.forecast([8, 8, 8], [0, 0, 0]).distance > 1
     why = steerer.explain(obs, k=3)
     assert why.action.tolist() == steerer.predict(obs)[0].tolist()
-    np.testing.assert_allclose(why.similar.observations[0], obs, atol=0.05)
+    assert obs.tolist() in why.similar.observations.tolist()  # a nearer action may come first
 
 
 def test_a_copy_and_a_file_go_on_exactly(steerer, tmp_path):
