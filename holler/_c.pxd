@@ -61,3 +61,14 @@ cdef inline int copy_into(void *memory, object array) except -1:
     if array.size:
         memcpy(memory, address(array), array.nbytes)
     return 0
+
+
+cdef extern from "filter.h" nogil:
+    ctypedef struct hl_filter:
+        int32_t dim
+        const double *gains
+        double *estimate
+        double *surprise
+
+    void hl_filter_start(hl_filter *, const double *reading)
+    void hl_filter_correct(hl_filter *, const double *reading)

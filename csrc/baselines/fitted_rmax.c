@@ -163,7 +163,7 @@ static void note_reward(hl_rmax *agent, double reward, bool terminal) {
 /* Whether the filter has an estimate for an observation, since the last transition led there. */
 static bool tracking(const hl_rmax *agent, const double *obs) {
     const size_t count = hl_experience_size(&agent->experience);
-    if (!agent->filter.rows || !count) return false;
+    if (!agent->filter.gains || !count) return false;
     const hl_transition last = hl_experience_get(&agent->experience, count - 1);
     return !last.terminated && !last.truncated &&
            hl_same_obs(&agent->projection, obs, last.next_obs);
@@ -182,9 +182,9 @@ hl_status hl_rmax_remember(hl_rmax *agent, const hl_transition *t) {
     double start[HL_MAX_DIM], end[HL_MAX_DIM];
     locate(agent, t->obs, start);
     hl_project(&agent->projection, t->next_obs, end);
-    if (agent->filter.rows) {
+    if (agent->filter.gains) {
         if (!tracking(agent, t->obs)) hl_filter_start(&agent->filter, start);
-        hl_filter_step(&agent->filter, action, end);
+        hl_track(&agent->filter, action, end);
         memcpy(end, agent->filter.estimate, dim * sizeof *end);
     }
     HL_TRY(surround(agent, start));

@@ -7,11 +7,11 @@
 #ifndef HL_FITTED_RMAX_H
 #define HL_FITTED_RMAX_H
 
-#include "filter.h"
 #include "index/lattice.h"
 #include "instances.h"
 #include "runtime/experience.h"
 #include "sweeping.h"
+#include "tracker.h"
 
 typedef struct {
     int32_t n_actions, max_nodes;
@@ -42,7 +42,7 @@ typedef struct {
     hl_rng rng;
 
     /* The caller may set these before the first transition. */
-    hl_filter filter;                         /* without rows, readings are taken as they are */
+    hl_filter filter;                         /* without gains, readings are taken as they are */
     double low[HL_MAX_DIM], high[HL_MAX_DIM]; /* where successors stop, unless data lie beyond */
 
     hl_experience experience;

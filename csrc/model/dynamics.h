@@ -7,9 +7,11 @@
 #ifndef HL_DYNAMICS_H
 #define HL_DYNAMICS_H
 
+#include "filter.h"
 #include "index/kdtree.h"
 
 enum { HL_MAX_STATE = 64, HL_MAX_INPUTS = 96, HL_MAX_TERMS = 16384, HL_MAX_SIMILAR = 24 };
+_Static_assert((int)HL_MAX_STATE <= (int)HL_MAX_FILTERED, "the filter must hold a state");
 
 /* One state variable: (x - centre) / scale. x is a column of the observation, less the column
  * `base` if that is another one; or, for an angle, cos(frequency * column + phase). */

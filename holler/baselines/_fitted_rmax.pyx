@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 
-from holler._c cimport copy_into, hl_rng, hl_rng_seed, hl_status
+from holler._c cimport copy_into, hl_filter, hl_filter_start, hl_rng, hl_rng_seed, hl_status
 from holler._status cimport check
 from holler.runtime._core cimport Core, hl_agent, hl_experience, hl_transition, to_array
 from holler.baselines._projection cimport as_projection, hl_projection
@@ -25,11 +25,6 @@ cdef extern from "baselines/fitted_rmax.h" nogil:
     ctypedef struct hl_rmax_settings:
         int32_t n_actions, max_nodes, planning_steps
         double breadth, min_fraction, gamma, tolerance, staleness, horizon, v_max
-
-    ctypedef struct hl_filter:
-        int32_t dim
-        const double *rows
-        double *surprise
 
     ctypedef struct hl_freshness:
         float slack
@@ -53,8 +48,7 @@ cdef extern from "baselines/fitted_rmax.h" nogil:
     hl_status hl_rmax_init(hl_rmax *, const hl_rmax_settings *, const hl_projection *, hl_agent *)
     void hl_rmax_free(hl_rmax *)
     hl_status hl_rmax_remember(hl_rmax *, const hl_transition *)
-    void hl_filter_start(hl_filter *, const double *)
-    void hl_filter_step(hl_filter *, int32_t, const double *)
+    void hl_track(hl_filter *, int32_t, const double *)
     hl_status hl_rmax_model_choice(hl_rmax *, int32_t, int32_t)
     hl_status hl_rmax_model(hl_rmax *, int32_t)
     hl_status hl_rmax_add_node(hl_rmax *, const double *)
@@ -76,14 +70,14 @@ def surprises(
 ):
     """Run a filter over transitions that fit it, and give each end less its prediction."""
     cdef hl_filter tracker
-    tracker.dim, tracker.rows = rows.shape[1], &rows[0, 0]
+    tracker.dim, tracker.gains = rows.shape[1], &rows[0, 0]
     result = np.empty((ends.shape[0], tracker.dim))
     cdef double[:, ::1] out = result
     cdef Py_ssize_t i, axis
     for i in range(ends.shape[0]):
         if i == 0 or not follows[i]:
             hl_filter_start(&tracker, &starts[i, 0])
-        hl_filter_step(&tracker, actions[i], &ends[i, 0])
+        hl_track(&tracker, actions[i], &ends[i, 0])
         for axis in range(tracker.dim):
             out[i, axis] = tracker.surprise[axis]
     return result
@@ -110,7 +104,7 @@ cdef class FittedRMaxCore(Core):
             self.agent.low[axis], self.agent.high[axis] = box[:, axis]
         cdef const double[:, ::1] rows = filter
         if rows.shape[0]:
-            self.agent.filter.rows = &rows[0, 0]
+            self.agent.filter.gains = &rows[0, 0]
 
     def __dealloc__(self):
         hl_rmax_free(&self.agent)

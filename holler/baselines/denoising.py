@@ -1,4 +1,4 @@
-"""Fits a Kalman filter (``csrc/baselines/filter.h``) to transitions whose sensors are noisy.
+"""Fits a Kalman filter (``csrc/baselines/tracker.h``) to transitions whose sensors are noisy.
 
 Noise in a reading enters two displacements, with opposite signs, and can be many times what an
 action does in one step. No metric mends that, but averaging along the trajectory does.
@@ -9,10 +9,13 @@ import numpy as np
 from holler.baselines._fitted_rmax import surprises
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
+from holler.metric.evidence import are_noise
+from holler.metric.sample import rms
 from holler.runtime.spaces import Actions
 
 MOST_STEPS = 3000
 MOST_COEFFICIENTS = 120
+ROUNDING = 1e-6  # errors this small are not noise
 
 
 def fit_filter(log: Transitions, matrix: Floats, origin: Floats, space: Actions) -> Floats | None:
@@ -27,11 +30,8 @@ def fit_filter(log: Transitions, matrix: Floats, origin: Floats, space: Actions)
     causes = np.hstack([starts, np.eye(n_actions)[actions]])
     linear = np.linalg.lstsq(causes, ends, rcond=None)[0]
     errors = ends - causes @ linear
-    spread = np.sqrt(np.mean(errors**2, axis=0)) + 1e-6
-
-    # The errors of a model that is merely too simple persist; those due to noise reverse.
-    reversal = np.mean(errors[1:] * errors[:-1] * follows[1:, None], axis=0) / spread**2
-    if reversal.min() > -0.25:
+    spread = rms(errors) + ROUNDING
+    if not (are_noise(errors, ~follows) & (spread > 2 * ROUNDING)).any():
         return None
 
     from scipy.optimize import least_squares

@@ -7,13 +7,14 @@ Evidence is a chi-squared value: about −2 ln p.
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import gammaincc
+from scipy.special import expit, gammaincc
 
 from holler.data.arrays import Floats
 from holler.metric.sample import Indices, rms, standardised
 
 _OUTLIER = 3.0  # standard deviations
 _FEWEST_SAMPLES = 11  # so that a near-perfect match counts, however smooth the signals
+_REVERSAL = -0.25  # halfway from the echo of noise in the process, 0, to that of a sensor's
 
 
 class Signals:
@@ -77,24 +78,54 @@ class Regression:
         return self.residuals(targets)
 
 
-def deviance(features: Floats, events: NDArray[np.bool_]) -> float:
-    """−2 ln likelihood of a lightly penalised logistic regression, by Newton's method."""
-    design = np.column_stack([np.ones(len(events)), standardised(features)])
-    ridge = 1e-3 * np.eye(design.shape[1])
-    signs = np.where(events, 1.0, -1.0)
+def are_noise(
+    errors: Floats, first: NDArray[np.bool_], echo: float = _REVERSAL
+) -> NDArray[np.bool_]:
+    """Whether each column of a model's errors correlates less than ``echo`` with the step before.
 
-    def cost(weights: Floats) -> float:
-        return 2 * np.logaddexp(0, -signs * (design @ weights)).sum() + weights @ ridge @ weights
+    A model that is merely too simple errs smoothly. Noise in a reading shows in two errors in a
+    row, with opposite signs. ``first`` marks the steps that begin an episode.
+    """
+    products = np.sum(errors[1:] * errors[:-1] * ~first[1:, None], axis=0)
+    return products < echo * np.sum(errors**2, axis=0)
 
-    weights = np.zeros(design.shape[1])
-    best = cost(weights)
-    for _ in range(25):
-        chances = 0.5 + 0.5 * np.tanh(design @ weights / 2)
-        curvature = design.T @ (design * (chances * (1 - chances))[:, None]) + ridge
-        step = np.linalg.solve(curvature, design.T @ (events - chances) - ridge @ weights)
-        while (found := cost(weights + step)) > best + 1e-9:
+
+def logistic(
+    design: Floats,
+    events: NDArray[np.bool_],
+    variances: Floats,
+    guess: Floats,
+    tolerance: float,
+    weight: float = 1.0,
+) -> tuple[Floats, float]:
+    """Logistic regression by Newton's method, until a step gains less than the ``tolerance``.
+
+    Give the coefficients, which have a Gaussian prior, and their −2 ln posterior. An event counts
+    ``weight`` times.
+    """
+    weights, signs = np.where(events, weight, 1.0), np.where(events, -1.0, 1.0)
+
+    def cost(w: Floats) -> float:
+        return float(2 * weights @ np.logaddexp(0, signs * (design @ w)) + w**2 @ (1 / variances))
+
+    best = cost(guess)
+    for _ in range(30):
+        chances = expit(design @ guess)
+        gradient = design.T @ (weights * (chances - events)) + guess / variances
+        curvature = weights * chances * (1 - chances)
+        doubtful = design[curvature > 1e-6]
+        hessian = (doubtful.T * curvature[curvature > 1e-6]) @ doubtful
+        step = np.linalg.solve(hessian + np.diag(1 / variances), gradient)
+        while (found := cost(guess - step)) > best + 1e-9:
             step /= 2
-        weights, gain, best = weights + step, best - found, found
-        if gain < 0.5:
+        guess, gain, best = guess - step, best - found, found
+        if gain < tolerance:
             break
-    return float(best)
+    return guess, best
+
+
+def deviance(features: Floats, events: NDArray[np.bool_]) -> float:
+    """−2 ln likelihood of a lightly penalised logistic regression."""
+    design = np.column_stack([np.ones(len(events)), standardised(features)])
+    blank = np.zeros(design.shape[1])
+    return logistic(design, events, blank + 1e3, blank, tolerance=0.5)[1]

@@ -12,7 +12,7 @@ import numpy as np
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
 from holler.data.transitions import Transitions
-from holler.metric.evidence import Regression, Signals, coincidence, deviance, needed
+from holler.metric.evidence import Regression, Signals, are_noise, coincidence, deviance, needed
 from holler.metric.sample import (
     Indices,
     Sample,
@@ -245,11 +245,12 @@ class Search:
         features, effects = self._features(), self._effects()
         misses = Regression(features).robust_residuals(effects)
         shares = rms(misses) ** 2
-        echoes = np.mean(misses * self.steps.earlier(misses), axis=0)  # a poor fit errs smoothly
+        # Noise in the process or the reward does not reverse, and hides a link just as well.
+        rough = are_noise(misses, self.steps.ages == 0, echo=0.3)
         # An actuator's own sensor shows the next row's action, which is unforeseen but not noise.
         foresight = Regression(np.hstack([features, np.roll(self.steps.controls, -1, axis=0)]))
         noise = rms(foresight.robust_residuals(effects)) ** 2
-        return bool(np.any((shares > 0.3) & (echoes < 0.3 * shares) & (noise > 0.1 * shares)))
+        return bool(np.any((shares > 0.3) & rough & (noise > 0.1 * shares)))
 
 
 def _events(log: Transitions, sound: Mask) -> Iterator[tuple[Mask, Mask]]:

@@ -2,6 +2,7 @@ from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
 from holler.model.records import Model, Records
+from holler.model.steps import Steps
 
 MAX_STATE: int
 MAX_INPUTS: int
@@ -20,3 +21,4 @@ class Dynamics:
     @property
     def model(self) -> Model: ...
     def step(self, states: Floats, features: Floats) -> tuple[Floats, Floats, Floats]: ...
+    def filter(self, steps: Steps, gains: Floats) -> Floats: ...

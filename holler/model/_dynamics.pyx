@@ -1,8 +1,9 @@
 """The model in C. Its callers pass arrays of the right types and sizes."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport uint8_t
 
-from holler._c cimport address
+from holler._c cimport address, hl_filter, hl_filter_correct, hl_filter_start
 from holler._status cimport check
 from holler.index._kdtree cimport hl_kdtree_add, hl_kdtree_free, hl_kdtree_new
 
@@ -64,3 +65,25 @@ cdef class Dynamics:
             out[0, i], out[1, i] = forecast.reward, forecast.ending
             PyErr_CheckSignals()
         return after, *forecasts
+
+    def filter(self, steps, const double[::1] gains):
+        """Give the estimate of each step's next state, and its reading less the prediction."""
+        cdef const double[:, ::1] starts = steps.states, ends = steps.nexts
+        cdef const double[:, ::1] features = steps.features
+        cdef const uint8_t[::1] first = steps.first
+        result = np.empty((2, len(ends), self.c.dim))
+        cdef double[:, :, ::1] out = result
+        cdef hl_filter own
+        own.dim, own.gains = self.c.dim, &gains[0]
+        cdef Py_ssize_t i, axis
+        for i in range(len(ends)):
+            if i == 0 or first[i]:
+                hl_filter_start(&own, &starts[i, 0])
+            hl_dynamics_step(&self.c, own.estimate, &features[i, 0])
+            for axis in range(own.dim):
+                own.surprise[axis] = ends[i, axis] - own.estimate[axis]
+            hl_filter_correct(&own, &ends[i, 0])
+            for axis in range(own.dim):
+                out[0, i, axis], out[1, i, axis] = own.estimate[axis], own.surprise[axis]
+            PyErr_CheckSignals()
+        return result

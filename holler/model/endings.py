@@ -4,12 +4,13 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 
 from holler.data.arrays import Floats
+from holler.metric.evidence import logistic
 from holler.model.terms import Factor, Product, column, hinge
 
 VARIANCE = 300.0  # of a coefficient: wide, since most endings are sharp
+WEIGHT = 2.0  # of an ending, since they are few
 MOST_PAIRED = 12  # variables, beyond which products of two are too many
 
 
@@ -28,7 +29,7 @@ def fit_endings(
     # Reweighting by each coefficient's size turns the Gaussian prior into a sparse, Laplace one.
     coefficients, variance = np.zeros(len(prior)), prior
     for _ in range(7):
-        coefficients = _logistic(design, ended, variance, coefficients)
+        coefficients = logistic(design, ended, variance, coefficients, 1e-3, WEIGHT)[0]
         variance = np.sqrt(prior) * np.abs(coefficients) + 1e-6 * prior
     # Where endings follow a rule, a small chance is our own doubt, and not a die that is thrown
     # anew at each step. Left in, it would have the planner wait beside the goal for its luck.
@@ -55,26 +56,3 @@ def _priors(endings: Floats, dim: int) -> dict[Product, float]:
         **dict.fromkeys(pairs, VARIANCE),
         **{(factor,): 30 * VARIANCE for factor in sides},
     }
-
-
-def _logistic(design: Floats, ended: NDArray[np.bool_], variance: Floats, guess: Floats) -> Floats:
-    """Newton's method. Endings count double, since they are few."""
-    weights, signs = np.where(ended, 2.0, 1.0), np.where(ended, -1.0, 1.0)
-
-    def loss(w: Floats) -> float:
-        return float(weights @ np.logaddexp(0, signs * (design @ w)) + (w**2 / variance).sum() / 2)
-
-    for _ in range(30):
-        chances = expit(design @ guess)
-        gradient = design.T @ (weights * (chances - ended)) + guess / variance
-        curvature = weights * chances * (1 - chances)
-        doubtful = curvature > 1e-6
-        hessian = (design[doubtful].T * curvature[doubtful]) @ design[doubtful]
-        step = np.linalg.solve(hessian + np.diag(1 / variance), gradient)
-        now = loss(guess)
-        while loss(guess - step) > now + 1e-12:
-            step /= 2
-        guess = guess - step
-        if step @ gradient < 1e-3:
-            break
-    return guess

@@ -3,9 +3,11 @@
 import numpy as np
 
 from holler.data.arrays import Floats
+from holler.metric.evidence import are_noise
+from holler.metric.sample import rms
 from holler.model._dynamics import Dynamics
 from holler.model.endings import fit_endings
-from holler.model.filtering import filtered, looks_noisy
+from holler.model.filtering import filtered
 from holler.model.instances import choose_instances
 from holler.model.records import CONTACT, OUTPUT, Model, Records
 from holler.model.space import planning_space
@@ -16,6 +18,7 @@ from holler.model.walls import find_walls, fit_contacts
 
 TREND_ROWS = 1500
 MOST_INSTANCES = 20_000
+NOTICEABLE = 0.1  # noise under this share of the changes is not worth filtering
 
 
 def fit_model(
@@ -27,7 +30,9 @@ def fit_model(
     how many steps' rewards a value holds.
     """
     model = _trend_alone(variables, steps)
-    if looks_noisy(_errors(model, steps)[:, :-1], steps):
+    errors = _errors(model, steps)[:, :-1]
+    large = rms(errors) > NOTICEABLE * rms(steps.nexts - steps.states)
+    if (large & are_noise(errors, steps.first)).any():
         readings = steps
         for _ in range(3):
             steps = filtered(Dynamics(model), readings)
