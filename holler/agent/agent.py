@@ -23,6 +23,7 @@ from holler.data.stored import Arrays, Exchange
 from holler.data.transitions import Transitions
 from holler.index.casebase import CaseBase
 from holler.metric.learner import Holler
+from holler.model.model import Model
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
@@ -186,6 +187,17 @@ class Agent(BaseAgent):
             self._catch_up()
             basis = self._learner.basis if isinstance(self._learner, ModelLearner) else None
             return basis.evidence.metric if basis else None
+
+    @property
+    def model(self) -> Model | None:
+        """What the present plan has learned of the task, or None before the first plan.
+
+        A plan on a graph has no ensemble, so one is fitted to the same steps when first asked for.
+        """
+        with self._lock:
+            self._catch_up()
+            basis = self._learner.basis if isinstance(self._learner, ModelLearner) else None
+        return Model._of(basis.evidence.log, basis.predictor, self.seed) if basis else None
 
     @property
     def cases(self) -> CaseBase:

@@ -13,6 +13,7 @@ from holler.agent.objectives import RewardFunction
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.index.kdtree import KDTree
+from holler.model.markov import Coding, Markov
 
 
 class Forecast(NamedTuple):
@@ -106,6 +107,16 @@ class Basis(ABC):
         afters, *rest = self.step(obs, actions)
         table = np.transpose([*rest, distances]).tolist()
         return [Forecast(after, *numbers) for after, numbers in zip(afters, table, strict=True)]
+
+    @cached_property
+    def predictor(self) -> Markov:
+        """The plan's ensemble or, if it has none, one that is fitted to the same evidence."""
+        log, choices = self.evidence.log, self.evidence.choices
+        first = choices.actions.low * choices.actions.categorical
+        return self._predictor(Coding.of(log)._replace(actions=choices.scales, first=first))
+
+    def _predictor(self, coding: Coding) -> Markov:
+        return Markov.on(self.evidence.log, coding, self.columns, np.random.default_rng(0))
 
     @cached_property
     def _visited(self) -> KDTree:

@@ -4,6 +4,7 @@ import numpy as np
 
 from holler.agent.planners._graph import MAX_CHOICES
 from holler.data.arrays import Floats
+from holler.model.scales import ActionScales
 from holler.runtime.spaces import Actions
 
 MAX_AMOUNTS = 16
@@ -24,6 +25,14 @@ class Choices:
             )
         self.flat = actions.listed
         self.features = self.features_of(self.flat)
+
+    @property
+    def scales(self) -> ActionScales:
+        """The actions as networks see them."""
+        low, high = self.actions.low, self.actions.high
+        if self.actions.categorical.all():
+            return ActionScales(labels=(high - low + 1).astype(np.int64))
+        return ActionScales((high + low) / 2, (high - low) / 2)
 
     def features_of(self, flat: Floats) -> Floats:
         """One row for each flat action: an indicator of its label, or its values in [-1, 1]."""

@@ -13,7 +13,8 @@ from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
-from holler.model.scales import ActionScales, Singles
+from holler.model.markov import Coding, Markov
+from holler.model.scales import Singles
 from holler.runtime.spaces import Actions
 
 LONG_EPISODE = 1000  # steps that one is taken to last, until a time-out shows otherwise
@@ -68,6 +69,10 @@ class NetworkBasis(Basis):
     def columns(self) -> list[int]:
         return np.flatnonzero(self.plan.model.scales.gain).tolist() or [0]
 
+    def _predictor(self, coding: Coding) -> Markov:
+        plain = coding._replace(periods=np.zeros_like(coding.periods))
+        return Markov.around(self.plan.model, plain, self.evidence.log)
+
     def step(self, obs: Floats, actions: Floats) -> tuple[Floats, Floats, Floats]:
         model, reward = self.plan.model, self.plan.reward
         outcomes = np.concatenate(
@@ -117,9 +122,6 @@ def _first_labels(space: Actions) -> Floats:
 
 def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
     space, log = evidence.choices.actions, evidence.log
-    scales = ActionScales((space.high + space.low) / 2, (space.high - space.low) / 2)
-    if space.categorical.all():
-        scales = ActionScales(labels=(space.high - space.low + 1).astype(np.int64))
     limit = brief.step_limit or (log.episode_lengths.max() if log.truncated.any() else LONG_EPISODE)
     gamma, given, first = (
         brief.gamma if brief.gamma_is_given else None,
@@ -127,4 +129,4 @@ def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
         _first_labels(space),
     )
     reward = given and (lambda obs, actions, after: given(obs, actions + first, after))
-    return PolicyPlanner(scales, int(limit), brief.seed, gamma, reward, cautious)
+    return PolicyPlanner(evidence.choices.scales, int(limit), brief.seed, gamma, reward, cautious)
