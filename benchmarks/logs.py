@@ -1,18 +1,26 @@
-"""Find unmarked resets, and read a million rows beside pandas, which only parses the cells."""
+"""Find unmarked resets, and read logs beside pandas, which only parses the cells."""
 
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.csv
+from scipy.signal import lfilter
 
 from benchmarks.harness import Entry, compare, report
 
-ROWS, SENSORS = 1_000_000, 20
+SEMICOLONS = {"sep": ";", "decimal": ","}
+FILES = {  # rows, sensors, decimals kept, and dialect
+    "400,000 rows of short decimals": (400_000, 6, 3, {}),
+    "the same with semicolons and decimal commas": (400_000, 6, 3, SEMICOLONS),
+    "1,000,000 rows at full precision": (1_000_000, 20, None, {}),
+}
 TASKS = [
     "CartPole-v1",
     "MountainCar-v0",
@@ -24,8 +32,11 @@ TASKS = [
 
 PEAK = """
 import sys, holler
-holler.read_log(sys.argv[1])
-print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+def held(name):
+    return 1024 * next(int(row.split()[1]) for row in open("/proc/self/status") if name in row)
+holler.read_log(sys.argv[2])  # so that imports do not count
+before, log = held("VmRSS"), holler.read_log(sys.argv[1])
+print((held("VmHWM") - before) / sum(getattr(part, "nbytes", 0) for part in vars(log).values()))
 """
 
 
@@ -35,8 +46,20 @@ def ours(path):
     return lambda: holler.read_log(path)
 
 
-def pandas(path):
-    return lambda: pd.read_csv(path)
+def pandas(path, dialect):
+    return lambda: pd.read_csv(path, **dialect)
+
+
+def write(path, rows, sensors, decimals, dialect):
+    rng = np.random.default_rng(0)
+    action = rng.uniform(-1, 1, rows)
+    drives = (action * (i % 3) + rng.normal(size=rows) for i in range(sensors))
+    readings = {f"x{i}": lfilter([0, 0.1], [1, -0.98], drive) for i, drive in enumerate(drives)}
+    columns = {"time": np.arange(rows) / 100} | readings | {"action": action}
+    if decimals:
+        pd.DataFrame(columns).round(decimals).to_csv(path, index=False, **dialect)
+    else:
+        pyarrow.csv.write_csv(pyarrow.table(columns), path)
 
 
 def resets(task):
@@ -60,14 +83,16 @@ def resets(task):
 def main():
     for task in TASKS:
         resets(task)
-    rng = np.random.default_rng(0)
-    columns = {f"x{i}": rng.normal(size=ROWS).cumsum() for i in range(SENSORS)}
-    columns |= {"time": np.arange(ROWS) / 100, "action": rng.integers(3, size=ROWS)}
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "log.csv"
-        pyarrow.csv.write_csv(pyarrow.table(columns), path)
-        work = f"read_log, {path.stat().st_size / 1e6:.0f} MB of CSV"
-        compare(work, Entry("holler", ours, path), Entry("pandas", pandas, path), rounds=1)
-        if sys.platform == "linux":
-            kibibytes = int(subprocess.check_output([sys.executable, "-c", PEAK, path]))
-            report("peak memory, imports included", kibibytes * 1024 / 1e6, "MB", at_most=1000)
+        small, path = Path(folder) / "small.csv", Path(folder) / "log.csv"
+        write(small, 1000, 6, 3, {})
+        seconds = timeit.repeat(ours(small), timer=time.process_time, number=1, repeat=21)
+        report("read_log, 1,000 rows", 1000 * np.median(seconds), "ms", at_most=20)
+        for name, (*shape, dialect) in FILES.items():
+            write(path, *shape, dialect)
+            entries = Entry("holler", ours, path), Entry("pandas", pandas, path, dialect)
+            compare(f"{name}, processor", *entries, target=1, rounds=3)
+            compare(f"{name}, wall", *entries, target=1, rounds=3, clock=time.perf_counter)
+            if sys.platform == "linux":
+                peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path, small]))
+                report("peak memory over the result's", peak, "×", at_most=2)

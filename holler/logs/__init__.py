@@ -10,6 +10,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from holler.data.transitions import Transitions
 from holler.logs import names
 from holler.logs.infer.account import describe
@@ -99,6 +101,7 @@ def read_log(
     return log
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a damaged reading may be too large to square
 def understand(source: Any, request: Request) -> tuple[StepFinder, Transitions]:
     """Return a log's transitions, after what `describe` needs to say how they were found."""
     try:
@@ -106,7 +109,7 @@ def understand(source: Any, request: Request) -> tuple[StepFinder, Transitions]:
         table, request = on_one_clock(table, request)
         steps = StepFinder(table, assign_roles(table, request), request)
         return steps, steps.transitions()
-    except ValueError as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         if not isinstance(source, str | os.PathLike):
             raise
         raise ValueError(f"{source}: {error}") from None

@@ -82,6 +82,15 @@ CONTENTS = {
     "units": lambda t: lines(t, "time = {} s | pos = {} m | vel = {} m/s | u = {} V"),
     "one_a_line": lambda t: BOOT + lines(t, ">time:{}\n>pos:{}\n>vel:{}\n>u:{}"),
     "stamped": lambda t: lines(t, "[{:9.3f}] pos: {} vel: {} u: {}"),
+    "logging": lambda t: lines(
+        t, "2024-03-05 09:58:00,250 - rig - INFO - time={} pos={} vel={} u={}"
+    ),
+    "long_in_other_words": lambda t: csv(long(t).set_axis(["Punkt", "Zeit", "PV"], axis=1)),
+    "long_with_months": lambda t: (
+        long(t.assign(time=pd.to_datetime(t.time, unit="s")))
+        .iloc[:, [1, 0, 2]]
+        .to_csv(index=False, date_format="%d %b %Y %H:%M:%S.%f")
+    ),
     "dicts": lambda t: lines(t, "{{'time': {}, 'pos': {}, 'vel': {}, 'u': {}}}"),
     "long_by_tag": lambda t: csv(long(t)),
     "long_by_time": lambda t: csv(long(t).sort_values("time", kind="stable").assign(quality=192)),

@@ -74,6 +74,13 @@ def test_the_long_form_names_its_tags_and_its_lines(tmp_path):
         read_log(tmp_path / "log", "u")
 
 
+def test_a_garbled_record_makes_no_sensor(capsys):
+    long = records(x=np.arange(50.0), u=np.arange(50.0), xx=np.array([3.0]))
+    log = read_log(long.assign(time=long.time.drop(49)), "u", verbose=True)
+    assert (log.names, len(log)) == (("x",), 48)
+    assert "rows left out, since they have no time: 1" in capsys.readouterr().out
+
+
 def test_runs_of_a_long_form_stay_apart():
     run = records(x=np.arange(30.0), u=np.arange(30.0))
     for runs in (pd.concat([run, run]), [run, run], pd.concat([run.assign(batch=i) for i in "ab"])):

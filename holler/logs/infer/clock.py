@@ -46,6 +46,8 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
     signals, bad = tagged(table, *tags) if tags else ({}, np.zeros(table.rows, dtype=bool))
     signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
+    if undated := np.count_nonzero(np.isnan(timeline.times)):
+        table.notes.append(f"rows left out, since they have no time: {undated:,}")
     clock = _Clock(table, signals, timeline.times, identities(ids, table.rows), bool(tags))
     merged = clock.table(request, request.period and request.period / unit, bad)
     name = timeline.columns[0].name
@@ -95,6 +97,10 @@ class _Clock:
             for name, column in self.columns.items()
             if name not in action + events and not roles.why_not_state(column)
         ]
+        for name in [n for n in sensors if len(self.records[n]) == 1 and not request.state]:
+            self.source.notes.append(f"{name} is left out: it has one record")  # a garbled tag
+            sensors.remove(name)
+            del self.columns[name], self.records[name]
         if not sensors:
             raise ValueError("no column is left to be the state")
         ticks, runs = self._ticks(max(sensors, key=lambda name: len(self.records[name])), step)
@@ -127,7 +133,8 @@ class _Clock:
         beats = self.axis[rows]
         if not (intervals := np.diff(beats)[np.diff(self.runs[rows]) == 0]).size:
             raise ValueError(f"the log is too short: {lead} has no two records in a run")
-        usual = float(np.median(intervals))
+        middle = np.quantile(intervals, 0.5, method="lower")
+        usual = float(intervals[np.isclose(intervals, middle, 0.01, 0)].mean())  # for more digits
         self.step = step or usual
         self.slack = 1e-6 * usual + 4 * np.spacing(np.nanmax(np.abs([self.times, self.axis])))
         every = np.concatenate([*self.records.values()])

@@ -27,15 +27,17 @@ def find_tags(table: Table, request: Request) -> tuple[Column, Column] | None:
     """Return the columns of tags and of values, if this is a historian's long form."""
     columns, wanted = table.columns.values(), ",".join(request.action or ACTIONS).split(",")
     values = [column for column in columns if _VALUE.fullmatch(names.bare_key(column.name))]
-    if not values or any(names.matching(name, [values[0].name]) for name in request.state):
+    # Under another name, the values are the last numbers of a narrow table.
+    found = values or [c for c in columns if len(columns) <= 4 and c.kind == "numbers"][-1:]
+    if not found or any(names.matching(name, [found[0].name]) for name in request.state):
         return None
     tags = [c for c in columns if c.kind == "words" or _TAG.fullmatch(names.key(c.name))]
     named = [column for column in tags if _TAG.fullmatch(names.key(column.name))]
-    others = [column.name for column in columns if column not in (*named, values[0])]
+    others = [column.name for column in columns if column not in named + values[:1]]
     if any(names.matching(name, others) for name in wanted):
         return None
     holding = [c for c in tags if any(names.matching(n, c.labels[1][:2000]) for n in wanted)]
-    return next(((tag, values[0]) for tag in holding + named), None)
+    return next(((tag, found[0]) for tag in holding + named * bool(values)), None)
 
 
 def tagged(table: Table, tag: Column, value: Column) -> tuple[Signals, Mask]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,7 @@ class StepFinder:
         self.idle = np.all([column.blank for column in roles.action], axis=0)[self.index]
         self.starts = roles.timeline.starts | self.flags["first"]
         self.series = values.readings(roles.state, self.index, roles.next_state)
-        self.states, self.names = values.matrix(self.series), list(self.series)
+        self.names = list(self.series)
         self.late_action = self.late_reward = False
         self.rewards = self._rewards()
         self._check_cells()
@@ -60,23 +61,28 @@ class StepFinder:
         if len(self.first) == 0:
             raise ValueError("the log is too short: no row has a next state in its episode")
 
+    @cached_property
+    def states(self) -> Floats:
+        """The readings side by side, made only once the searches have freed their memory."""
+        return values.matrix(self.series)
+
     def transitions(self) -> Transitions:
         """Build the result. This uses up the table's state columns, to save memory."""
         first, roles = self.first, self.roles
+        for column in roles.state + roles.next_state:
+            column.keep(first[:0])
+        states, self.series = self.states, {}
         actions, action_names = self._actions(first + self.late_action)
         rewards = None if self.rewards is None else self.rewards[first + self.late_reward]
         terminated, truncated = self._endings(rewards)
-        for column in roles.state + roles.next_state:
-            column.keep(first[:0])
-        self.series.clear()
         if roles.next_state:
             after = _compacted(self.afters, first)
         elif first[-1] == len(first) - 1:  # one unbroken run, which need not be held twice
-            after = self.states[1 : len(first) + 1]
+            after = states[1 : len(first) + 1]
         else:
-            after = self.states.take(self.second, axis=0)
+            after = states.take(self.second, axis=0)
         return object.__new__(Transitions)._adopt(
-            observations=_compacted(self.states, first),
+            observations=_compacted(states, first),
             actions=actions,
             next_observations=after,
             rewards=rewards,
@@ -190,7 +196,7 @@ class StepFinder:
         self._cut_at_repeats(linked)
         sequels = np.flatnonzero(self.ended[:-1]) + 1
         sequels[idle[sequels] | (sequels == len(linked))] = -1
-        resets = self._autoresets(self.states[1:], sequels)[0]
+        resets = self._autoresets(self.states[1:], sequels)[0] if len(sequels) else sequels
         linked[resets] = False
         inside = linked & ~self.ended[:-1]
         self._find_periods((x, np.diff(x)[inside]) for x in self.series.values())
@@ -233,7 +239,7 @@ class StepFinder:
         if (times := self.roles.timeline.times) is not None:
             rows = np.flatnonzero(linked & (np.diff(times[self.index]) == 0))
             if len(rows) < len(linked) / 10:
-                linked[rows] = (self.states[rows] != self.states[rows + 1]).any(axis=1)
+                linked[rows] = np.any([x[rows] != x[rows + 1] for x in self.series.values()], 0)
 
     def _unmarked_resets(self, linked: Mask) -> Rows:
         """Start an episode after each step that is a reset, and return those steps."""
@@ -262,7 +268,7 @@ class StepFinder:
             counts = len(at) and (changes[at] == 1).all() and len(roles.state) > 1
             if counts and np.isin(at, breaks).mean() >= 0.5:
                 place = self.names.index(column.name)
-                self.states = np.delete(self.states, place, axis=1)
+                vars(self).pop("states", None)
                 self.periods = np.delete(self.periods, place)
                 del self.names[place], self.series[column.name]
                 roles.state.remove(column)

@@ -101,7 +101,7 @@ class Timeline:
         """The usual seconds from one row to the next, unless the clock only counts rows."""
         if self.times is None or not (unit := self.unit):
             return None
-        steps = np.diff(self.times[self.index])[~(self.starts | self.gaps)[1:]][:100_000]
+        steps = np.diff(self.times[self.order[:100_001]])[~(self.starts | self.gaps)[1:100_001]]
         mean = np.nanmean(steps) if (steps > 0).any() else 0  # a coarse clock has no median
         return float(f"{mean * unit:.6g}") or None
 

@@ -128,6 +128,7 @@ def _leaves(tree: Any, name: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
         if all(_is_run(v) or (is_numbered and not np.ndim(v)) for v in tree.values()):
             tree = [tree[key] for key in (tree if is_numbered else sorted(tree, key=names.natural))]
     if isinstance(tree, dict):
+        check_size(columns=len(tree))
         for key, branch in tree.items():
             yield from _leaves(branch, f"{name}.{key}" if name else key)
     elif isinstance(tree, list):

@@ -54,7 +54,8 @@ def read_delimited(text: Text, expected: Sequence[str], decimal: str | None) -> 
 
 def _series(columns: list[Any]) -> list["pd.Series[Any]"]:
     """Use up PyArrow's columns one at a time, to save memory."""
-    series = [columns.pop(0).to_pandas() for _ in range(len(columns))]
+    pool = pa.system_memory_pool()  # NumPy's own, so that a freed column's memory is used again
+    series = [columns.pop(0).to_pandas(memory_pool=pool) for _ in range(len(columns))]
     pa.default_memory_pool().release_unused()
     return series
 

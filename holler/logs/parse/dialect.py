@@ -12,6 +12,7 @@ from statistics import median_high
 import numpy as np
 
 from holler.logs import cells, names
+from holler.logs.table import check_size
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
@@ -66,6 +67,7 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         )
     rows = {i: [cell.strip() for cell in split(line, separator)] for i, line in lines.items()}
     width = median_high(_filled(rows[i]) for i in typical)
+    check_size(columns=width)
     numeric = median_high(_numeric(rows[i]) for i in typical)
     data = [i for i in body if _numeric(rows[i]) > numeric / 2 and _filled(rows[i]) > width / 2]
     at = _header_line(rows, data, width, expected)
@@ -129,9 +131,11 @@ def _numeric(row: list[str]) -> int:
 
 def _fit(rows: list[list[str]]) -> tuple[bool, int]:
     """Score a separator: the right one leaves numbers whole, the wrong one in pieces or lumps."""
-    texts = [cell.strip() for row in rows for cell in row]
+    texts = [cell.strip() for row in rows for cell in row[:200]]
     score = sum(2 if cells.is_numeric(text) else -1 for text in texts if re.search(r"\d", text))
-    lumps = sum(bool(re.search(r"\d[;\t|]|[;\t|]-?\d|^\d+ +-?\d+$", text)) for text in texts)
+    lumps = sum(
+        bool(re.search(r"\d[;\t|]|[;\t|]-?\d|^\d+ +-?\d+$|\d,[A-Za-z].*,", text)) for text in texts
+    )
     return median_high(map(len, rows)) > 1, score - 2 * lumps
 
 

@@ -20,9 +20,9 @@ _PAIR = re.compile(
     (\[[^][]*\]|[-+]?\d[^\s,;|=)}'"]*+(?:,\d+\b)?|[^\s,;|:=)}'"]++(?!\ ?[:=]))""",
     re.VERBOSE,
 )
-_STAMP = re.compile(r"[\s[]*+(\d[-\d/:.T ]{0,30}?)(?:\]| ->|[,;:]?\s(?![-\d]))")
+_STAMP = re.compile(r"[\s[]*+(\d[-\d/:.T ]{0,30}?(?:,\d{3})?)(?:\]| ->|[,;:]?\s(?!-?\d))")
 _BARE_NUMBER = re.compile(r"(?<![^\s,;|])-?\d[\d.]*+(?![^\s,;|])")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+_DRESS = re.compile(r"\x1b\[[0-9;]*m|\b(INFO|DEBUG)\b:?")  # a colour, or a message's level
 
 
 def read_json(text: Text) -> Table:
@@ -51,7 +51,7 @@ def read_json(text: Text) -> Table:
 
 def holds_pairs(head: list[str]) -> bool:
     """Whether more lines repeat a name with its number than hold numbers alone, as rows do."""
-    lines = [_unstamped(line)[1] for line in head[:1] + head[len(head) // 2 :][-30:]]
+    lines = [_unstamped(line[:2000])[1] for line in head[:1] + head[len(head) // 2 :][-30:]]
     if not any(":" in line or "=" in line for line in lines):
         return False
     lines = [line for line in lines if not re.search(r"\w\(\[", line)]  # array([1], dtype=int8)
@@ -96,7 +96,7 @@ def read_pairs(text: Text, decimal: str | None) -> Table:
 
 def _unstamped(line: str) -> tuple[str, str]:
     """Split a line into the time that a monitor put before it, if any, and the rest."""
-    stamp = _STAMP.match(line := _COLOUR.sub("", line))
+    stamp = _STAMP.match(line := _DRESS.sub("", line))
     return (stamp[1], line[stamp.end() :].strip()) if stamp else ("", line.strip())
 
 

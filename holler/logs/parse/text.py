@@ -41,7 +41,10 @@ class Text:
         self.open, self.packing = open_bytes, packing
         self.size = self.count = 0
         # ASCII reads alike in all encodings. With no sample to judge for style, the first wins.
-        telling = b"".join(block for block in self._measured() if not block.isascii())
+        telling = bytearray()
+        for block in self._measured():
+            telling += b"" if block.isascii() else block
+            check_size(objects=len(telling) if packing else 0)
         match = charset_normalizer.from_bytes(
             telling, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
         ).best()
@@ -79,7 +82,8 @@ class Text:
                     break
                 self.size, codes = self.size + len(block), np.frombuffer(block, np.uint8)
                 self.count += int(np.count_nonzero(codes == 10) or np.count_nonzero(codes == 13))
-                check_size(self.count - _HEAD_LINES, size=self.size)
+                unbroken = self.size - self.count * _MAX_LINE  # as only JSON can be
+                check_size(self.count - _HEAD_LINES, size=self.size, objects=unbroken)
                 ending = block[-1:]
                 yield block
         self.count += ending not in b"\r\n"
