@@ -20,6 +20,9 @@ from holler.runtime.spaces import LARGEST, Actions, Observations
 
 KINDS: tuple[type[Basis], ...] = (GraphBasis, NetworkBasis)  # a file names one by its place
 GRAPH_COLUMNS = 6  # the most that the graph's nodes can cover
+# Samples for which the graph explores a small task first. With fewer, networks may settle for the
+# best that they have met, and with more they have less time to learn.
+SCOUTING = 200
 
 
 class ModelLearner:
@@ -111,16 +114,19 @@ class ModelLearner:
 
 
 def _suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
-    """Whether the task is small, and either a search or one that only the graph's model can fit.
+    """Whether the task is small, and still to be explored or else known from logs alone.
 
-    The graph explores every corner of a few variables, and keeps to a log's range. Networks control
+    The graph seeks out every corner of a few variables, and fits angles that wrap. Networks control
     more finely and in more variables, but need rewards that lead the way.
     """
     if not len(evidence.choices.flat):
         return False
-    if evidence.is_search and type(last) is GraphBasis and len(last.columns) <= GRAPH_COLUMNS:
+    exploring = evidence.is_search or (
+        evidence.count < SCOUTING and not evidence.log.terminated.any()
+    )
+    if exploring and type(last) is GraphBasis:
         return True  # without the cost of a new metric at each renewal of the explorer's goals
     columns = evidence.columns
     return len(columns) <= GRAPH_COLUMNS and (
-        evidence.is_search or cautious or any(find_variables(evidence.log, columns)["frequency"])
+        exploring or cautious or any(find_variables(evidence.log, columns)["frequency"])
     )

@@ -62,12 +62,13 @@ def test_few_discrete_observations_count_as_labels(space, labelled):
 @pytest.mark.parametrize(
     ("make", "steps", "threshold"),
     [
-        (lambda: gym.make("holler/CartPole-v1"), 1000, 475),
+        (lambda: gym.make("holler/CartPole-v1"), 600, 475),
+        (lambda: gym.make("holler/Pendulum-v1"), 400, -250),
         (lambda: gym.make("MountainCarContinuous-v0"), 1000, 90),
         (lambda: holler.envs.Messy(car(), seed=0), 1600, -110),
         (lambda: FrameStackObservation(seen_as(car(), lambda obs: obs[:1], 1), 2), 1000, -110),
     ],
-    ids=["bad endings", "a cost on actions", "junk sensors", "position alone"],
+    ids=["bad endings", "dense rewards", "a cost on actions", "junk sensors", "position alone"],
 )
 def test_the_defaults_learn(make, steps, threshold):
     agent = holler.Agent(make(), seed=1).learn(steps)

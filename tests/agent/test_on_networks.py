@@ -41,6 +41,11 @@ def toward(target):
     return lambda obs, action, next_obs: -np.abs(next_obs - target).mean(axis=1)
 
 
+@pytest.fixture(autouse=True)
+def networks_from_the_start(monkeypatch):
+    monkeypatch.setattr("holler.agent.learner.SCOUTING", 0)
+
+
 @pytest.fixture(scope="module")
 def steerer():
     return holler.Agent(point(Box(-1, 1, (3,))), seed=0).learn(200)
