@@ -22,6 +22,7 @@ DECAY = 0.01
 ENTROPY = 0.01  # more escapes poor habits, and blurs fine control
 NARROW_UP_TO = 8  # variables, for which 32 units a layer do as well as 64 in half the time
 REHEARSAL = 500  # the most steps of an episode that are rehearsed
+UNSEEN_STARTS = 5  # other stored states stand in for so many, lest a policy win on the few seen
 MOST_DOUBT = 2.0  # in usual changes; a flag that one member flips would count for far more
 STRAY = 1.0  # the cost of leaving the model's range by one unit, in spreads of the reward
 
@@ -159,6 +160,8 @@ def rehearse(task: Problem, learner: Learner, steps: int, seed: int) -> Floats:
     """The returns of greedy episodes in the model, with a choice at every step."""
     rng, learner = np.random.default_rng(seed), learner._replace(hold=1, gamma=1.0)
     first = rng.choice(task.starts, ROLLOUTS)
+    others = ROLLOUTS * UNSEEN_STARTS // (UNSEEN_STARTS + len(task.starts))
+    first[rng.permutation(ROLLOUTS)[:others]] = rng.choice(task.states, others)
     returns, alive = np.zeros(ROLLOUTS), np.ones(ROLLOUTS)
     for done in range(0, min(steps, REHEARSAL), LENGTH):
         length = min(LENGTH, steps - done)
