@@ -1,7 +1,9 @@
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from typing_extensions import disjoint_base
 
 _Singles = NDArray[np.float32]
 
@@ -9,10 +11,11 @@ FACTOR: np.dtype[np.void]
 MAX_VARIABLES: int
 MAX_FEATURES: int
 
+@disjoint_base
 class Network:
-    def __init__(
-        self, inputs: int, hidden: int, outputs: int, weights: _Singles | None = None
-    ) -> None: ...
+    def __new__(
+        cls, inputs: int, hidden: int, outputs: int, weights: _Singles | None = None
+    ) -> Self: ...
     @staticmethod
     def random(inputs: int, hidden: int, outputs: int, rng: np.random.Generator) -> Network: ...
     @property
@@ -26,30 +29,35 @@ class Network:
     def copy(self) -> Network: ...
     def __call__(self, inputs: _Singles) -> _Singles: ...
 
+@disjoint_base
 class Loss: ...
 
+@disjoint_base
 class Difference(Loss):
-    def __init__(self, network: Network) -> None: ...
+    def __new__(cls, network: Network) -> Self: ...
 
+@disjoint_base
 class Likelihood(Loss):
-    def __init__(self, is_flag: ArrayLike) -> None: ...
+    def __new__(cls, is_flag: ArrayLike) -> Self: ...
 
+@disjoint_base
 class Optimiser:
-    def __init__(
-        self, network: Network, loss: Loss, decay: float = 0.0, sparsity: float = 0.0
-    ) -> None: ...
+    def __new__(
+        cls, network: Network, loss: Loss, decay: float = 0.0, sparsity: float = 0.0
+    ) -> Self: ...
     @property
     def gradient(self) -> _Singles: ...
     def learn(
         self, inputs: _Singles, targets: _Singles, batches: ArrayLike, rates: ArrayLike
     ) -> None: ...
 
+@disjoint_base
 class Stepper:
-    def __init__(
-        self,
+    def __new__(
+        cls,
         members: Sequence[Network],
         ending: Network | None,
         factors: NDArray[np.void],
         table: _Singles,
-    ) -> None: ...
+    ) -> Self: ...
     def outcomes(self, inputs: _Singles, draws: _Singles | None = None) -> _Singles: ...

@@ -1,14 +1,18 @@
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
 from holler.model._networks import Loss, Network, Stepper
 from holler.model.scales import ActionScales, Scales, Singles
 
+@disjoint_base
 class Policy(Loss):
-    def __init__(
-        self, network: Network, scales: Scales, actions: ActionScales, entropy: float = 0
-    ) -> None: ...
+    def __new__(
+        cls, network: Network, scales: Scales, actions: ActionScales, entropy: float = 0
+    ) -> Self: ...
     @property
     def network(self) -> Network: ...
     @property
@@ -27,8 +31,9 @@ class Policy(Loss):
         greedy: bool = False,
     ) -> tuple[Singles, Singles, Singles, NDArray[np.int32], Singles, Singles]: ...
 
+@disjoint_base
 class Wander:
-    def __init__(self, seed: int) -> None: ...
+    def __new__(cls, seed: int) -> Self: ...
     def act(
         self,
         policy: Policy,
