@@ -86,8 +86,9 @@ class Plant:
     levels: tuple = field(default=(1, -0.6, 0.4, -1, 0))
 
 
-def titration(x):
-    return 50 + 22 * np.arcsinh(x / 2.5) / np.arcsinh(10)
+def titration(steepness):
+    """A curve whose slope in the middle is this many times that at the ends of the trial."""
+    return lambda x: 50 + 22 * np.arcsinh(steepness * x / 25) / np.arcsinh(steepness)
 
 
 PLANTS = [
@@ -103,14 +104,17 @@ PLANTS = [
         swing=5,
         loops=2,
     ),
-    Plant(
-        "titration",
-        linear([Lag(1, [25, 4], 4)], after=titration),
-        *(200, 3000, False, 0.15),
-        swing=22,
-        steps=40,
-        load=3,
-        levels=(1, 0.6, 0, -0.7, -1, 0.1),
+    *(
+        Plant(
+            f"titration {steepness}:1",
+            linear([Lag(1, [25, 4], 4)], after=titration(steepness)),
+            *(200, 3000, False, 0.15),
+            swing=22,
+            steps=40,
+            load=3,
+            levels=(1, 0.6, 0, -0.7, -1, 0.1),
+        )
+        for steepness in (10, 50)
     ),
     Plant(
         "limit",
@@ -138,20 +142,21 @@ PLANTS = [
         held_out=True,
     ),
     Plant("conical tank", conical_tank, 250, 2000, False, 0.2, swing=25, held_out=True),
+    Plant("slow oven", linear([Lag(1.4, [160, 30], 20)]), 600, 3000, True, 0.1, held_out=True),
 ]
 
 
 class PID:
     """A batch of PIDs, with a filtered derivative of the reading, and no wind-up."""
 
-    def __init__(self, gain, integral, derivative):
+    def __init__(self, gain, integral, derivative, lag):
         self.gain, self.integral, self.derivative = gain, integral, derivative
-        self.sum, self.smooth = 50.0, None
+        self.lag, self.sum, self.smooth = lag, 50.0, None
 
     def __call__(self, readings, targets):
         y = readings[: len(targets)]
         self.smooth = y if self.smooth is None else self.smooth
-        slope = (y - self.smooth) / (1 + self.derivative / 8)
+        slope = (y - self.smooth) / (1 + self.lag)
         self.smooth = self.smooth + slope
         direct = self.gain * (targets - y - self.derivative * slope)
         wider = self.sum + self.gain * (targets - y) / self.integral
@@ -220,11 +225,11 @@ def best_pid(plant):
     push = np.eye(plant.loops + plant.measured, plant.loops)
     signs = np.sign(np.diag([step(50 + push) for _ in range(plant.pace)][-1] - 50))[:, None]
     rng = np.random.default_rng(0)
-    start = np.log([1, plant.pace / 6, plant.pace / 40]).repeat(plant.loops)
+    start = np.log([1, plant.pace / 6, plant.pace / 40, 2]).repeat(plant.loops)
     mean, spread, best = start, np.eye(len(start)), (np.inf, None)
-    for _ in range(10 + 6 * plant.loops):
+    for _ in range(12 + 10 * plant.loops):
         draws = rng.multivariate_normal(mean, spread, size)
-        gains = np.exp(draws.T).reshape(3, plant.loops, size)
+        gains = np.exp(draws.T).reshape(4, plant.loops, size)
         gains[0] *= signs
         both = score(plant, PID(*np.tile(gains, 2)), 0, 2 * size, np.repeat([1, 1.3], size))
         error, travel, excess = (both[k].reshape(2, size) for k in ("error", "travel", "excess"))
@@ -241,8 +246,8 @@ def best_pid(plant):
 
 def mediocre_pid(plant):
     """A PI as it is often left: 40% of the best gain, and a longer integral time."""
-    gain, integral, _ = best_pid(plant)
-    return PID(0.4 * gain, 1.5 * integral, 0.0)
+    gain, integral, *_ = best_pid(plant)
+    return PID(0.4 * gain, 1.5 * integral, 0.0, 0.0)
 
 
 def record(plant, seed, pid=None):

@@ -11,6 +11,7 @@ from .baselines.finite.q_learning import QLearning as QLearning
 from .baselines.finite.value_iteration import value_iteration as value_iteration
 from .baselines.fitted_rmax import FittedRMax as FittedRMax
 from .baselines.sarsa import Sarsa as Sarsa
+from .control.controller import Controller as Controller
 from .data.errors import InsufficientData as InsufficientData
 from .data.transitions import Transitions as Transitions
 from .index.casebase import CaseBase as CaseBase

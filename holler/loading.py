@@ -14,7 +14,7 @@ CLASS_NAMES = [name for name in dir(holler) if name[0].isupper()]
 
 
 def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
-    """Open a saved agent or metric. No code in the file is ever run.
+    """Open a saved agent, metric, model or controller. No code in the file is ever run.
 
     Parameters
     ----------

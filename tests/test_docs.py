@@ -23,7 +23,7 @@ from holler.experiments.runner import Experiment
 ROOT = Path(__file__).parent.parent
 PACKAGE = Path(holler.__file__).parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-NEEDS_MORE_PACKAGES = {"train_stable_baselines3.py"}
+NEEDS_MORE_PACKAGES = {"train_stable_baselines3.py", "tclab_control.py"}
 
 MANUAL = {
     page: page.read_text("utf-8")

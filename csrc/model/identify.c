@@ -10,18 +10,21 @@
 
 typedef double square[HL_ORDER][HL_ORDER];
 
-/* Integrate the log slopes into a curve from (-1, -1) to (1, 1). Returns whether it bends. */
-static int fill_curve(const double *bends, double *curve) {
+/* Integrate the log slopes, which are spread evenly along the curve so that a steep part has its
+ * share. Returns whether it bends. */
+static int fill_curve(const double *bends, double curve[2][HL_CURVE]) {
     int is_curved = 0;
     for (int k = 0; k < HL_BENDS; k++) is_curved |= bends[k] != 0;
     if (!is_curved) return 0;
     for (int i = 1; i < HL_CURVE; i++) {
         const double at = (i - 0.5) * (HL_BENDS - 1) / (HL_CURVE - 1);
         const int k = (int)at;
-        curve[i] = curve[i - 1] + exp(bends[k] + (bends[k + 1] - bends[k]) * (at - k));
+        const double run = 1 / (1 + exp(bends[k] + (bends[k + 1] - bends[k]) * (at - k)));
+        curve[0][i] = curve[0][i - 1] + run, curve[1][i] = curve[1][i - 1] + (1 - run);
     }
-    const double rise = curve[HL_CURVE - 1];
-    for (int i = 0; i < HL_CURVE; i++) curve[i] = 2 * curve[i] / rise - 1;
+    for (int axis = 0; axis < 2; axis++)
+        for (int i = 0; i < HL_CURVE; i++)
+            curve[axis][i] = 2 * curve[axis][i] / curve[axis][HL_CURVE - 1] - 1;
     return 1;
 }
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import holler
-from holler.cli import metric, report, reproduce, run, train
+from holler.cli import control, metric, model, report, reproduce, run, train
 from holler.cli.signals import interrupts
 
 
@@ -32,7 +32,15 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train.train, metric.metric, reproduce.reproduce, run.run, report.report],
+    commands=[
+        train.train,
+        control.control,
+        model.model,
+        metric.metric,
+        reproduce.reproduce,
+        run.run,
+        report.report,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(holler.__version__, prog_name="holler")

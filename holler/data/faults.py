@@ -22,7 +22,7 @@ _SHORT_NINES = [-99, -99.9, -99.99]  # not in a reward, where they are a step's 
 # The ends of a register, in whole counts, tenths and hundredths. A true reading may saturate there.
 _RAILS = [(2**k - j) / unit for k in (15, 16, 31, 32) for j in (0, 1) for unit in (1, 10, 100)]
 _OVERFLOWS = [1e20, 1e30, 9.9e37, 9.91e37, 1e38, np.finfo(np.float32).max]
-_KNOWN = np.unique(
+KNOWN_CODES = np.unique(
     np.append(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS), _SHORT_NINES).astype(np.float32)
 )
 SMALLEST_CODE = 98  # no known one, and so none in a reward, is nearer to 0
@@ -107,7 +107,7 @@ def may_be_code(values: Floats) -> Mask:
     if large.any():
         with np.errstate(over="ignore"):
             single = values.astype(np.float32)
-        large &= _KNOWN[np.searchsorted(_KNOWN[:-1], single)] == single
+        large &= KNOWN_CODES[np.searchsorted(KNOWN_CODES[:-1], single)] == single
     return large
 
 
@@ -128,7 +128,7 @@ def _is_plain(series: Floats) -> bool:
     if not np.abs(ends).max() < _ABSURD:  # or NaN
         return False
     low, high = ends.astype(np.float32)
-    known = _KNOWN[(low <= _KNOWN) & (high >= _KNOWN)]
+    known = KNOWN_CODES[(low <= KNOWN_CODES) & (high >= KNOWN_CODES)]
     radii = np.sort(np.abs(np.append(_thinned(series), ends) - _middle(series)))
     outer = radii[max(len(radii) // 2 - 2, 0) :]
     is_whole = (outer[1:] <= _APART * outer[:-1]).all()

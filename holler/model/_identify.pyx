@@ -49,8 +49,8 @@ LAW = struct(
 RESPONSE = struct(
     sizeof(hl_response), order=("i",), inputs=("i",), units=("i",), strides=("i",),
     source=("i", INPUTS), input_is_curved=("i", INPUTS), is_curved=("i",), delay=(INPUTS,),
-    rate=(ORDER,), gain=(INPUTS, ORDER), input_curve=(INPUTS, HL_CURVE), curve=(HL_CURVE,),
-    **_UNITS, usual_load=(), noise=(), load_noise=(), drift_noise=(),
+    rate=(ORDER,), gain=(INPUTS, ORDER), input_curve=(INPUTS, 2, HL_CURVE),
+    curve=(2, HL_CURVE), **_UNITS, usual_load=(), noise=(), load_noise=(), drift_noise=(),
     decay=(HL_STRIDES, ORDER, ORDER), uptake=(HL_STRIDES, ORDER, ORDER),
 )
 

@@ -22,14 +22,14 @@
 #define HL_LOAD HL_ORDER /* its place among the states */
 #define HL_STATES (HL_ORDER + 1)
 #define HL_UNITS 4
-#define HL_CURVE 41 /* evenly spaced points from -1 to 1 */
+#define HL_CURVE 41 /* corners of a curve, whose x and y both rise from -1 to 1 */
 
 typedef struct {
     int order, inputs, units, strides;
     int source[HL_INPUTS]; /* which signal each input is */
     int input_is_curved[HL_INPUTS], is_curved;
     double delay[HL_INPUTS], rate[HL_ORDER], gain[HL_INPUTS][HL_ORDER];
-    double input_curve[HL_INPUTS][HL_CURVE], curve[HL_CURVE];
+    double input_curve[HL_INPUTS][2][HL_CURVE], curve[2][HL_CURVE];
     double unit_state[HL_UNITS][HL_ORDER], unit_input[HL_UNITS][HL_INPUTS];
     double unit_bias[HL_UNITS], unit_gain[HL_UNITS][HL_ORDER];
     double usual_load;
@@ -49,34 +49,36 @@ typedef struct {
     double gain[HL_STATES], variance; /* Kalman's, and that of the next reading */
 } hl_estimate;
 
+/* ---- Functions ---- */
+
 static inline double hl_clip(double x, double low, double high) {
     return x < low ? low : x > high ? high : x;
 }
 
-/* A rising curve, which goes straight on past its ends. */
-static inline double hl_curve(const double *curve, double x, double *slope) {
-    const double density = (HL_CURVE - 1) / 2.0, at = (x + 1) * density;
-    const int i = at > 0 ? (at < HL_CURVE - 2 ? (int)at : HL_CURVE - 2) : 0;
-    *slope = (curve[i + 1] - curve[i]) * density;
-    return curve[i] + (curve[i + 1] - curve[i]) * (at - i);
+/* Follow a curve, which goes straight on past its ends. */
+static inline double hl_along(const double *from, const double *to, double x, double *slope) {
+    int i = 0;
+    for (int left = HL_CURVE - 1; left > 1; left -= left / 2)
+        i += (from[i + left / 2] < x) * (left / 2);
+    *slope = (to[i + 1] - to[i]) / (from[i + 1] - from[i]);
+    return to[i] + *slope * (x - from[i]);
 }
 
 static inline double hl_input(const hl_response *r, int j, double signal, double *slope) {
     *slope = 1;
-    return r->input_is_curved[j] ? hl_curve(r->input_curve[j], signal, slope) : signal;
+    if (!r->input_is_curved[j]) return signal;
+    return hl_along(r->input_curve[j][0], r->input_curve[j][1], signal, slope);
 }
 
 static inline double hl_reading(const hl_response *r, double x0, double *slope) {
     *slope = 1;
-    return r->is_curved ? hl_curve(r->curve, x0, slope) : x0;
+    return r->is_curved ? hl_along(r->curve[0], r->curve[1], x0, slope) : x0;
 }
 
 /* The x[0] that gives a reading. */
 static inline double hl_state_of(const hl_response *r, double reading) {
-    int i = 0;
-    if (!r->is_curved) return reading;
-    while (i < HL_CURVE - 2 && r->curve[i + 1] < reading) i++;
-    return (i + (reading - r->curve[i]) / (r->curve[i + 1] - r->curve[i])) * 2 / (HL_CURVE - 1) - 1;
+    double slope;
+    return r->is_curved ? hl_along(r->curve[1], r->curve[0], reading, &slope) : reading;
 }
 
 /* sum += weight * vector */

@@ -74,18 +74,16 @@ class Responses:
             if column not in (only or ()) and (named or self._is_followed(table, m + column)):
                 self.roles[column] = SET_POINT
         moving = [c for c, role in enumerate(self.roles) if role == JUNK and np.ptp(table[m + c])]
-        if moving:
+        leads = [
+            c for c, role in enumerate(self.roles) if role == SET_POINT and np.ptp(table[m + c])
+        ]
+        if moving and len(leads) < m:  # a set-point that moves frees an action, however gently
             require_excitation(without_faults(log), moving)
 
         stride, rows, signals, readings, ages = _thinned(table, known, ages, m, moving)
         series = {c: Series(signals, readings[m + c], ages) for c in moving}
         blanks = {c: structure.unforced(series[c]) for c in moving if _has_memory(series[c], m)}
-        rough = {c: structure.linear(series[c], blanks[c], [*range(m)], 2) for c in blanks}
-        rough = {
-            c: law
-            for c, law in rough.items()
-            if structure.is_no_coincidence(law, blanks[c], series[c])
-        }
+        rough = {c: law for c in blanks if (law := structure.rough(series[c], blanks[c], m))}
         others = [m + c for c in moving if c not in rough]
         for column, law in rough.items():
             own = series[column]
@@ -170,16 +168,6 @@ class Responses:
             equation(output.law, self.actions + column, names, self.scale, period or 1.0)
             for column, output in self.outputs.items()
         ]
-
-    def step_responses(self, column: int, source: int, at: Floats, n: int) -> Floats:
-        """Per unit of a step, in scaled terms: by the law, and then by each of its folds."""
-        output, size = self.outputs[column], -0.1 if at[source] > 0 else 0.1
-        return np.array(
-            [
-                law.step_response(at, at[self.actions + column], source, size, n) / size
-                for law in (output.law, *output.folds)
-            ]
-        )
 
     @classmethod
     def exchange(cls, io: Exchange, own: Self | None, log: Transitions) -> Self:

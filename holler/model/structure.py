@@ -37,6 +37,14 @@ class Tested:
         """The laws whose mean is the prediction. Fits to free runs differ, and gain by that."""
         return [self.law] if self.law["load_varies"] else self.folds
 
+    def step_responses(
+        self, at: Floats, signal: int, source: int, n: int, **changes: Any
+    ) -> Floats:
+        """Per unit of a step from rest at these signals: by the law, and then by each fold."""
+        size = -0.1 if at[source] > 0 else 0.1
+        laws = [law.but(**changes) for law in (self.law, *self.folds)]
+        return np.array([law.step_response(at, at[signal], source, size, n) for law in laws]) / size
+
     def at_full_rate(self, series: Series, stride: int, rows: NDArray[Any]) -> "Tested":
         """The same for the whole log, of which ``series`` had the mean of each stride."""
 
@@ -115,17 +123,31 @@ def with_disturbances(law: Law, series: Series, sources: list[int]) -> Law:
     return law
 
 
-def is_no_coincidence(law: Law, simpler: Law, series: Series) -> bool:
-    """Whether a law gains on many samples, or explains most of the errors or of the levels.
+def rough(series: Series, blank: Law, actions: int) -> Law | None:
+    """A quick law, if the actions move the reading.
 
-    Among hundreds of dead times, one will line up a jump in an input with a jump in the reading.
+    Among hundreds of dead times, one will line up a jump in an action with a jump in the reading.
+    So a law must gain on many samples, or explain most of the errors or of the levels.
     """
-    left = np.square(simpler.errors(series))
-    gains = left - np.square(law.errors(series))
-    if not law.sources or gains.sum() > min(3 * np.linalg.norm(gains), 0.7 * left.sum()):
-        return bool(law.sources)
-    run = _without_loads(law, series).run(series, 0)
-    return bool(np.nanvar(run - series.readings) < 0.2 * np.nanvar(series.readings))
+    left = np.square(blank.errors(series))
+
+    def is_no_coincidence(law: Law) -> bool:
+        gains = left - np.square(law.errors(series))
+        return bool(gains.sum() > min(3 * np.linalg.norm(gains), 0.7 * left.sum()))
+
+    law = linear(series, blank, [*range(actions)], 2)
+    if law.sources and is_no_coincidence(law):
+        return law
+    plain = _without_loads(blank, series, [*range(actions)])
+    if np.nanvar(plain.run(series, 0) - series.readings) > 0.25 * np.nanvar(series.readings):
+        return None
+    if law.sources:
+        return law
+    # A sharp bend can hide the effect from a linear law.
+    bent = better(
+        series, *(fit(start, series) for start in _curved_afresh(plain, blank, series, actions))
+    )
+    return bent if better(series, blank, bent) is bent and is_no_coincidence(bent) else None
 
 
 def better(series: Series, *laws: Law) -> Law:
@@ -252,10 +274,8 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
         starts += [] if best.law["units"] else [_with_units(best.law, 2, rng)]
         starts = [law for law in starts if _promise(law, series) > price]
         if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
-            plain = _without_loads(best.law, series)
-            starts += [
-                _with_loads(fit(law, series, 10), best.law) for law in _curved(plain, actions)
-            ]
+            plain = _without_loads(best.law, series, best.law.sources)
+            starts += _curved_afresh(plain, best.law, series, actions)
         tries = [fit(law, series, 20, 2.0) for law in starts]
         tries = [law for law in tries if law.cost < best.law.cost - 2 * price]
         # The prior leaves a curve or a unit far fewer degrees of freedom than it has numbers.
@@ -279,11 +299,14 @@ def _curved(law: Law, actions: int) -> Iterator[Law]:
             yield curved
 
 
-def _with_loads(law: Law, like: Law) -> Law:
-    law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
-    law.free[PLACES["usual_load"]] = False
-    law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
-    return law
+def _curved_afresh(plain: Law, like: Law, series: Series, actions: int) -> Iterator[Law]:
+    """Curves fitted to free runs, which few false minima trap, and then allowed loads."""
+    for curved in _curved(plain, actions):
+        law = fit(curved, series, 15)
+        law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
+        law.free[PLACES["usual_load"]] = False
+        law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
+        yield law
 
 
 def _with_units(law: Law, count: int, rng: Generator) -> Law:
@@ -313,7 +336,7 @@ def for_free_runs(start: Tested, series: Series, rng: Generator) -> Tested:
     rival = np.nan_to_num(tested(plain, series, horizon).runs - series.readings)
     if np.mean(rival**2) < CLOSE * np.nanvar(series.readings):
         return start
-    base = _without_loads(plain, series)
+    base = _without_loads(plain, series, plain.sources)
     base.free[PLACES["bends"]] = True
 
     runs, folds, ours, theirs = np.empty(len(series)), [], 0.0, 0.0
@@ -330,13 +353,13 @@ def for_free_runs(start: Tested, series: Series, rng: Generator) -> Tested:
     return _scored(better(series, *folds), folds, runs, horizon, series)
 
 
-def _without_loads(like: Law, series: Series) -> Law:
+def _without_loads(like: Law, series: Series, sources: list[int]) -> Law:
     """Two lags, fitted to the error of a free run."""
     base = Law().but(noise=0.05, least_rate=like["least_rate"])
     base.free[PLACES["usual_load"]] = True
     rates = np.geomspace(8 / len(series), 0.5, 5)
     starts = [_with_poles(base, -rate * np.array([1, 2])) for rate in rates]
-    starts = [_with_inputs(law, series, like.sources)[0] for law in starts]
+    starts = [_with_inputs(law, series, sources)[0] for law in starts]
     return better(series, *(fit(law, series, 15) for law in starts))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from holler.data.results import Results
 from holler.data.store import FIGURES, Store
-from holler.report.page import Block, Picture, Section, TextTable, document
+from holler.report.page import Block, Picture, Section, TextTable, document, printed
 from holler.report.spreadsheets import write_csv_files
 
 FORMATS = ("svg", "pdf", "png")
@@ -31,9 +31,7 @@ def write(
             path = f"{FIGURES}/{name}.{kind}"
             if kind in formats or (results.folder / path).exists():  # or it would show old results
                 store.write(path, picture.svg if kind == "svg" else picture.render(kind))
-    return "\n\n".join(
-        b.text() for b in blocks if isinstance(b, TextTable) and b.printed and b.rows
-    )
+    return printed(sections)
 
 
 def _file_names(blocks: Sequence[Block]) -> dict[str, Picture]:

@@ -158,6 +158,14 @@ def _image(media_type: str, data: bytes, name: str, caption: str) -> str:
     return f'<figure><img alt="{escape(name)}" src="{source}">{_caption(caption)}</figure>'
 
 
+def printed(sections: Sequence[Section]) -> str:
+    """The tables that belong in the terminal."""
+    blocks = [block for section in sections for block in section.blocks]
+    return "\n\n".join(
+        b.text() for b in blocks if isinstance(b, TextTable) and b.printed and b.rows
+    )
+
+
 def document(title: str, subtitle: str, sections: Sequence[Section]) -> str:
     """One page that needs no other file, no script and no network."""
     style = files(__package__).joinpath("report.css").read_text("utf-8")

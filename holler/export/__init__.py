@@ -1,0 +1,1 @@
+"""The C that is written for a controller or a policy: fixed code, and generated numbers."""

@@ -1,0 +1,115 @@
+"""Writing a C file and its header from the package's own headers, one struct and a few functions.
+
+The fixed code is copied as it is, but that ``hl_`` becomes the file's name, so that several
+exports can be linked into one program.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from holler import __version__
+from holler.data.archive import StrPath, atomic
+
+_SPLIT = "/* ---- Functions ---- */\n"  # in a fixed header, between its types and its code
+_DEFAULTS = re.compile(r'(?ms)^#ifndef HL_\w+(?<!_H)\n.*?^#endif\n|^#include "[^\n]*\n')
+_GUARD = re.compile(r"(?m)^#(ifndef|define) HL_\w+_H\n|^#endif\n\Z")
+
+
+def write_c(
+    path: StrPath,
+    *,
+    headers: Sequence[str],
+    sizes: Mapping[str, int],
+    data: tuple[str, Any],
+    names: Mapping[str, Sequence[str]],
+    declarations: str,
+    definitions: str,
+) -> list[Path]:
+    """Write ``path`` and its header, and return both.
+
+    ``headers`` are files of the package, whose default ``sizes`` give way to these. ``data`` is a
+    constant's declaration and its record. ``names`` become arrays of strings.
+    """
+    source = Path(path)
+    if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][\w -]*", source.stem, re.ASCII):
+        raise ValueError(f"name the file with ASCII letters and digits and .c, not {source.name!r}")
+    header, prefix = source.with_suffix(".h"), re.sub(r"\W", "_", source.stem)
+
+    def named(code: str) -> str:
+        return re.sub(
+            r"\b(hl|HL)_", lambda m: f"{prefix if m[1] == 'hl' else prefix.upper()}_", code
+        )
+
+    texts = [files("holler").joinpath(name).read_text("utf-8") for name in headers]
+    parts = [_DEFAULTS.sub("", _GUARD.sub("", text)).split(_SPLIT) for text in texts]
+    banner = (
+        f"/* Written by holler {__version__}. C99, with no allocation and no library but libm. */\n"
+    )
+    listed = {kind: ", ".join(map(literal, own)) for kind, own in names.items()}
+    top = [
+        named(f"{banner}#ifndef HL_H\n#define HL_H\n"),
+        *(f"/* {kind}s: {text} */" for kind, text in listed.items()),
+        named("".join(f"\n#define HL_{name} {size}" for name, size in sizes.items()) + "\n"),
+        *(named(types.strip() + "\n") for types, _ in parts),
+        '#ifdef __cplusplus\nextern "C" {\n#endif\n',
+        *(
+            f"extern const char *const {prefix}_{kind}_names[{len(own)}];"
+            for kind, own in names.items()
+        ),
+        named(declarations),
+        "#ifdef __cplusplus\n}\n#endif\n#endif\n",
+    ]
+    body = [
+        f'{banner}#include "{header.name}"\n',
+        *(named(code.strip() + "\n") for _, code in parts),
+        named(f"static const {data[0]} = {initialiser(data[1])};\n"),
+        *(
+            f"const char *const {prefix}_{kind}_names[] = {{{text}}};"
+            for kind, text in listed.items()
+        ),
+        named(definitions),
+    ]
+    for target, lines in ((header, top), (source, body)):
+        with atomic(target) as file:
+            file.write("\n".join(lines).encode("ascii"))
+    return [source, header]
+
+
+def literal(text: str) -> str:
+    """A C string that is safe in a comment too."""
+    kept = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?*' else f"\\{byte:03o}"
+        for byte in text.encode("utf-8", "replace")
+    )
+    return f'"{"".join(kept)}"'
+
+
+def initialiser(value: Any, indent: str = "") -> str:
+    """A record, an array or a number as C, less the zeros that C supplies."""
+    value, inner = np.asarray(value), indent + "    "
+    if value.ndim == 1 and not value.dtype.names:
+        numbers = [initialiser(number) for number in np.trim_zeros(value, "b")]
+        items = [", ".join(numbers[i : i + 4]) for i in range(0, len(numbers), 4)]
+        if len(items) == 1:
+            return f"{{{items[0]}}}"
+    elif value.ndim or value.dtype.names:
+        keys: Any = range(len(value)) if value.ndim else value.dtype.names
+        items = [
+            f"{f'[{key}]' if value.ndim else f'.{key}'} = {initialiser(value[key], inner)}"
+            for key in keys
+            if _is_set(value[key])
+        ]
+    elif np.isinf(value):
+        return "INFINITY" if value > 0 else "-INFINITY"
+    else:
+        return f"{value.item()!r}{'f' * (value.dtype == np.float32)}"
+    return "{\n" + "".join(f"{inner}{item},\n" for item in items) + indent + "}"
+
+
+def _is_set(value: Any) -> bool:
+    return any(_is_set(value[n]) for n in value.dtype.names) if value.dtype.names else value.any()
