@@ -5,7 +5,7 @@
 #ifndef HL_ACTOR_H
 #define HL_ACTOR_H
 
-#include "agent/planners/lookahead.h"
+#include "agent/planners/graph.h"
 #include "agent/planners/policy.h"
 #include "runtime/experience.h"
 

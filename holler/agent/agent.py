@@ -1,6 +1,7 @@
 """The agent with nothing to tune."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,12 +12,14 @@ from numpy.typing import ArrayLike, NDArray
 from holler._checks import whole
 from holler.agent.basis import Basis, Brief, Forecast
 from holler.agent.evidence import FEWEST, with_rewards
+from holler.agent.exporting import Exporter
 from holler.agent.labels import LabelLearner, are_labels
 from holler.agent.learner import ModelLearner
 from holler.agent.migrations import FORMAT
 from holler.agent.objectives import RewardFunction
 from holler.agent.rewards import UserReward
 from holler.baselines.finite.explanation import Retrieval
+from holler.data.archive import StrPath
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.stored import Arrays, Exchange
@@ -282,6 +285,24 @@ class Agent(BaseAgent):
         nearest = np.argsort(distances, kind="stable")[:k]
         chosen, forecasts = self._actions.unflatten_batch(action)[0], basis.forecasts(flat, valued)
         return Explanation(chosen, q, forecasts, stored.log[nearest], distances[nearest])
+
+    def export(self, path: StrPath) -> list[Path]:
+        """Write the greedy policy as a C99 file and its header, and return both paths.
+
+        ``policy.c`` has ``policy_act(observation, action)``, which does what ``predict`` does with
+        no mask. It allocates nothing, and needs no library but libm.
+        """
+        exporter = Exporter(path, self._observations, self._actions)
+        with self._lock:
+            self._catch_up()
+            self._require_policy()
+            if isinstance(self._learner, LabelLearner) and self._samples:
+                exporter.follow_table(self._greedy)
+            elif isinstance(self._learner, ModelLearner) and self._learner.basis:
+                self._learner.basis.direct(exporter)
+            else:
+                raise InsufficientData("the agent has no policy yet: let it learn, or ingest a log")
+        return exporter.written
 
     def __reduce__(self) -> tuple[Any, ...]:
         return *super().__reduce__(), self._reward and self._reward.function

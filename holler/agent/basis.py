@@ -9,6 +9,7 @@ import numpy as np
 
 from holler.agent._actor import Actor
 from holler.agent.evidence import Evidence
+from holler.agent.exporting import Exporter
 from holler.agent.objectives import RewardFunction
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
@@ -76,7 +77,7 @@ class Basis(ABC):
         """Save ``own``, or load one if that is None."""
 
     @abstractmethod
-    def direct(self, actor: Actor) -> None:
+    def direct(self, actor: Actor | Exporter) -> None:
         """Have the actor follow this plan."""
 
     @property

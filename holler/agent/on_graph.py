@@ -8,6 +8,7 @@ import numpy as np
 from holler.agent._actor import Actor
 from holler.agent.basis import Basis, Brief
 from holler.agent.evidence import Evidence
+from holler.agent.exporting import Exporter
 from holler.agent.planners.graph import Plan, make_plan, with_new_goals
 from holler.agent.planners.saving import exchange_plan
 from holler.data.arrays import Floats
@@ -53,7 +54,7 @@ class GraphBasis(Basis):
         plan = exchange_plan(io, own.plan if own else None, size, actions, brief.gamma)
         return cls(evidence, cautious, plan, epsilon)
 
-    def direct(self, actor: Actor) -> None:
+    def direct(self, actor: Actor | Exporter) -> None:
         untried = self.cautious and not self.evidence.all_tried
         stand_ins = self.evidence.stand_ins if untried else None
         epsilon = EPSILON_UNTRIED if untried else self.epsilon

@@ -8,6 +8,7 @@ import numpy as np
 from holler.agent._actor import Actor
 from holler.agent.basis import Basis, Brief
 from holler.agent.evidence import SPAN, TRIES, Evidence
+from holler.agent.exporting import Exporter
 from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.data.arrays import Floats
@@ -49,7 +50,7 @@ class NetworkBasis(Basis):
             evidence, cautious, exchange_policy_plan(io, own.plan if own else None, planner, size)
         )
 
-    def direct(self, actor: Actor) -> None:
+    def direct(self, actor: Actor | Exporter) -> None:
         space, plan = self.evidence.choices.actions, self.plan
         scales, least, most = plan.best.policy.actions, space.low, space.high
         tried = np.ones(scales.features, np.uint8)

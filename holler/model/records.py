@@ -1,4 +1,4 @@
-"""The structs of ``csrc/model/dynamics.h`` as NumPy types, and the model made of them."""
+"""The structs of ``dynamics.h`` as NumPy types, and the model made of them."""
 
 from typing import Any, NamedTuple
 

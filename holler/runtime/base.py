@@ -270,11 +270,14 @@ class BaseAgent(ABC):
             self._catch_up()
             self._require_policy()
             self._check_deployed_units(rows)
-            masks = self._actions.masks(action_mask, len(rows))
-            if logged := self._logs_alone:
-                masks = logged.narrow(rows, masks)
-            actions = self._actions.unflatten_batch(self._core.greedy(rows, masks))
+            actions = self._actions.unflatten_batch(self._greedy(rows, action_mask))
         return (actions if batched else actions[0]), None
+
+    def _greedy(self, rows: Floats, action_mask: ArrayLike | None = None) -> Floats:
+        masks = self._actions.masks(action_mask, len(rows))
+        if logged := self._logs_alone:
+            masks = logged.narrow(rows, masks)
+        return self._core.greedy(rows, masks)
 
     def save(self, path: archive.StrPath) -> None:
         """Write the agent to a file for ``holler.load``. A failure leaves an earlier file whole."""

@@ -12,24 +12,6 @@ void hl_graph_release(hl_graph *graph) {
     free(graph->shares.at);
 }
 
-void hl_graph_locate(const hl_graph *graph, const double *state, hl_spot *spot) {
-    const int32_t dim = graph->model->dim;
-    for (int32_t i = 0; i < dim; i++) spot->state[i] = state[i];
-    hl_multiply(graph->to_place, spot->state, dim, dim, spot->place);
-}
-
-hl_edge hl_graph_project(const hl_graph *graph, hl_spot *spot, int32_t action, int32_t steps) {
-    const double *features = graph->actions + action * (graph->model->n_inputs - graph->model->dim);
-    hl_edge edge = {.discount = 1};
-    for (; steps > 0 && edge.discount > 0; steps--) {
-        const hl_forecast forecast = hl_dynamics_step(graph->model, spot->state, features);
-        edge.reward += edge.discount * forecast.reward;
-        edge.discount *= graph->gamma * (1 - forecast.ending);
-    }
-    hl_graph_locate(graph, spot->state, spot);
-    return edge;
-}
-
 static bool any_within(const hl_kdtree *tree, const hl_spot *spot, double distance) {
     hl_neighbour nearest;
     return hl_kdtree_nearest(tree, spot->place, 1, distance * distance, &nearest) > 0;
@@ -120,4 +102,22 @@ double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubt
         for (int32_t i = graph->linked - 1; i >= 0; i--)
             values[i] = back_up(graph, i, policy[i], values, doubts[i], unknown);
     return change;
+}
+
+double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t *steps) {
+    const hl_graph *graph = policy->graph;
+    hl_spot spot;
+    hl_graph_locate(graph, start, &spot);
+    double total = 0, discount = 1, q[HL_MAX_CHOICES] = {0};
+    const int32_t horizon = *steps;
+    for (*steps = 0; *steps < horizon && discount > 1e-2; ++*steps) {
+        hl_lookahead_q_values(policy, spot.state, q);
+        int32_t best = 0;
+        for (int32_t a = 1; a < graph->n_actions; a++)
+            if (q[a] > q[best]) best = a;
+        const hl_edge edge = hl_graph_project(graph, &spot, best, 1);
+        total += discount * edge.reward;
+        discount *= edge.discount;
+    }
+    return total;
 }

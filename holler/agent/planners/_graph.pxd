@@ -8,7 +8,7 @@ from holler.index._kdtree cimport hl_kdtree
 from holler.model._dynamics cimport Dynamics, hl_dynamics
 
 
-cdef extern from "agent/planners/lookahead.h" nogil:
+cdef extern from "agent/planners/graph.h" nogil:
     enum:
         HL_MAX_BLEND
         HL_MAX_CHOICES

@@ -41,6 +41,10 @@ cdef class Graph:
         return hl_kdtree_size(self.c.places)
 
     @property
+    def gamma(self):
+        return self.c.gamma
+
+    @property
     def spacing(self):
         return self.c.spacing
 

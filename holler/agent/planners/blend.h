@@ -1,9 +1,39 @@
-#include "blend.h"
+/* Interpolation between scattered points. */
+#ifndef HL_BLEND_H
+#define HL_BLEND_H
 
-#include <math.h>
+#include <string.h>
+
+#include "model/dynamics.h"
+
+#ifndef HL_EXPORTED
+enum { HL_MAX_BLEND = 64 };
+#endif
+
+typedef struct {
+    int32_t count;   /* the most points to use */
+    double radius;   /* use only points this near, unless there is none */
+    double softness; /* near 0, a place at a point takes that point alone; at 1 it is smoothed */
+} hl_blending;
+
+typedef struct {
+    int32_t index;
+    float weight;
+} hl_share;
+
+/* ---- Functions ---- */
+
+/* The blend of `values`. */
+static inline double hl_blended(const hl_share *shares, int32_t count, const double *values) {
+    /* As offsets from the first, so that equal values blend to that value despite rounding. */
+    const double first = values[shares[0].index];
+    double sum = 0;
+    for (int32_t n = 1; n < count; n++) sum += shares[n].weight * (values[shares[n].index] - first);
+    return first + sum;
+}
 
 /* Solves matrix * x = vector in place, for the lower triangle of a positive definite matrix. */
-static void solve(double *matrix, double *vector, int32_t dim) {
+static inline void solve(double *matrix, double *vector, int32_t dim) {
     for (int32_t j = 0; j < dim; j++) {
         const double inverse = 1 / matrix[j * dim + j];
         for (int32_t i = dim - 1; i > j; i--) {
@@ -20,7 +50,8 @@ static void solve(double *matrix, double *vector, int32_t dim) {
 }
 
 /* Tilts weights that sum to 1 until the mean offset is nearly zero: a local linear regression. */
-static void centre(double *weights, double offsets[][HL_MAX_STATE], int32_t count, int32_t dim) {
+static inline void centre(double *weights, double offsets[][HL_MAX_STATE], int32_t count,
+                          int32_t dim) {
     double tilt[HL_MAX_STATE], spread[HL_MAX_STATE * HL_MAX_STATE], trace = 0;
     for (int32_t i = 0; i < dim; i++) {
         tilt[i] = 0;
@@ -43,14 +74,19 @@ static void centre(double *weights, double offsets[][HL_MAX_STATE], int32_t coun
     }
 }
 
-static void normalise(double *weights, int32_t count) {
+static inline void normalise(double *weights, int32_t count) {
     double total = 0;
     for (int32_t n = 0; n < count; n++) total += weights[n];
     for (int32_t n = 0; n < count; n++) weights[n] = total > 0 ? weights[n] / total : 1.0 / count;
 }
 
-void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_blending *blending,
-              hl_share *out) {
+/* Writes blending->count shares of the points of a non-empty tree, whose blend stands for `place`.
+ *
+ * The weights are never negative and sum to 1, so value iteration on them converges. Where the
+ * neighbours surround the place, their weighted mean is nearly the place itself, so that a move
+ * far smaller than the spacing of the points still changes the blend as it should. */
+static inline void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place,
+                            const hl_blending *blending, hl_share *out) {
     hl_neighbour near[HL_MAX_BLEND + 1];
     const double radius2 = blending->radius * blending->radius;
     const int32_t found = hl_kdtree_nearest(tree, place, blending->count + 1, radius2, near);
@@ -64,7 +100,7 @@ void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_
     /* Weights vanish at the first point left out, so that the blend is continuous. */
     const int32_t used = found > blending->count ? blending->count : found;
     const double edge = (found > used ? near[used].distance2 : radius2) + 1e-18;
-    const double *points = hl_kdtree_points(tree);
+    const hl_stored *points = hl_kdtree_points(tree);
     double weights[HL_MAX_BLEND], offsets[HL_MAX_BLEND][HL_MAX_STATE];
     for (int32_t n = 0; n < used; n++) {
         weights[n] = (edge - near[n].distance2) / (near[n].distance2 + blending->softness * edge);
@@ -76,3 +112,5 @@ void hl_blend(const hl_kdtree *tree, int32_t dim, const double *place, const hl_
     normalise(weights, used);
     for (int32_t n = 0; n < used; n++) out[n] = (hl_share){near[n].index, (float)weights[n]};
 }
+
+#endif
