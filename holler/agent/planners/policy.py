@@ -45,6 +45,7 @@ FORESIGHT, SIGHT = 1 / 40, (50, 400)
 # policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
 YOUTH, LONGEST_YOUTH = 5, 1000
 NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
+SETTLED = 2500  # samples, past which noise falls, so that the data show what a greedy policy meets
 BLIND_NOISE = 0.5  # while every reward has been the same
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
 # The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
@@ -145,7 +146,8 @@ class PolicyPlanner:
         if (last and not blind) or len(learners) > 1:
             holder = last.best.moved(scales, exactly=True) if last else None
             learner, best = self._race(task, learners, holder, rng)
-        noise = max(2 - 2 * len(log) / _youth(size), BLIND_NOISE if blind else rng.uniform(*NOISE))
+        noise = BLIND_NOISE if blind else rng.uniform(*NOISE) * min(SETTLED / len(log), 1) ** 0.5
+        noise = max(2 - 2 * len(log) / _youth(size), noise)
         return PolicyPlan(model, reward, best, learner, min(noise, 1.0), number)
 
     def _objective(
