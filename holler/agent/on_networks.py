@@ -39,7 +39,7 @@ class NetworkBasis(Basis):
         )
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
-        return cls(evidence, cautious, plan), evidence.count + planner.due(log) - len(log)
+        return cls(evidence, cautious, plan), evidence.count + planner.due(log, used) - len(log)
 
     @classmethod
     def exchange(

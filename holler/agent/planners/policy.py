@@ -30,8 +30,9 @@ GROWTH = 0.15  # of the data between plans; less uses samples better and takes l
 # Rounds of practice at 1,000 samples. They grow as the root of the data, from half as many to
 # twice, or to five times for a large problem. More use samples better, and take longer.
 ROUNDS = 100
-LARGE = 100  # pairs of a variable and an input
+LARGE = 100  # pairs of a variable and an input, past which a problem is also planned more often
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
+RIVALS_THIN = 6000  # samples, after each of which rivals come more rarely, since they seldom win
 
 HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
 STRIDE = 0.3  # the first hold moves a typical variable by at most this share of its spread
@@ -39,7 +40,7 @@ LONGEST_STRIDE = 1.2  # and no rival's by more than this
 HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
 # Where staying alive is paid, a young model sees death in every move, and a far-sighted policy
 # stands still for good. So there the horizon is this share of the samples, within these steps.
-FORESIGHT, SIGHT = 1 / 40, (50, 400)
+FORESIGHT, SIGHT = 1 / 30, (50, 400)
 
 # Samples for each pair of a variable and an input, before which actions are largely random. A
 # policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
@@ -86,13 +87,14 @@ class PolicyPlanner:
     reward: RewardFunction | None = None  # by default it is learned
     cautious: bool = False  # stay near the data, since no more will come
 
-    def due(self, log: Transitions) -> int:
+    def due(self, log: Transitions, used: Flags | None = None) -> int:
         """At how many samples to plan next."""
+        size = self._size(Scales.of(log, used))
+        haste = np.clip(size / LARGE, 1, 2)
         n, episode = len(log), min(log.episode_lengths.mean() / 2, self.limit / 5)
-        wait = np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n // 16))
+        wait = np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n / 16 / haste) / haste)
         # While actions are wholly random, a plan would change none of them.
-        random_until = _youth(self._size(np.ptp(log.observations, axis=0))) // 2
-        return max(n + int(wait), min(2 * n, random_until))
+        return max(n + int(wait), min(2 * n, _youth(size) // 2))
 
     def plan(
         self, log: Transitions, last: PolicyPlan | None = None, used: Flags | None = None
@@ -126,7 +128,7 @@ class PolicyPlanner:
         elif _fearful(log, rewards, spread):
             lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
 
-        number, size = last.number + 1 if last else 0, self._size(scales.gain)
+        number, size = last.number + 1 if last else 0, self._size(scales)
         most_effort = np.clip(2 * size / LARGE, 2, 5)
         rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 1000), 0.5, most_effort))
         gamma = partial(self._gamma, log, usual)
@@ -167,9 +169,9 @@ class PolicyPlanner:
         before = last.reward if last and isinstance(last.reward, LearnedReward) else None
         return learn_reward(outcomes, log.rewards, log.terminated, scales, before, rng), log.rewards
 
-    def _size(self, varying: Floats) -> int:
-        """The pairs of a variable and an input, given a zero for each column that is neither."""
-        variables = int(np.count_nonzero(varying))
+    def _size(self, scales: Scales) -> int:
+        """The pairs of a variable and an input."""
+        variables = int(np.count_nonzero(scales.gain))
         return variables * (variables + self.actions.features)
 
     def _holds(self, scales: Scales, stride: float) -> list[int]:
@@ -196,7 +198,7 @@ class PolicyPlanner:
         holds = self._holds(scales, LONGEST_STRIDE)
         if last is None:
             return holds if len(log) > 1000 else [self._hold(scales)]
-        turn, wait = divmod(last.number + 1, RIVAL_EVERY)
+        turn, wait = divmod(last.number + 1, RIVAL_EVERY * (1 + len(log) // RIVALS_THIN))
         if wait or turn < 2 or blind:
             return []
         others = [hold for hold in holds if hold != last.learner.hold] or [1]
