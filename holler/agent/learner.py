@@ -124,7 +124,7 @@ def _suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool
     exploring = evidence.is_search or (
         evidence.count < SCOUTING and not evidence.log.terminated.any()
     )
-    if exploring and type(last) is GraphBasis:
+    if exploring and type(last) is GraphBasis and len(last.columns) <= GRAPH_COLUMNS:
         return True  # without the cost of a new metric at each renewal of the explorer's goals
     columns = evidence.columns
     return len(columns) <= GRAPH_COLUMNS and (
