@@ -101,3 +101,12 @@ def test_fault_codes_are_named(rig):
     (fault,) = findings.faults
     assert "9.9e+37" in fault
     assert f"fault code\n  {fault}" in findings.text()
+
+
+def test_several_logs_are_read_as_one_and_drawn(rig):
+    rig.to_json("later.jsonl", orient="records", lines=True)
+    result = run("rig.csv", "later.jsonl", "--action", "valve", "--period", "2", "--json")
+    found = json.loads(result.stdout)
+    assert (found["transitions"], found["episodes"]) == (398, 2)
+    assert "a tick every 2 s" in result.stderr
+    assert Path(found["log"]).read_bytes().startswith(b"\x89PNG")

@@ -182,3 +182,4 @@ def test_a_log_that_supports_no_policy_loses_nothing(tmp_path, monkeypatch, step
         training.train("holler/CartPole-v1", "Agent", steps, 0, tmp_path, log, 0)
     assert len(holler.load(tmp_path / "agent.holler").experience) == 200 + steps
     assert (tmp_path / "report.html").exists() == bool(steps)
+    assert not steps or '<img alt="log"' in (tmp_path / "report.html").read_text("utf-8")

@@ -81,8 +81,8 @@ def matrix(series: dict[str, Floats]) -> Floats:
     """Put columns side by side, in blocks that stay in the cache."""
     parts = list(series.values())
     rows = np.empty((len(parts[0]), len(parts)))
-    for start in range(0, len(rows), 2048):
-        block = slice(start, start + 2048)
+    for start in range(0, len(rows), 8192):
+        block = slice(start, start + 8192)
         np.stack([part[block] for part in parts], axis=1, out=rows[block])
     return rows
 

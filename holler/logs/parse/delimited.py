@@ -6,6 +6,7 @@ import re
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -103,20 +104,24 @@ class _Body:
         if not lines:
             raise ValueError("the log has no rows of data")
         self.lines = lines
-        file.seek(0)
-        columns = self._parse(file, ["string"] * len(self.dialect.types), _JOINT, False)
-        for i, kind in enumerate(self.dialect.types):
-            column = pc.utf8_trim_whitespace(columns[i])
-            columns[i] = pc.if_else(pc.is_in(column, pa.array(cells.MISSING)), None, column)
-            # Under decimal commas a point may mark thousands, and must not pass for a decimal one.
-            if self.dialect.decimal != "," or _all_match(column, "^[^.]*$"):
-                plain = columns[i]
-                plain = (
-                    pc.replace_substring(plain, ",", ".") if self.dialect.decimal == "," else plain
-                )
-                with suppress(pa.ArrowInvalid):
-                    columns[i] = columns[i] if kind == "string" else plain.cast(kind)
-        return columns
+        types, parse = self.dialect.types, partial(self._parse, separator=_JOINT, quote=False)
+        try:
+            columns = parse(pa.BufferReader(file.getbuffer()), types)
+        except pa.ArrowInvalid:
+            columns = parse(pa.BufferReader(file.getbuffer()), ["string"] * len(types))
+        return [self._typed(c, kind) for c, kind in zip(columns, types, strict=True)]
+
+    def _typed(self, column: Any, kind: str) -> Any:
+        if column.type != "string":
+            return column
+        column = pc.utf8_trim_whitespace(column)
+        column = pc.if_else(pc.is_in(column, pa.array(cells.MISSING)), None, column)
+        with suppress(pa.ArrowInvalid):
+            if self.dialect.decimal != ",":
+                return column.cast(kind)
+            if kind != "string" and _all_match(column, "^[^.]*$"):  # a point may mark thousands
+                return pc.replace_substring(column, ",", ".").cast(kind)
+        return column
 
     def _parse(
         self, file: IO[bytes], types: list[str], separator: str, quote: Any, **reading: Any
@@ -139,7 +144,7 @@ class _Body:
     def _rows(self, kept: Sequence[int]) -> Iterator[tuple[int, str]]:
         """Yield each row of data and its line, with as many cells as the header."""
         separator, width = self.dialect.separator, len(self.dialect.header)
-        is_plain = re.compile(rf'-?\d[^"[{_JOINT}]*').fullmatch
+        joints = -1 if separator == " " else width - 1
         preamble, summaries = set(), set()
         held: list[tuple[int, str]] = []  # a footer, unless more data follow
         for at, line in self._source:
@@ -148,10 +153,9 @@ class _Body:
             elif line in preamble and has_cells(line):
                 self._restart(held, len(kept))  # the last run's footer, or the next one's title
             elif (
-                not held
-                and separator != " "
-                and line.count(separator) == width - 1
-                and is_plain(line)
+                line[:1] in "-0123456789"
+                and line.count(separator) == joints
+                and not (held or '"' in line or "[" in line or _JOINT in line)
             ):
                 yield at, line.rstrip("\n").replace(separator, _JOINT)
             elif self._is_divider(line):

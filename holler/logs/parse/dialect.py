@@ -191,7 +191,8 @@ def _header(row: list[str], data: list[list[str]]) -> list[str]:
 
 def _decimal_mark(texts: list[str]) -> str | None:
     """Return the mark that more cells need in order to be numbers at all."""
-    forms = Counter("\0".join(texts[:5000]).translate(_ONES).split("\0"))  # of which there are few
+    alike = re.sub(r"\d{5,}", "1" * 5, "\0".join(texts[:5000])).translate(_ONES)
+    forms = Counter(alike.split("\0"))  # of which there are few, whatever the digits
     texts = [text.removesuffix(cells.unit(text)) for text in forms]
     points, commas = (
         np.isfinite([cells.number(t, m) for t in texts]) @ [*forms.values()] for m in ".,"
