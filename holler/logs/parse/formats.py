@@ -106,7 +106,7 @@ def _open_one(source: Any, hints: Hints) -> Table:
     for start, (packing, unpack) in COMPRESSIONS.items():
         if re.match(start, magic):
             return _read_text(Text(partial(unpack, path), packing), hints)
-    return _read_text(Text(partial(pa.OSFile, os.fsencode(path))), hints)
+    return _read_text(Text(lambda: path.open("rb")), hints)
 
 
 def _read_text(text: Text, hints: Hints) -> Table:
