@@ -97,17 +97,30 @@ class Ensemble:
 
 
 def fit_ensemble(
-    log: Transitions, features: Singles, scales: Scales, last: Ensemble | None, rng: Generator
+    log: Transitions,
+    features: Singles,
+    scales: Scales,
+    last: Ensemble | None,
+    rng: Generator,
+    trend_rows: int = 0,
 ) -> Ensemble:
-    """Fit a model, going on from a copy of one that was fitted on the log's first rows."""
+    """Fit a model, going on from a copy of one that was fitted on the log's first rows.
+
+    A log that is too large for a trend has one fitted on ``trend_rows`` of it, if any.
+    """
     n = len(log)
     if last is None and n >= 100:  # so that the rest of the rows can test it
-        last = _fit(log[: 4 * n // 5], features[: 4 * n // 5], scales, None, rng)
-    return _fit(log, features, scales, last, rng)
+        last = _fit(log[: 4 * n // 5], features[: 4 * n // 5], scales, None, rng, trend_rows)
+    return _fit(log, features, scales, last, rng, trend_rows)
 
 
 def _fit(
-    log: Transitions, features: Singles, scales: Scales, last: Ensemble | None, rng: Generator
+    log: Transitions,
+    features: Singles,
+    scales: Scales,
+    last: Ensemble | None,
+    rng: Generator,
+    trend_rows: int,
 ) -> Ensemble:
     n, dim = log.observations.shape
     inputs = singles(scales.states(log.observations), features)
@@ -130,8 +143,9 @@ def _fit(
     if last:
         new = slice(last.rows, n)
         record = last.tested(log[new], features[new]) if last.rows < n else last.record
-    wanted = (scales.most > 0) & (scales.is_flag == 0) & (size * used <= TREND_WORK)
-    trend = _fit_trend(inputs, targets, np.flatnonzero(wanted))
+    rows = np.linspace(0, n - 1, n if size * used <= TREND_WORK else min(n, trend_rows), dtype=int)
+    wanted = (scales.most > 0) & (scales.is_flag == 0) & (len(rows) > 0)
+    trend = _fit_trend(inputs[rows], targets[rows], np.flatnonzero(wanted))
 
     ending = None
     if log.terminated.any():

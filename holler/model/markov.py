@@ -26,6 +26,7 @@ from holler.model.trend import fit_trend
 
 PLAIN = 0.05  # the share of a column's changes that a trend may miss, if the state is all in view
 GLANCE = 500  # rows on which that is judged
+TREND_ROWS = 1500  # of a large log; more make its equations truer, and slower to find
 
 
 class Coding(NamedTuple):
@@ -53,6 +54,11 @@ class Coding(NamedTuple):
     def sources(self) -> NDArray[np.intp]:
         """The observed column behind each variable."""
         return np.append(np.arange(len(self.periods)), np.flatnonzero(self.periods))
+
+    @property
+    def fits(self) -> bool:
+        """Whether networks have room for it."""
+        return len(self.sources) <= MAX_VARIABLES and self.actions.features <= MAX_FEATURES
 
     def variables(self, observations: Floats) -> Floats:
         wraps, plain = self.periods > 0, observations.copy()
@@ -93,11 +99,10 @@ def _words(log: Transitions) -> tuple[str, ...]:
 def shows_state(log: Transitions) -> bool:
     """A quick test: whether a step's changes follow closely from its observation and its action."""
     log = without_faults(log)
-    if len(log) < FEWEST_STEPS:
+    if len(log) < FEWEST_STEPS or not (coding := Coding.of(log)).fits:
         return False
-    coding, kept = Coding.of(log), relevance(log).kept
     steps, features = coding.steps(log[:: -(-len(log) // GLANCE)])
-    scales = Scales.of(steps, np.isin(coding.sources, kept))
+    scales = Scales.of(steps, np.isin(coding.sources, relevance(log).kept))
     states = scales.states(steps.observations)[:, scales.gain > 0].astype(float)
 
     def missed(inputs: Floats, change: Floats) -> float:
@@ -137,7 +142,7 @@ class Markov:
         coding, columns = Coding.of(log), relevance(log).kept.tolist()
         if not columns:
             raise InsufficientData("every reading is noise or a clock, or never moves")
-        if len(coding.sources) > MAX_VARIABLES or coding.actions.features > MAX_FEATURES:
+        if not coding.fits:
             raise InsufficientData(
                 f"a model of steps takes up to {MAX_VARIABLES} columns and {MAX_FEATURES} actions"
             )
@@ -152,7 +157,8 @@ class Markov:
         """Fit these columns of a log that holds no fault codes."""
         steps, features = coding.steps(log)
         scales = Scales.of(steps, np.isin(coding.sources, columns))
-        return cls.around(fit_ensemble(steps, features, scales, None, rng), coding, log)
+        ensemble = fit_ensemble(steps, features, scales, None, rng, TREND_ROWS)
+        return cls.around(ensemble, coding, log)
 
     @property
     def _modelled(self) -> NDArray[np.bool_]:

@@ -21,9 +21,8 @@ from holler.model.markov import Markov, shows_state
 from holler.model.responses import OUTPUT, Responses, names_of
 
 GOOD_ENOUGH = 0.95  # the held-out R² at which no other kind of predictor is tried
-TRIAL_RUN = (
-    25  # steps of the free runs that choose a kind; over more, chaos would hide who is right
-)
+TRIAL_RUN = 25  # steps of the runs that choose a kind; over more, chaos would hide the better
+FEW_COLUMNS = 6  # a wider task with endings is spared the responses, which are slow and never end
 
 
 class Predictor(Protocol):
@@ -216,7 +215,8 @@ def require_log(log: object) -> None:
 def _kinds(log: Transitions) -> Iterator[type[Predictor]]:
     """Those worth a fit, likeliest first. A task's log has rewards, endings or words as actions."""
     is_task = log.rewards is not None or log.terminated.any() or log.actions.dtype.kind == "U"
-    if not (is_task and (log.actions[0].size > INPUTS or shows_state(log))):
+    is_wide = log.terminated.any() and log.observations.shape[1] > FEW_COLUMNS
+    if not (is_task and (is_wide or log.actions[0].size > INPUTS or shows_state(log))):
         yield Responses
     if is_task or shows_state(log):
         yield Markov
@@ -259,14 +259,19 @@ def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
     return float(1 - np.mean(np.mean(errors[:, scored] ** 2, axis=0) / true[:, scored].var(axis=0)))
 
 
+def restarted(log: Transitions, steps: int) -> Transitions:
+    """The same rows, with an episode cut short after every so many."""
+    stops = log.truncated | (np.arange(1, len(log) + 1) % steps == 0)
+    return Transitions(**log.__getstate__() | {"truncated": stops})
+
+
 def _trial(predictor: Predictor, log: Transitions, rng: Generator) -> float:
     """Its kind's R² over the last quarter of a log, if fitted on the rest, summed over outputs."""
     cut = 3 * len(log) // 4
     warmup = min(50, int(np.median(log[cut:].episode_lengths)) // 4)
-    stops = log.truncated | (np.arange(len(log)) % (warmup + TRIAL_RUN) == 0)
-    runs = Transitions(**log.__getstate__() | {"truncated": stops})[cut:]
     try:
         fitted = predictor.fit(log[:cut], rng)
+        runs = restarted(log[cut:], warmup + TRIAL_RUN)
         return _score(fitted, runs, warmup) * fitted.roles.count(OUTPUT)
     except ValueError:
         return -np.inf

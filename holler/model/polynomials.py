@@ -21,7 +21,7 @@ Sum = dict[tuple[Symbol, ...], float]
 
 
 def written_out(model: Ensemble, actions: ActionScales, names: list[str]) -> list[str]:
-    """Such as ``Δv = 0.15 u - 0.1 x``, largest term first. It names variables, then features."""
+    """Such as ``Δv = 0.15 u - 0.1 x``, low powers first. It names variables, then features."""
     scales, labels = model.scales, np.ones(actions.labels.sum())
     centres = np.concatenate([scales.centre, actions.middle, 0 * labels])
     units = np.concatenate([1 / np.where(scales.gain, scales.gain, 1), actions.reach, labels])
@@ -57,7 +57,7 @@ def written_out(model: Ensemble, actions: ActionScales, names: list[str]) -> lis
         }
         right = " + ".join(
             " ".join([f"{sums[i][symbols] * scales.unit[i] * units[i]:.4g}", *_powers(symbols)])
-            for symbols in sorted(sizes, key=sizes.__getitem__, reverse=True)
+            for symbols in sorted(sizes, key=lambda term: (len(term), -sizes[term]))
             if sizes[symbols] > NEGLIGIBLE
         )
         right = right.replace("+ -", "- ").replace("- -", "+ ") or "0"

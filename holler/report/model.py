@@ -6,7 +6,7 @@ import numpy as np
 
 from holler.control.verdict import duration
 from holler.data.transitions import Transitions
-from holler.model.model import Model
+from holler.model.model import TRIAL_RUN, Model, restarted
 from holler.model.responses import OUTPUT, Responses, names_of, samples
 from holler.report import figures
 from holler.report.page import Block, Picture, Section, TextTable
@@ -47,7 +47,7 @@ def sections(model: Model) -> list[Section]:
         }
         for name, role in model.roles_.items()
     ]
-    unit = "seconds" if log.period else "steps"
+    unit = "seconds" if log.period and isinstance(predictor, Responses) else "steps"
     found: list[Block] = [TextTable(rows, printed=True)]
     found.append(
         TextTable(
@@ -56,7 +56,10 @@ def sections(model: Model) -> list[Section]:
         )
     )
     pictures = [_free_run(log, name, *run) for name, run in list(runs.items())[:MOST_PICTURES]]
-    how = "The last quarter of the log is run free by a model that was fitted on the rest."
+    how = (
+        f"The last quarter of the log is run free, {TRIAL_RUN} steps at a time, by a model that "
+        "was fitted on the rest."
+    )
     steps: list[Section] = []
     if isinstance(predictor, Responses):
         longest = duration(max(output.horizon for output in predictor.outputs.values()), log.period)
@@ -76,7 +79,9 @@ def _held_out(model: Model) -> dict[str, tuple[Any, Any, Any]]:
     (log, predictor), names = model._parts, list(model.roles_)
     if not isinstance(predictor, Responses):
         rows = np.arange(cut := 3 * len(log) // 4, len(log))
-        run = predictor.fit(log[:cut], np.random.default_rng(0)).free_run(log[cut:], 0)
+        run = predictor.fit(log[:cut], np.random.default_rng(0)).free_run(
+            restarted(log[cut:], TRIAL_RUN), 0
+        )
         outputs = [c for c, role in enumerate(predictor.roles) if role == OUTPUT]
         return {names[c]: (rows, log.next_observations[cut:, c], run[:, c]) for c in outputs}
     (table, known, _), runs = samples(log), {}

@@ -62,6 +62,12 @@ def test_a_hinge_far_from_the_origin_is_written_as_it_acts():
     np.testing.assert_allclose(evaluated(model, "x0", x0=x, u0=u), change, atol=0.3)
 
 
+def test_a_log_too_large_for_a_plans_trend_still_has_equations(monkeypatch):
+    monkeypatch.setattr("holler.model.ensemble.TREND_WORK", 0)
+    log = holler.collect("CartPole-v1", steps=2000, seed=0)
+    assert "Δx0 = 0.02 x1" in holler.Model(seed=0).fit(log).equations()
+
+
 def test_the_env_ends_episodes_where_the_task_does(pole):
     env, rng = pole.as_env(), np.random.default_rng(0)
     assert env.action_space == gym.spaces.Discrete(2)
