@@ -2,29 +2,29 @@
 
 import resource
 import time
+from contextlib import nullcontext
+from unittest.mock import patch
 
 import gymnasium as gym
 import numpy as np
 
 import holler
 from benchmarks.harness import report
+from holler.agent.evidence import Evidence
 
 SEEDS = range(300, 310)
 
 # The return to reach, and the steps allowed.
 TASKS = {
-    "MountainCar-v0": (-110, 800),
-    "CartPole-v1": (475, 1000),
-    "Acrobot-v1": (-100, 3000),
-    "Pendulum-v1": (-200, 1000),
+    "MountainCar-v0": (-110, 400),
+    "CartPole-v1": (475, 300),
+    "Acrobot-v1": (-100, 1000),
+    "Pendulum-v1": (-200, 400),
     "MountainCarContinuous-v0": (90, 2000),
     "holler/MountainCar4D-v0": (-175, 4000),
 }
-UNJUDGED = {
-    "holler/MountainCarNoisy-v0": 4000,
-    "holler/MountainCarConvoluted-v0": 4000,
-    "LunarLander-v3": 20_000,
-}
+CLASSIC = list(TASKS)[:4]
+UNJUDGED = {"holler/MountainCarNoisy-v0": 4000, "holler/MountainCarConvoluted-v0": 4000}
 
 
 def learn_until(agent, steps):
@@ -37,13 +37,13 @@ def score(agent, env):
     return holler.evaluate(agent, env, episodes=100, seed=agent.seed).mean()
 
 
-def judge(work, scores, threshold):
-    report(work, np.sum(np.array(scores) >= threshold), "seeds", at_least=8)
+def judge(work, scores, threshold, at_least=8):
+    report(work, np.sum(np.array(scores) >= threshold), "seeds", at_least=at_least)
     print(f"    median {np.median(scores):.0f} of {np.round(scores).astype(int)}", flush=True)
 
 
 def seconds_to_predict(agent):
-    observations = agent.experience.observations[-500:]
+    observations = [agent._observations.unflatten(o) for o in agent.experience.observations[-500:]]
     began = time.process_time()
     for obs in observations:
         agent.predict(obs)
@@ -52,40 +52,45 @@ def seconds_to_predict(agent):
 
 def plain(task):
     threshold, steps = TASKS[task]
-    env, early, late, seconds, predictions = gym.make(task), [], [], [], []
+    env, seconds, predictions = gym.make(task), [], []
+    scores = {times: [] for times in ((1, 2, 3) if task in CLASSIC else (1,))}
     for seed in SEEDS:
         agent = holler.Agent(task, seed=seed)
-        seconds.append(learn_until(agent, steps))
-        early.append(score(agent, env))
+        spent = []
+        for times in scores:
+            spent.append(learn_until(agent, times * steps))
+            scores[times].append(score(agent, env))
+        seconds.append(spent[0])
         predictions.append(seconds_to_predict(agent))
-        more = learn_until(agent, 5 * steps)
-        late.append(score(agent, env))
-    tenfold = 1 + (more + learn_until(agent, 10 * steps)) / seconds[-1]
-    judge(f"{task}: {threshold} at {steps} steps", early, threshold)
-    judge(f"{task}: still at {5 * steps}", late, threshold)
+    tenfold = (sum(spent) + learn_until(agent, 10 * steps)) / spent[0]
+    for times, found in scores.items():
+        judge(
+            f"{task}: {threshold} at {times * steps} steps",
+            found,
+            threshold,
+            8 if times == 1 else 10,
+        )
     report(f"{task}: slowest run (median {np.median(seconds):.1f})", max(seconds), "s", at_most=20)
-    report(f"{task}: slowest predict", 1000 * max(predictions), "ms", at_most=0.2)
+    report(f"{task}: slowest predict", 1000 * max(predictions), "ms", at_most=0.1)
     report(f"{task}: time for ten times the steps", tenfold, "×", at_most=15)
 
 
-def messy(task):
+def messy(task, with_metric=True):
     threshold, steps = TASKS[task]
     scores, seconds = [], []
     for seed in SEEDS:
         env = holler.envs.Messy(gym.make(task), seed=seed)
         agent = holler.Agent(env, seed=seed)
-        seconds.append(learn_until(agent, 2 * steps))
+        with nullcontext() if with_metric else patch.object(Evidence, "metric", None):
+            seconds.append(learn_until(agent, 3 * steps // 2))
         scores.append(score(agent, env))
-    judge(f"{task}, messy: {threshold} at {2 * steps} steps", scores, threshold)
-    report(f"{task}, messy: slowest run", max(seconds), "s", at_most=20)
+    name = f"{task}, messy{', no metric' * (not with_metric)}"
+    judge(f"{name}: {threshold} at {3 * steps // 2} steps", scores, threshold, 8 * with_metric)
+    print(f"    slowest run {max(seconds):.1f} s", flush=True)
 
 
 def unjudged(task):
-    try:
-        env = gym.make(task)
-    except gym.error.DependencyNotInstalled:
-        print(f"{task}: skipped, since it needs gymnasium[box2d]")
-        return
+    env = gym.make(task)
     agents = [holler.Agent(env, seed=seed) for seed in SEEDS[:3]]
     seconds = [learn_until(agent, UNJUDGED[task]) for agent in agents]
     scores = np.round([score(agent, env) for agent in agents])
@@ -95,8 +100,9 @@ def unjudged(task):
 def main():
     for task in TASKS:
         plain(task)
-    for task in list(TASKS)[:4]:
+    for task in CLASSIC:
         messy(task)
+        messy(task, with_metric=False)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     report("peak memory of all those runs", peak, "MB", at_most=500)
     for task in UNJUDGED:

@@ -21,6 +21,7 @@ SPAN = 2.0  # of the data in each variable, and so the distance of what they say
 # An action counts as tried once this many stored ones lie within NEAR of it, where its space spans
 # 2. One reading may be a slip, and a random draw never lands on the very end of a Box.
 TRIES, NEAR = 3, 0.1
+LONG_WHILE = 100  # steps
 USUAL = 0.25  # the share of steps with the very same reward that makes it a cost of living
 
 
@@ -64,6 +65,12 @@ class Evidence:
         causes = np.column_stack([np.ones(len(rewards)), features, features**2, np.abs(features)])
         left = rewards - causes @ np.linalg.lstsq(causes, rewards, rcond=None)[0]
         return bool(np.abs(left).max() <= 1e-3 * np.abs(rewards).max())
+
+    @property
+    def found_goal(self) -> bool:
+        """Whether some ending has paid more than a long while of going on."""
+        rewards, ended = np.asarray(self.paid.rewards), self.log.terminated
+        return bool((rewards[ended] > LONG_WHILE * np.median(rewards)).any())
 
     @cached_property
     def metric(self) -> Holler | None:

@@ -19,7 +19,8 @@ from holler.runtime.rows import from_rows
 from holler.runtime.spaces import LARGEST, Actions, Observations
 
 KINDS: tuple[type[Basis], ...] = (GraphBasis, NetworkBasis)  # a file names one by its place
-GRAPH_COLUMNS = 6  # the most that the graph's nodes can cover
+# The most columns that the graph's nodes cover well enough to explore, and to control precisely.
+GRAPH_COLUMNS, FINE_COLUMNS = 6, 4
 # Samples for which the graph explores a small task first. With fewer, networks may settle for the
 # best that they have met, and with more they have less time to learn.
 SCOUTING = 200
@@ -121,12 +122,13 @@ def _suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool
     """
     if not len(evidence.choices.flat):
         return False
-    exploring = evidence.is_search or (
+    searching = evidence.is_search or (
         evidence.count < SCOUTING and not evidence.log.terminated.any()
     )
-    if exploring and type(last) is GraphBasis and len(last.columns) <= GRAPH_COLUMNS:
+    most = FINE_COLUMNS if evidence.found_goal and not cautious else GRAPH_COLUMNS
+    if searching and type(last) is GraphBasis and len(last.columns) <= most:
         return True  # without the cost of a new metric at each renewal of the explorer's goals
     columns = evidence.columns
-    return len(columns) <= GRAPH_COLUMNS and (
-        exploring or cautious or any(find_variables(evidence.log, columns)["frequency"])
-    )
+    if (searching or cautious) and len(columns) <= most:
+        return True
+    return len(columns) <= GRAPH_COLUMNS and any(find_variables(evidence.log, columns)["frequency"])

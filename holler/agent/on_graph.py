@@ -19,6 +19,7 @@ from holler.model.steps import Steps, find_variables, next_observation
 
 EPSILON = 0.05  # the chance of a random action, at first
 EPSILON_UNTRIED = 0.2  # while a log has left some action untried, which only chance will take
+EAGER = 500  # samples below which, until something ends, every step's news is worth a new plan
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ def _outdated(basis: GraphBasis, evidence: Evidence, steps: Steps) -> bool:
     if basis.cautious and evidence.all_tried and not basis.evidence.all_tried:
         return True
     planned_at, model = basis.evidence.count, basis.plan.dynamics.model
+    if evidence.count < EAGER and evidence.is_search and not len(model.endings):
+        return True
     new = steps.take(np.flatnonzero(evidence.rows >= planned_at))
     seen = model.outputs[-1]
     first_ending = new.terminated.any() and not len(model.endings)
