@@ -163,4 +163,4 @@ def test_no_two_classes_share_a_name():
     found = (re.findall(r"(?m)^(?:cdef )?class (\w+)", code_of(path)) for path in sources)
     counts = Counter(name for names in found for name in names)
     assert counts["Agent"] == 1
-    assert {name for name, count in counts.items() if count > 1} <= {"Model"}
+    assert not [name for name, count in counts.items() if count > 1]

@@ -83,16 +83,19 @@ static void product_baseline(PRODUCT_PARAMETERS) {
     for (const ptrdiff_t lanes = BITS / 32; i + ROWS <= m; i += ROWS)                              \
         for (ptrdiff_t j = 0; j < n; j += VECTORS * lanes) {                                       \
             __m##BITS sums[ROWS][VECTORS];                                                         \
-            EACH(r, ROWS)                                                                          \
-            EACH(v, VECTORS) sums[r][v] =                                                          \
-                _mm##BITS##_loadu_ps(start + (i + r) * start_down + j + v * lanes);                \
+            EACH (r, ROWS)                                                                         \
+                EACH (v, VECTORS)                                                                  \
+                    sums[r][v] =                                                                   \
+                        _mm##BITS##_loadu_ps(start + (i + r) * start_down + j + v * lanes);        \
             for (ptrdiff_t p = 0; p < k; p++)                                                      \
-                EACH(r, ROWS)                                                                      \
-                EACH(v, VECTORS) sums[r][v] = _mm##BITS##_fmadd_ps(                                \
-                    _mm##BITS##_set1_ps(a.at[(i + r) * a.down + p * a.across]),                    \
-                    _mm##BITS##_loadu_ps(b + p * n + j + v * lanes), sums[r][v]);                  \
-            EACH(r, ROWS)                                                                          \
-            EACH(v, VECTORS) _mm##BITS##_storeu_ps(c + (i + r) * n + j + v * lanes, sums[r][v]);   \
+                EACH (r, ROWS)                                                                     \
+                    EACH (v, VECTORS)                                                              \
+                        sums[r][v] = _mm##BITS##_fmadd_ps(                                         \
+                            _mm##BITS##_set1_ps(a.at[(i + r) * a.down + p * a.across]),            \
+                            _mm##BITS##_loadu_ps(b + p * n + j + v * lanes), sums[r][v]);          \
+            EACH (r, ROWS)                                                                         \
+                EACH (v, VECTORS)                                                                  \
+                    _mm##BITS##_storeu_ps(c + (i + r) * n + j + v * lanes, sums[r][v]);            \
         }
 #define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; index < count; index++)
 

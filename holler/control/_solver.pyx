@@ -7,7 +7,7 @@ from holler._c cimport address
 
 import numpy as np
 
-from holler.model._identify import RESPONSE, struct
+from holler.model._identify import RESPONSE as _RESPONSE, struct
 
 
 cdef extern from "control/loop.h" nogil:
@@ -64,7 +64,7 @@ DESIGN = struct(
     sizeof(hl_design), actions=_INT, signals=_INT, outputs=_INT, hold=_INT,
     times=("i", POINTS + 1), knots=("i", KNOTS + 1), pace=(), damping=(), caution=(),
     codes=("f", HL_CODES), actuator=(_ACTUATOR, ACTIONS), disturbance=(_SENSOR, SIGNALS),
-    sensor=(_SENSOR, OUTPUTS), aim=(_AIM, OUTPUTS), response=(RESPONSE, OUTPUTS),
+    sensor=(_SENSOR, OUTPUTS), aim=(_AIM, OUTPUTS), response=(_RESPONSE, OUTPUTS),
 )
 
 

@@ -1,7 +1,7 @@
 from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
-from holler.model.records import Model, Records
+from holler.model.records import DynamicsArrays, Records
 from holler.model.steps import Steps
 
 MAX_STATE: int
@@ -17,8 +17,8 @@ class Points:
 
 @disjoint_base
 class Dynamics:
-    def __new__(cls, model: Model) -> Dynamics: ...
+    def __new__(cls, model: DynamicsArrays) -> Dynamics: ...
     @property
-    def model(self) -> Model: ...
+    def model(self) -> DynamicsArrays: ...
     def step(self, states: Floats, features: Floats) -> tuple[Floats, Floats, Floats]: ...
     def filter(self, steps: Steps, gains: Floats) -> Floats: ...

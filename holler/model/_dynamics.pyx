@@ -39,7 +39,7 @@ def encode(variables, const double[:, ::1] observations):
 
 
 cdef class Dynamics:
-    """A ``Model`` that C can step."""
+    """A ``DynamicsArrays`` that C can step."""
 
     def __cinit__(self, model):
         self.model = model

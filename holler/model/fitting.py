@@ -9,7 +9,7 @@ from holler.model._dynamics import Dynamics
 from holler.model.endings import fit_endings
 from holler.model.filtering import filtered
 from holler.model.instances import choose_instances
-from holler.model.records import CONTACT, OUTPUT, Model, Records
+from holler.model.records import CONTACT, OUTPUT, DynamicsArrays, Records
 from holler.model.space import planning_space
 from holler.model.steps import Steps
 from holler.model.terms import to_terms
@@ -23,7 +23,7 @@ NOTICEABLE = 0.1  # noise under this share of the changes is not worth filtering
 
 def fit_model(
     variables: Records, steps: Steps, similarity: Floats, horizon: float
-) -> tuple[Model, Steps]:
+) -> tuple[DynamicsArrays, Steps]:
     """Fit the model, and give the steps that it rests on: filtered if noisy, thinned if many.
 
     ``similarity`` maps states to the space in which instances are compared, and ``horizon`` is
@@ -59,7 +59,7 @@ def fit_model(
     return _with_instances(model, steps, errors, similarity), steps
 
 
-def _trend_alone(variables: Records, steps: Steps) -> Model:
+def _trend_alone(variables: Records, steps: Steps) -> DynamicsArrays:
     dim, n_inputs = len(variables), steps.inputs.shape[1]
     smooth = steps.take(find_walls(steps.nexts)[1]).thinned(TREND_ROWS)
     ongoing = smooth.take(~smooth.terminated)
@@ -71,7 +71,7 @@ def _trend_alone(variables: Records, steps: Steps) -> Model:
     outputs["least"] = -outputs["most"]
     if len(rewards := steps.rewards[~steps.terminated]):
         outputs["least"][dim], outputs["most"][dim] = rewards.min(), rewards.max()
-    return Model(
+    return DynamicsArrays(
         variables,
         to_place=np.eye(dim),
         terms=to_terms(sums),
@@ -87,12 +87,14 @@ def _trend_alone(variables: Records, steps: Steps) -> Model:
     )
 
 
-def _errors(model: Model, steps: Steps) -> Floats:
+def _errors(model: DynamicsArrays, steps: Steps) -> Floats:
     nexts, rewards, _ = Dynamics(model).step(steps.states, steps.features)
     return np.column_stack([steps.nexts - nexts, steps.rewards - rewards])
 
 
-def _with_instances(model: Model, steps: Steps, residuals: Floats, similarity: Floats) -> Model:
+def _with_instances(
+    model: DynamicsArrays, steps: Steps, residuals: Floats, similarity: Floats
+) -> DynamicsArrays:
     spreads = np.append((steps.nexts - steps.states).std(axis=0), steps.rewards.std())
     metric, chosen = choose_instances(steps.inputs, similarity, residuals, spreads)
     outputs = model.outputs.copy()

@@ -22,7 +22,7 @@ OUTPUT = _struct(least="f8", most="f8", similar="i8", doubt="f8")
 CONTACT = _struct(variable="i4", output="i4", side="f8", keep="f8", offset="f8")
 
 
-class Model(NamedTuple):
+class DynamicsArrays(NamedTuple):
     """The arrays of ``hl_dynamics``, and the map of states into the graph's space."""
 
     variables: Records

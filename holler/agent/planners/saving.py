@@ -10,7 +10,7 @@ from holler.agent.planners.graph import Plan
 from holler.data.arrays import Floats
 from holler.data.stored import FINITE, Bounds, Exchange
 from holler.model._dynamics import MAX_INPUTS, MAX_SIMILAR, MAX_STATE, MAX_TERMS, Dynamics
-from holler.model.records import CONTACT, OUTPUT, TERM, VARIABLE, Model, Records
+from holler.model.records import CONTACT, OUTPUT, TERM, VARIABLE, DynamicsArrays, Records
 from holler.runtime.spaces import LARGEST
 
 COORDINATE, USABLE = (-1e6, 1e6), (-LARGEST, LARGEST)
@@ -43,7 +43,9 @@ def exchange_plan(
     return Plan(greedy, explorer, optimistic_value)
 
 
-def _exchange_model(io: Exchange, model: Model | None, n_columns: int, n_features: int) -> Model:
+def _exchange_model(
+    io: Exchange, model: DynamicsArrays | None, n_columns: int, n_features: int
+) -> DynamicsArrays:
     found: dict[str, Any] = {}
 
     def floats(name: str, *shape: int | None, within: Bounds = FINITE) -> Floats:
@@ -73,4 +75,4 @@ def _exchange_model(io: Exchange, model: Model | None, n_columns: int, n_feature
     floats("residuals", len(floats("keys", None, key_dim, within=USABLE)), dim + 1)
     floats("bonuses", len(floats("endings", None, n_inputs, within=USABLE)))
     floats("best_reward")
-    return Model(**found)
+    return DynamicsArrays(**found)
