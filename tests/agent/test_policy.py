@@ -166,6 +166,15 @@ def test_columns_that_are_not_used_change_no_action():
     assert policy.act(np.r_[0.7, junk[0, 0]]) == policy.act(np.r_[0.7, 1e9 * junk[0, 1]]) < 3.2
 
 
+def test_rest_on_a_goal_is_stirred_unless_an_episode_can_end(planned):
+    planner, log, _ = planned
+    steps = log.observations, log.actions, log.next_observations
+    resting, ended = np.r_[log.rewards[:100], np.zeros(200)], np.arange(300) == 50
+    assert planner.plan(Transitions(*steps, resting)).noise > 0.8
+    assert planner.plan(Transitions(*steps, resting, ended)).noise < 0.4
+    assert planner.plan(Transitions(*steps, -resting)).noise < 0.4
+
+
 def test_a_reward_of_the_wrong_shape_is_named():
     with pytest.raises(ValueError, match="one number for each"):
         PolicyPlanner(AMOUNTS, 50, 0, reward=lambda *rows: 1.0).plan(steered(AMOUNTS, 30))

@@ -48,6 +48,7 @@ YOUTH, LONGEST_YOUTH = 5, 1000
 NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
 SETTLED = 2500  # samples, past which noise falls, so that the data show what a greedy policy meets
 BLIND_NOISE = 0.5  # while every reward has been the same
+IDLE, STIR = 150, 0.85  # steps with the best reward, and the noise that follows them
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
 # The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
 # chase the model's errors, and more keeps it to what it has done before.
@@ -148,7 +149,7 @@ class PolicyPlanner:
         if (last and not blind) or len(learners) > 1:
             holder = last.best.moved(scales, exactly=True) if last else None
             learner, best = self._race(task, learners, holder, rng)
-        noise = BLIND_NOISE if blind else rng.uniform(*NOISE) * min(SETTLED / len(log), 1) ** 0.5
+        noise = BLIND_NOISE if blind else _noise(log, rewards, rng)
         noise = max(2 - 2 * len(log) / _youth(size), noise)
         return PolicyPlan(model, reward, best, learner, min(noise, 1.0), number)
 
@@ -227,6 +228,13 @@ class PolicyPlanner:
 
 def _youth(size: int) -> int:
     return min(max(YOUTH * size, 1), LONGEST_YOUTH)
+
+
+def _noise(log: Transitions, rewards: Floats, rng: Generator) -> float:
+    """Resting on a goal teaches nothing. So it is stirred if nothing ends."""
+    if rewards[-IDLE:].min() < rewards.max() or log.terminated.any():
+        return float(rng.uniform(*NOISE) * np.sqrt(min(SETTLED / len(log), 1)))
+    return float(STIR * np.sqrt(min(4 * SETTLED / len(log), 1)))
 
 
 def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:
