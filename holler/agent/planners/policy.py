@@ -32,6 +32,7 @@ GROWTH = 0.15  # of the data between plans; less uses samples better and takes l
 ROUNDS = 100
 LARGE = 100  # pairs of a variable and an input, past which a problem is also planned more often
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
+SUCCESS = 0.25  # the share of late steps with the best reward, past which no rival starts
 RIVALS_THIN = 6000  # samples, after each of which rivals come more rarely, since they seldom win
 
 HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
@@ -139,7 +140,7 @@ class PolicyPlanner:
             hold = last.learner.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
             warm = last.learner.moved(scales, exactly=False)
             entrants.append((warm._replace(hold=hold, gamma=gamma(hold)), rounds))
-        for hold in self._rivals(log, scales, last, blind):
+        for hold in self._rivals(log, scales, last, blind or _succeeding(rewards)):
             fresh = Learner.random(scales, self.actions, hold, gamma(hold), *centre, rng)
             effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 else 1)
             entrants.append((fresh, effort))
@@ -193,14 +194,14 @@ class PolicyPlanner:
         return 1 - 1 / min(max(self.limit / 2, 10), horizon)
 
     def _rivals(
-        self, log: Transitions, scales: Scales, last: PolicyPlan | None, blind: bool
+        self, log: Transitions, scales: Scales, last: PolicyPlan | None, needless: bool
     ) -> list[int]:
         """The holds of the learners that start afresh."""
         holds = self._holds(scales, LONGEST_STRIDE)
         if last is None:
             return holds if len(log) > 1000 else [self._hold(scales)]
         turn, wait = divmod(last.number + 1, RIVAL_EVERY * (1 + len(log) // RIVALS_THIN))
-        if wait or turn < 2 or blind:
+        if wait or turn < 2 or needless:
             return []
         others = [hold for hold in holds if hold != last.learner.hold] or [1]
         return [others[-1 - turn % len(others)]]
@@ -235,6 +236,12 @@ def _noise(log: Transitions, rewards: Floats, rng: Generator) -> float:
     if rewards[-IDLE:].min() < rewards.max() or log.terminated.any():
         return float(rng.uniform(*NOISE) * np.sqrt(min(SETTLED / len(log), 1)))
     return float(STIR * np.sqrt(min(4 * SETTLED / len(log), 1)))
+
+
+def _succeeding(rewards: Floats) -> bool:
+    """Whether real steps now often earn the best reward. No rival's dream outweighs that."""
+    late = rewards[-len(rewards) // 4 :]
+    return len(rewards) > RIVALS_THIN and bool(np.mean(late == rewards.max()) > SUCCESS)
 
 
 def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:
