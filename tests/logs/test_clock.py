@@ -185,3 +185,15 @@ def test_a_long_logs_picture_keeps_a_spike():
     values = np.where(np.arange(50_001) == 12_345, 9.0, 0.0)
     axes = Transitions(values[:-1], np.zeros(50_000), values[1:]).plot().axes[0]
     assert axes.get_ylim()[1] >= 9
+
+
+def test_files_at_different_rates_need_a_period():
+    rng = np.random.default_rng(0)
+    fast, jittery, slow = (
+        pd.DataFrame({"time": times, "y": np.sin(times / 50), "u": rng.random(101)})
+        for times in (np.arange(101), np.arange(101) + rng.random(101) / 5, 5 * np.arange(101))
+    )
+    assert read_log([fast, jittery], "u").period == pytest.approx(1, 0.01)
+    with pytest.raises(ValueError, match=r"every 1 s from .* every 5 s from .* period to 5"):
+        read_log([fast, slow], "u")
+    assert read_log([fast, slow], "u", period=5).episode_lengths.tolist() == [20, 100]

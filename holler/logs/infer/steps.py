@@ -33,6 +33,8 @@ class StepFinder:
     def __init__(self, table: Table, roles: Roles, request: Request) -> None:
         self.request, self.index = request, roles.timeline.index
         self.table, self.roles, self.order = table, roles, roles.timeline.order
+        if not request.period:
+            roles.timeline.require_one_period(table)
         self.notes: list[str] = []
         self.bad = values.BadCells(table, self.order)
         self.flags = self._flags()

@@ -27,6 +27,7 @@ _COUNTER = re.compile(
 _ROLLING = re.compile(r"cycle|count(er)?|seq(uence)?|clock|(milli)?sec(ond)?s?|ms|minutes?|hours?")
 _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
 _PAUSE = 1.75  # times the usual step, which jitter seldom reaches and a lost sample does
+_UNLIKE, _FEWEST = 1.2, 20  # one file's period over another's, and the steps that show it
 _SECONDS = {
     "ns|nanos|nanoseconds": 1e-9,
     "[uμ]s|usec|micros|microseconds": 1e-6,
@@ -104,6 +105,24 @@ class Timeline:
         steps = np.diff(self.times[self.order[:100_001]])[~(self.starts | self.gaps)[1:100_001]]
         mean = np.nanmean(steps) if (steps > 0).any() else 0  # a coarse clock has no median
         return float(f"{mean * unit:.6g}") or None
+
+    def require_one_period(self, table: Table) -> None:
+        """Refuse files that were sampled at different rates, whose steps are not alike."""
+        if not table.parts or self.times is None or not (unit := self.unit):
+            return
+        steps = np.diff(self.times[self.index], prepend=np.nan) * unit
+        steps[self.starts | self.gaps] = np.nan
+        parts = pd.Series(steps, self.order).groupby(table.parts[0].numbers[self.index])
+        periods = parts.mean()[parts.count() >= _FEWEST]
+        if periods.max() > _UNLIKE * periods.min() > 0:
+            fast, slow = (
+                f"{periods[part]:.3g} s from {table.locate(parts.groups[part][0])}"
+                for part in (periods.idxmin(), periods.idxmax())
+            )
+            raise ValueError(
+                f"rows come every {fast}, but every {slow}; "
+                f"set period to {periods.max():.3g} to put them on one clock"
+            )
 
     @property
     def unit(self) -> float | None:
