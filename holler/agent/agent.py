@@ -217,6 +217,7 @@ class Agent(BaseAgent):
         ``background=True`` no step waits, and it plans on them all before it returns.
         """
         with self._lock:
+            super()._catch_up()
             super().learn(steps, episodes=episodes)
             if self._planner:
                 self._plan_on_everything()
@@ -343,6 +344,8 @@ class Agent(BaseAgent):
         return due
 
     def _catch_up(self) -> None:
+        if self._reward and self._reward.function is None and not self._digesting:
+            return  # it acts on its saved plan, and only a new step asks for the function
         if self._pending and self._pending.done():
             self._next_refit = self._samples
         super()._catch_up()

@@ -220,12 +220,14 @@ class BaseAgent(ABC):
             self._check_units(before)
             if not self._actions.discrete:
                 require_within(self._actions, done[None], "the action")
-            self._catch_up()
-            faulty = not (
-                self._keeps_faults or self._screen.passes(before, after, done, reward, *ends)
-            )
-            row = np.concatenate([before, after, done, (reward, *ends)])
-            self._driver.run.observe(self._core, row, faulty)
+            try:
+                self._catch_up()
+            finally:  # the step was taken, so a plan that fails must not lose it
+                faulty = not (
+                    self._keeps_faults or self._screen.passes(before, after, done, reward, *ends)
+                )
+                row = np.concatenate([before, after, done, (reward, *ends)])
+                self._driver.run.observe(self._core, row, faulty)
             self._refit_if_due()
 
     def ingest(self, log: Transitions) -> Self:

@@ -14,7 +14,7 @@ from holler.runtime._run import CallbackPolicy
 from holler.runtime.base import BaseAgent, budget
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.runtime.rows import from_rows
-from holler.runtime.spaces import Actions, Mask, Observations, names_with, require_same
+from holler.runtime.spaces import Actions, Mask, Observations, encloses, names_with, require_same
 
 CAP = 10_000  # steps in an episode of an env that has no limit of its own
 LONGEST_HOLD = 100
@@ -98,12 +98,14 @@ def evaluate(
     cap = _cap(env, max_episode_steps)
     ours = isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict
     if ours:
-        require_same(env, agent.observation_space, agent.action_space)
+        enclosed = encloses(env, agent.observation_space, agent.action_space)
+        if not enclosed:
+            require_same(env, agent.observation_space, agent.action_space)
         names_with(env, agent._observations, agent._actions)
         with agent._lock:
             agent._catch_up()
             agent._require_policy()
-    if ours and not agent._logs_alone:  # only `predict` keeps to what was logged
+    if ours and not (enclosed or agent._logs_alone):  # only `predict` keeps to what was logged
         with agent._lock:
             driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
     else:

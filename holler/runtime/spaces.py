@@ -291,6 +291,20 @@ def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[An
             raise ValueError(f"the agent's {what} space is {ours}, but the env's is {theirs}")
 
 
+def encloses(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> bool:
+    """Whether spaces that a log gave suit an env that has others: any reading, and fewer moves."""
+    seen, done = env.observation_space, env.action_space
+    if not (isinstance(observations, Box) and isinstance(seen, Box)):
+        return False
+    if observations.shape != seen.shape or np.isfinite(_bounds(observations)).any():
+        return False
+    if _alike(actions, done):
+        return not _alike(observations, seen)
+    if not (isinstance(actions, Box) and isinstance(done, Box) and actions.shape == done.shape):
+        return False
+    return bool((done.low <= actions.low).all() and (actions.high <= done.high).all())
+
+
 def names_with(
     env: Env[Any, Any], observations: Observations, actions: Actions
 ) -> tuple[columns.Names, columns.Names]:

@@ -177,3 +177,36 @@ def test_learn_shows_a_bar_on_a_terminal_alone(terminal, monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     assert holler.Sarsa("holler/MountainCar-v0").learn(25_000).steps == 25_000
     assert ("Learning" in capsys.readouterr().err) == terminal
+
+
+def test_an_agent_from_a_log_is_evaluated_in_any_env_that_has_its_actions():
+    env = point(Box(-0.5, 0.5, (1,)))
+    agent = holler.Agent.from_log(holler.collect(env, 5, seed=0), seed=0)
+    assert holler.evaluate(agent, env, 3).mean() > -10
+    with pytest.raises(ValueError, match="space"):
+        holler.evaluate(agent, point(Box(-0.1, 0.1, (1,))), 1)
+
+
+def test_a_plan_that_fails_loses_no_step():
+    def broken(*batch):
+        raise KeyError("mistyped")
+
+    agent = holler.Agent(point(Box(-1, 1, (1,))), reward=broken, seed=0)
+    failures = 0
+    for x in np.linspace(0, 1, 25):
+        try:
+            agent.observe([x], [0.4], 0, [x + 0.04])
+        except KeyError:
+            failures += 1
+    assert (failures, len(agent.experience)) == (6, 25)
+
+
+def test_a_loaded_agent_goes_on_acting_when_it_cannot_plan(tmp_path):
+    env = point(Box(-1, 1, (1,)))
+    agent = holler.Agent(env, reward=toward(0.3), seed=0).learn(20)
+    agent.save(tmp_path / "agent.holler")
+    loaded = holler.load(tmp_path / "agent.holler", env=env)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="use_reward"):
+            loaded.learn(500)
+    assert loaded.predict([0.1])[0] == agent.predict([0.1])[0]
