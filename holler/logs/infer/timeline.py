@@ -116,8 +116,8 @@ class Timeline:
         periods = parts.mean()[parts.count() >= _FEWEST]
         if periods.max() > _UNLIKE * periods.min() > 0:
             fast, slow = (
-                f"{periods[part]:.3g} s from {table.locate(parts.groups[part][0])}"
-                for part in (periods.idxmin(), periods.idxmax())
+                f"{periods.iloc[i]:.3g} s from {table.locate(parts.groups[periods.index[i]][0])}"
+                for i in (periods.argmin(), periods.argmax())
             )
             raise ValueError(
                 f"rows come every {fast}, but every {slow}; "
