@@ -117,7 +117,7 @@ class Timeline:
         if periods.max() > _UNLIKE * periods.min() > 0:
             fast, slow = (
                 f"{periods.iloc[i]:.3g} s from {table.locate(parts.groups[periods.index[i]][0])}"
-                for i in (periods.argmin(), periods.argmax())
+                for i in (int(periods.argmin()), int(periods.argmax()))
             )
             raise ValueError(
                 f"rows come every {fast}, but every {slow}; "
