@@ -197,3 +197,10 @@ def test_files_at_different_rates_need_a_period():
     with pytest.raises(ValueError, match=r"every 1 s from .* every 5 s from .* period to 5"):
         read_log([fast, slow], "u")
     assert read_log([fast, slow], "u", period=5).episode_lengths.tolist() == [20, 100]
+
+
+def test_a_file_for_each_tag_reads_as_one_file_of_all():
+    long = records(y=np.arange(100.0), z=np.arange(0, 100.0, 2), u=np.array([0, 31.0, 64]))
+    whole, apart = read_log(long, "u"), read_log([part for _, part in long.groupby("tag")], "u")
+    assert len(apart) == 99
+    pd.testing.assert_frame_equal(apart.to_frame(), whole.to_frame())

@@ -30,6 +30,10 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     is_sparse = request.guesses("rates") and has_slow_columns(table, request)
     if not (tags or is_sparse or request.period):
         return table, request
+    if tags and table.parts:
+        files = pd.Series(table.parts[0].numbers).groupby(tags[0].labels[0]).nunique()
+        if files.loc[0:].max() == 1:  # each tag has one file, so the files lie side by side
+            table = replace(table, parts=[])
     others = [column for column in table.columns.values() if column not in (tags or ())]
     ids, time = roles.episode_and_time(table, request, others)
     timeline = Timeline(table, ids, time, [c for c in others if c not in ids + time], request)
