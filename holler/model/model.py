@@ -142,15 +142,16 @@ class Model:
         log, predictor = self._parts
         return "\n".join(predictor.equations(names_of(log), log.period))
 
-    def simulate(self, log: Transitions, warmup: int = 50) -> Floats:
+    def simulate(self, log: Transitions, warmup: int | None = None) -> Floats:
         """Run free on a log's actions, and return an array like its ``next_observations``.
 
         The first ``warmup`` steps of each episode set the hidden state, and are predicted one step
-        ahead. Columns that are not outputs are taken from the log.
+        ahead. By default that is 50, or a quarter of the longest episode if less. Columns that are
+        not outputs are taken from the log.
         """
         return self._over(log, self._parts[1].free_run, warmup)
 
-    def uncertainty(self, log: Transitions, warmup: int = 50) -> Floats:
+    def uncertainty(self, log: Transitions, warmup: int | None = None) -> Floats:
         """How unsure ``simulate`` is: the standard deviation among its several fits' free runs.
 
         It grows away from the data. It leaves out noise, and any error that all the fits share.
@@ -158,17 +159,17 @@ class Model:
         return self._over(log, self._parts[1].doubt, warmup)
 
     def _over(
-        self, log: Transitions, runner: Callable[[Transitions, int], Floats], warmup: int
+        self, log: Transitions, runner: Callable[[Transitions, int], Floats], warmup: int | None
     ) -> Floats:
         own = self._parts[0]
-        run = runner(_like(log, own), whole(warmup, "warmup"))
+        run = runner(_like(log, own), _warmup(log, warmup))
         if log.names and own.names and set(log.names) == set(own.names):
             return run[:, [own.names.index(name) for name in log.names]]
         return run
 
-    def score(self, log: Transitions, warmup: int = 50) -> float:
+    def score(self, log: Transitions, warmup: int | None = None) -> float:
         """The R² of that free run after the warm-up, averaged over the outputs."""
-        return _score(self._parts[1], _like(log, self._parts[0]), whole(warmup, "warmup"))
+        return _score(self._parts[1], _like(log, self._parts[0]), _warmup(log, warmup))
 
     def as_env(self, reward: Reward | None = None, max_steps: int = 200) -> gym.Env[Any, Any]:
         """A Gymnasium env that starts from logged states.
@@ -244,6 +245,11 @@ def _like(log: Transitions, own: Transitions) -> Transitions:
         *(log.rewards, log.terminated, log.truncated, own.names),
         periods=own.periods,
     )
+
+
+def _warmup(log: Transitions, given: int | None) -> int:
+    """By default, short episodes too are mostly run free."""
+    return min(50, int(log.episode_lengths.max()) // 4) if given is None else whole(given, "warmup")
 
 
 def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:

@@ -151,3 +151,9 @@ def test_a_task_whose_action_never_varies_is_refused():
     log = changed(holler.collect("Pendulum-v1", steps=400, seed=0), actions=np.ones((400, 1)))
     with pytest.raises(holler.InsufficientData, match="always 1"):
         holler.Model().fit(log)
+
+
+def test_short_episodes_are_run_free_by_default(pole):
+    log = holler.collect("CartPole-v1", episodes=1, seed=1)[:8]
+    np.testing.assert_array_equal(pole.simulate(log), pole.simulate(log, warmup=2))
+    assert pole.score(log) == pole.score(log, warmup=2) > 0.9
