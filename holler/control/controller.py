@@ -100,6 +100,11 @@ class Controller:
         self._log, self.speed = log, number(speed, "speed", 0.1, 10)
         names, width = names_of(log), log.observations.shape[1]
         self.actions, self._columns = tuple(names[:-width]), names[-width:]
+        if log.actions.dtype.kind == "U":
+            raise ValueError(
+                f"{self.actions[0]} holds words, but a controller moves amounts: replace them with "
+                "numbers, such as a relay's duty from 0 to 1"
+            )
         if len(self.actions) > _solver.ACTIONS:
             raise ValueError(f"a controller takes up to {_solver.ACTIONS} actions")
         self._goals = by_place("targets", targets, self._columns, as_finite)
@@ -156,7 +161,7 @@ class Controller:
         plant: Plant | None = getattr(self, "_plant", None)
         hold = duration(4 * plant.span if plant else max(50, len(log) // 4), log.period)
         tests = []
-        for i, name in enumerate(self.actions if log.actions.dtype.kind != "U" else ()):
+        for i, name in enumerate(self.actions):
             taken = log.actions.reshape(len(log), -1)[:, i].astype(float)
             least, middle, most = np.quantile(taken, (0.01, 0.5, 0.99))
             size = max(0.75 * (most - least), 0.2 * abs(middle)) or 1
@@ -165,7 +170,7 @@ class Controller:
             middle = np.clip(middle, low, high)
             low, high = max(low, middle - size), min(high, middle + size)
             tests.append(f"{name} between {low:.3g} and {high:.3g}")
-        steps = ", and then ".join(tests) or "each action"
+        steps = ", and then ".join(tests)
         raise InsufficientData(
             f"{why}. Record a step test in manual: step {steps}, as far as is safe, {TEST_STEPS} "
             f"times, and hold each step for {hold} or until the readings settle"
@@ -255,7 +260,7 @@ class Controller:
         if by_name:
             values = np.array([_reading(readings, name) for name in self.readings])
         else:
-            values = np.array(readings, float).ravel()
+            values = np.array([_number(value) for value in np.array(readings, object).flat])
             if len(values) == len(self._columns):
                 values = values[self._plant.read]
             elif len(values) != len(self.readings):
@@ -331,6 +336,13 @@ def _reading(readings: Any, name: str) -> float:
     try:
         if name not in readings:
             (name,) = (key for key in readings.keys() if bare_key(str(key)) == bare_key(name))  # noqa: SIM118
-        return float(readings[name])
+        return _number(readings[name])
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _number(reading: Any) -> float:
+    try:
+        return float(reading)
     except (TypeError, ValueError, OverflowError):
         return math.nan

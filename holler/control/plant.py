@@ -203,11 +203,19 @@ class Plant:
         return 1 + (BEYOND if self.is_linear(o) else BEYOND_A_BEND)
 
     def can_hold(self, targets: Floats) -> bool:
-        """Whether several linear targets can be held at once."""
-        if len(targets) == 1 or not all(map(self.is_linear, range(len(targets)))):
+        """Whether several targets can be held at once."""
+        if len(targets) == 1:
             return True
         (ends, slopes), (low, high) = self._static, self._ranges
         usual, size = self.usual[self.signals], np.maximum(1, np.abs(slopes).max(axis=1) / 10)
         bounds = low - usual, high - usual
         found = lsq_linear(slopes / size[:, None], (targets - ends) / size, bounds, "bvls")
+
+        def misses(moves: Floats) -> Floats:
+            (signals := self.usual.copy())[self.signals] += moves
+            rests = [self._rest(o, self.laws[o], signals) for o in range(len(targets))]
+            return (rests - targets) / size
+
+        if not all(map(self.is_linear, range(len(targets)))):
+            found = least_squares(misses, np.clip(found.x, *bounds), "2-point", bounds, "dogbox")
         return bool(np.abs(found.fun).max() < 2 * SLACK + 2 * self.doubt)

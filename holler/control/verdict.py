@@ -124,7 +124,7 @@ def step_figures(run: Trace) -> tuple[Floats, Floats]:
     errors = (outputs - outputs[-1]) / np.where(sizes, sizes, np.inf)
     times = len(errors) - np.argmax(np.abs(errors[::-1]) > BAND, axis=0).astype(float)
     times[np.abs(errors).max(axis=0) <= BAND] = 0
-    return np.where(times > 0.7 * len(errors), np.inf, times), errors.max(axis=0)
+    return np.where(times > 0.7 * len(errors), np.inf, times), np.abs(errors.max(axis=0))
 
 
 def tolerances(design: Design, plant: Plant) -> tuple[tuple[float, float], tuple[float, float]]:

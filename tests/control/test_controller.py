@@ -241,3 +241,35 @@ def test_a_loaded_controller_moves_alike(controller, tmp_path):
     again = holler.load(tmp_path / "c.holler")
     assert again.verdict == controller.verdict
     assert loop(again, Heater(), 80).equals(loop(controller, Heater(), 80))
+
+
+def test_text_in_an_array_of_readings_is_a_fault_like_any_other(controller):
+    sound, moves = [40.0] * len(controller.readings), []
+    for fault in np.nan, "ERR":
+        controller.reset()
+        controller.step(sound)
+        moves.append(controller.step([fault, *sound[1:]]).tolist())
+    assert moves[0] == moves[1]
+
+
+def test_words_as_actions_are_named_as_the_cause():
+    log = holler.Transitions([[1.0], [2]], ["on", "off"], [[2.0], [1]], names=["T"])
+    with pytest.raises(ValueError, match="replace them with numbers"):
+        holler.Controller(log, {"T": 1.5})
+
+
+def test_targets_of_a_bent_plant_that_cannot_be_held_together_are_refused():
+    """A mixer: the most of both heat and flow would need more hot water than there is."""
+    rng = np.random.default_rng(1)
+    taps = np.column_stack([np.repeat(rng.uniform(1, 4, 700 // n), n) for n in (50, 35)])
+    rows = [np.array([45.0, 5])]
+    for hot, cold in taps:
+        rest = (80 * hot + 10 * cold) / (hot + cold), hot + cold
+        rows.append(rows[-1] + np.multiply([0.2, 0.3], rest - rows[-1]))
+    seen = rows + rng.normal(0, [0.2, 0.015], (701, 2))
+    log = holler.Transitions(seen[:-1], taps, seen[1:], names=["T", "F"])
+    controller = holler.Controller(log, {"T": 45, "F": 5})
+    for hot, cold in rng.uniform(1.5, 3.5, (10, 2)):
+        controller.targets.update(T=(80 * hot + 10 * cold) / (hot + cold), F=hot + cold)
+    with pytest.raises(holler.InsufficientData, match="at once"):
+        controller.targets.update(T=58, F=7)
