@@ -80,11 +80,14 @@ def control(
     from holler.control.controller import Controller
     from holler.report import figures
     from holler.report.control import sections
+    from holler.report.model import as_read
 
     controller = Controller(log, targets, bounds, limits, rates, speed=speed)
     out.mkdir(parents=True, exist_ok=True)
     controller.save(out / "controller.holler")
     source, header = controller.export(out / f"{name}.c")
     with figures.style():
-        tables = write_page(out, "A controller", title(paths), sections(controller))
+        tables = write_page(
+            out, "A controller", title(paths), [*sections(controller), as_read(log)]
+        )
     show(tables, out, Controller=out / "controller.holler", C=f"{source}, {header}")

@@ -20,11 +20,11 @@ def model(paths: tuple[str, ...], out: Path | None, **reading: Any) -> None:
 
     from holler.model.model import Model
     from holler.report import figures
-    from holler.report.model import sections
+    from holler.report.model import as_read, sections
 
     fitted = Model(seed=0).fit(log)
     out.mkdir(parents=True, exist_ok=True)
     fitted.save(out / "model.holler")
     with figures.style():
-        tables = write_page(out, "A model", title(paths), sections(fitted))
+        tables = write_page(out, "A model", title(paths), [*sections(fitted), as_read(log)])
     show(tables, out, Model=out / "model.holler")

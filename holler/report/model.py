@@ -9,7 +9,8 @@ from holler.data.transitions import Transitions
 from holler.model.model import TRIAL_RUN, Model, restarted
 from holler.model.responses import OUTPUT, Responses, names_of, samples
 from holler.report import figures
-from holler.report.page import Block, Picture, Section, TextTable
+from holler.report.page import Bitmap, Block, Picture, Section, TextTable
+from holler.report.timeline import png
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,6 +27,11 @@ def clock(steps: int, period: float | None) -> tuple[float, str]:
         (3600, "hours") if seconds > 3e4 else (60, "minutes") if seconds > 600 else (1, "seconds")
     )
     return period / size, unit
+
+
+def as_read(log: Transitions) -> Section:
+    """The log itself, so that a misreading is seen at once."""
+    return Section("The log, as it was read", [Bitmap("log", "png", png(log))])
 
 
 def sections(model: Model) -> list[Section]:

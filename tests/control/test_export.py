@@ -113,6 +113,7 @@ def test_the_commands_write_their_files(tmp_path):
         "report.html",
     }
     assert "<b>" not in (out / "report.html").read_text("utf-8")
+    assert "as it was read" in (out / "report.html").read_text("utf-8")
     controller = holler.load(out / "controller.holler")
     assert 68 < controller.verdict.limits["T2"][1] < 70
     assert controller.step({"PV": 30, "T2": 33, "room": 20}, {"OP": 17})["OP"] == pytest.approx(22)
