@@ -23,7 +23,8 @@
 #define HL_PATIENCE 5 /* faulty readings in a row that are bridged by the model */
 #define HL_SPIKE 2    /* readings in a row after which a leap within the log's range is believed */
 #define HL_FAR 21     /* in half ranges of the log from its middle: no true value lies beyond */
-#define HL_FIRM 1e6   /* the weight of a bound or a rate */
+#define HL_FAMILIAR 1.2 /* likewise: a reading within it is like those of the log */
+#define HL_FIRM 1e6     /* the weight of a bound or a rate */
 #define HL_FLATTEST                                                                                \
     0.4 /* moves are priced by their effect, but never below this, or they would roam */
 
@@ -347,7 +348,7 @@ static inline int hl_screen(const hl_design *d, const hl_sensor *sensor, const d
     int is_sound = fabs(value) < HL_FAR, has_leapt = expected && leap > sensor->leap;
     for (int i = 0; i < HL_CODES && is_sound && leap > 0.1; i++)
         is_sound = d->codes[i] == 0 || fabs(raw - d->codes[i]) > 1e-7 * fabs(raw);
-    if (!is_sound || (has_leapt && (fabs(value) > 1.2 || health->faults < HL_SPIKE))) {
+    if (!is_sound || (has_leapt && (fabs(value) > HL_FAMILIAR || health->faults < HL_SPIKE))) {
         health->faults += health->faults <= HL_PATIENCE;
         return 0;
     }
@@ -414,7 +415,7 @@ static inline void hl_start(const hl_design *d, hl_state *s, double *signals) {
 /* Take in a sample's readings. Returns the longest run of faults in any. */
 static inline int hl_observe(const hl_design *d, hl_state *s, const double *readings) {
     double signals[HL_SIGNALS], v[HL_INPUTS], slope;
-    int faults = 0;
+    int faults = 0, is_strange = 0;
     s->history.now++;
     for (int i = 0; i < d->signals; i++) {
         hl_health *health = &s->disturbance[i];
@@ -438,10 +439,13 @@ static inline int hl_observe(const hl_design *d, hl_state *s, const double *read
             if (verdict == 2) hl_begin(r, e, health->last, v);
         } else {
             hl_screen(d, &d->sensor[o], readings, NULL, health);
+            is_strange |= fabs(health->last) > HL_FAMILIAR;
         }
         if (health->faults > faults) faults = health->faults, s->culprit = d->sensor[o].place;
     }
-    if (!s->has_begun && !faults) hl_start(d, s, signals);
+    /* A sensor may still be waking, so a known move is held until a strange start is confirmed. */
+    const int waits = is_strange && s->has_move && s->history.now <= HL_SPIKE;
+    if (!s->has_begun && !faults && !waits) hl_start(d, s, signals);
     return faults;
 }
 

@@ -273,3 +273,13 @@ def test_targets_of_a_bent_plant_that_cannot_be_held_together_are_refused():
         controller.targets.update(T=(80 * hot + 10 * cold) / (hot + cold), F=hot + cold)
     with pytest.raises(holler.InsufficientData, match="at once"):
         controller.targets.update(T=58, F=7)
+
+
+def test_a_first_reading_outside_the_log_moves_nothing_until_it_is_confirmed(controller):
+    plant, seen = resting()
+    controller.targets["PV"] = seen["PV"]
+    assert controller.step(seen | {"PV": 0}, applied={"OP": 50}) == {"OP": 50}
+    assert np.abs(loop(controller, plant, 10, seen=seen).OP - 50).max() < 10
+    controller.reset()
+    moves = [controller.step(seen | {"PV": 0}, applied={"OP": 50})["OP"] for _ in range(3)]
+    assert moves[:2] == [50, 50] and moves[2] > 55
