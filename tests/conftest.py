@@ -14,3 +14,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # The tests already fill every core, and idle BLAS threads would spin beside them.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def pytest_configure():
+    import gymnasium as gym
+
+    if "CliffWalking-v1" not in gym.registry:  # Gymnasium 1.1 has the same task as v0
+        gym.register("CliffWalking-v1", gym.spec("CliffWalking-v0").entry_point)

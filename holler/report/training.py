@@ -158,7 +158,7 @@ def _policy(found: dict[str, Any]) -> Picture:
     names = [str(name) for name in found["actions"]]
     if found["discrete"] and len(names) <= len(_ACTION_COLOURS):
         colours = _ACTION_COLOURS[0:3:2] if len(names) == 2 else _ACTION_COLOURS[: len(names)]
-        style = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(names) - 0.5}
+        style = {"cmap": ListedColormap(list(colours)), "vmin": -0.5, "vmax": len(names) - 0.5}
         figure, axes = _map(found, "Policy", "policy", **style)
         for name, colour in zip(names, colours, strict=True):
             axes.plot([], [], "s", color=colour, markersize=9, label=plain(name))
