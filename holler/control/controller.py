@@ -111,6 +111,9 @@ class Controller:
         self._limits = by_place("limits", limits, self._columns, as_range)
         self._bounds = by_place("bounds", bounds, self.actions, as_range)
         self._rates = by_place("rates", rates, self.actions, as_rate)
+        for column in {*self._goals, *self._limits}:
+            if log.periods[column]:
+                raise ValueError(f"{self._columns[column]} wraps round: unwrap it in log and loop")
         if not self._goals:
             raise ValueError(f"give a target, such as targets={{{self._columns[0]!r}: 50}}")
         if len(self._goals) > len(self.actions):
@@ -258,7 +261,7 @@ class Controller:
         """
         by_name = hasattr(readings, "keys")
         if by_name:
-            values = np.array([_reading(readings, name) for name in self.readings])
+            values = np.array([_reading(readings, name, self._columns) for name in self.readings])
         else:
             values = np.array([_number(value) for value in np.array(readings, object).flat])
             if len(values) == len(self._columns):
@@ -331,11 +334,12 @@ class Controller:
         return self
 
 
-def _reading(readings: Any, name: str) -> float:
-    """NaN for anything but a number."""
+def _reading(readings: Any, name: str, columns: list[str]) -> float:
+    """NaN for anything but a number. A key may be spelt loosely, unless it names another column."""
     try:
         if name not in readings:
-            (name,) = (key for key in readings.keys() if bare_key(str(key)) == bare_key(name))  # noqa: SIM118
+            others = set(readings.keys()).difference(columns)
+            (name,) = (key for key in others if bare_key(str(key)) == bare_key(name))
         return _number(readings[name])
     except (TypeError, ValueError):
         return math.nan

@@ -64,7 +64,7 @@ class Responses:
         table, known, ages = samples(log)
         names, m = names_of(log), len(table) - log.observations.shape[1]
         if m > INPUTS:
-            raise ValueError(f"a model with history takes up to {INPUTS} actions, not {m}")
+            raise InsufficientData(f"a model with history takes up to {INPUTS} actions, not {m}")
         self = cls(table.min(axis=1), table.max(axis=1), [JUNK] * (len(table) - m), {})
         table = (table - self.centre[:, None]) / self.scale[:, None]
         for column in range(len(self.roles)):

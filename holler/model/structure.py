@@ -16,7 +16,7 @@ from holler.model.laws import FOREVER, PARSIMONY, PLACES, Law, Series, fit, limi
 FOLDS = 4  # stretches of the log, each held out in turn
 BETTER = 0.9  # the share of the held-out squared error that a nonlinear term must come under
 FAR_BETTER = 0.7  # the same for a fit to free runs, which takes no account of loads
-POOR = 0.98  # the held-out R² below which curves are also tried from a fresh start
+POOR = 0.995  # the held-out R² below which bends are also tried from a fresh start
 CLOSE = 0.01  # the share of a reading's variance left over, below which that fit is not tried
 
 
@@ -144,9 +144,8 @@ def rough(series: Series, blank: Law, actions: int) -> Law | None:
     if law.sources:
         return law
     # A sharp bend can hide the effect from a linear law.
-    bent = better(
-        series, *(fit(start, series) for start in _curved_afresh(plain, blank, series, actions))
-    )
+    starts = [_afresh(curved, blank, series) for curved in _curved(plain, actions)]
+    bent = better(series, *(fit(start, series) for start in starts))
     return bent if better(series, blank, bent) is bent and is_no_coincidence(bent) else None
 
 
@@ -275,7 +274,8 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
         starts = [law for law in starts if _promise(law, series) > price]
         if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
             plain = _without_loads(best.law, series, best.law.sources)
-            starts += _curved_afresh(plain, best.law, series, actions)
+            bent = *_curved(plain, actions), _with_units(plain, 2, rng)
+            starts += [_afresh(law, best.law, series) for law in bent]
         tries = [fit(law, series, 20, 2.0) for law in starts]
         tries = [law for law in tries if law.cost < best.law.cost - 2 * price]
         # The prior leaves a curve or a unit far fewer degrees of freedom than it has numbers.
@@ -299,14 +299,13 @@ def _curved(law: Law, actions: int) -> Iterator[Law]:
             yield curved
 
 
-def _curved_afresh(plain: Law, like: Law, series: Series, actions: int) -> Iterator[Law]:
-    """Curves fitted to free runs, which few false minima trap, and then allowed loads."""
-    for curved in _curved(plain, actions):
-        law = fit(curved, series, 15)
-        law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
-        law.free[PLACES["usual_load"]] = False
-        law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
-        yield law
+def _afresh(bent: Law, like: Law, series: Series) -> Law:
+    """Bends fitted to free runs, which few false minima trap, and then allowed loads."""
+    law = fit(bent, series, 15)
+    law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
+    law.free[PLACES["usual_load"]] = False
+    law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
+    return law
 
 
 def _with_units(law: Law, count: int, rng: Generator) -> Law:

@@ -139,6 +139,13 @@ def test_step_needs_only_what_is_used(controller):
         controller.step([45])
 
 
+def test_one_sensor_never_stands_in_for_another():
+    table = heater_table().rename(columns={"PV": "T (bath)", "T2": "T (element)"})
+    controller = holler.Controller(holler.read_log(table, action="OP"), {"T (bath)": 50})
+    with pytest.raises(ValueError, match="missing"):
+        controller.step({"T (element)": 60, "room": 20})
+
+
 def test_two_coupled_targets():
     def plant():
         paths = [Lag(1.3, [17], 2), Lag(-0.9, [21], 5), Lag(0.7, [11], 7), Lag(-1.4, [14], 3)]
