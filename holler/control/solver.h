@@ -25,8 +25,8 @@
 #define HL_FAR 21     /* in half ranges of the log from its middle: no true value lies beyond */
 #define HL_FAMILIAR 1.2 /* likewise: a reading within it is like those of the log */
 #define HL_FIRM 1e6     /* the weight of a bound or a rate */
-#define HL_FLATTEST                                                                                \
-    0.4 /* moves are priced by their effect, but never below this, or they would roam */
+/* Moves are priced by the slope of their curve, but by no less, or they would roam. */
+#define HL_FLATTEST 0.4
 
 enum { HL_MOVED, HL_FAULTY_READING, HL_FAULTY_TARGET, HL_FAULTY_ACTION, HL_NO_PLAN };
 
@@ -348,7 +348,8 @@ static inline int hl_screen(const hl_design *d, const hl_sensor *sensor, const d
     int is_sound = fabs(value) < HL_FAR, has_leapt = expected && leap > sensor->leap;
     for (int i = 0; i < HL_CODES && is_sound && leap > 0.1; i++)
         is_sound = d->codes[i] == 0 || fabs(raw - d->codes[i]) > 1e-7 * fabs(raw);
-    if (!is_sound || (has_leapt && (fabs(value) > HL_FAMILIAR || health->faults < HL_SPIKE))) {
+    const int is_outside = fabs(value) > fmax(HL_FAMILIAR, sensor->leap);
+    if (!is_sound || (has_leapt && (is_outside || health->faults < HL_SPIKE))) {
         health->faults += health->faults <= HL_PATIENCE;
         return 0;
     }

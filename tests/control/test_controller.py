@@ -114,6 +114,14 @@ def test_a_faulty_reading_is_bridged_and_then_raises(controller, name, fault):
     assert controller.step(seen)["OP"] == pytest.approx(usual, abs=0.5)
 
 
+def test_a_disturbance_may_step_somewhat_past_its_log(controller):
+    plant, seen = resting(noise=0)
+    loop(controller, plant, 50, room=14, seen=seen)
+    assert loop(controller, plant, 200, room=29, seen=plant(60, 14))["PV"].iloc[
+        -1
+    ] == pytest.approx(50, abs=0.1)
+
+
 def test_whatever_is_read_the_moves_keep_to_bounds_and_rates():
     controller = holler.Controller(heater_log(), {"PV": 50}, {"OP": (10, 80)}, rates={"OP": 0.7})
     rng, moves = np.random.default_rng(0), []
