@@ -161,7 +161,7 @@ def is_stable(plant, controller, table):
     return (last < 0.5 or last < 0.7 * middle) and not is_stuck
 
 
-def random_plants(seeds=range(1000, 1000 + RANDOM_PLANTS)):
+def random_plants(seeds=range(3000, 3000 + RANDOM_PLANTS)):
     import holler
 
     outcomes = []
@@ -189,7 +189,7 @@ def tanks(path):
 
     table = pd.read_csv(path)
     fit, test = (holler.read_log(table, action=f"u{k}", state=f"y{k}") for k in ("Est", "Val"))
-    runs = [holler.Model(seed).fit(fit).simulate(test) for seed in range(100, 110)]
+    runs = [holler.Model(seed).fit(fit).simulate(test) for seed in range(200, 210)]
     errors = [np.sqrt(np.mean((run - test.next_observations)[50:] ** 2)) for run in runs]
     report("cascaded tanks, RMSE, median of 10 seeds", np.median(errors))
     report("the same, worst seed", max(errors), at_most=0.3)

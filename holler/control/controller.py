@@ -27,7 +27,7 @@ from holler.model.model import Model, require_log
 from holler.model.responses import Responses, names_of
 
 MOST_DOUBT = 0.25  # the relative standard error of a gain past which a log is refused
-LEAST_FIT = 0.0  # and the held-out R² below which it is
+LEAST_FIT = 0.3  # and the held-out R² below which it is
 TEST_STEPS = 8  # in the test that a refusal asks for
 
 Range = tuple[float | None, float | None]

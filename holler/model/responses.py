@@ -95,7 +95,7 @@ class Responses:
             if only is None or column in only:
                 found = structure.nonlinear(found, own, m, rng)
             if only is None and not _is_fed_back(found.law, own, m):
-                found = structure.for_free_runs(found, own, rng)
+                found = structure.for_free_runs(found, law, own, rng)
             self.outputs[column] = found.at_full_rate(own, stride, rows)
             self.roles[column] = OUTPUT
             for source in law.sources:

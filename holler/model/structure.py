@@ -16,6 +16,7 @@ from holler.model.laws import FOREVER, PARSIMONY, PLACES, Law, Series, fit, limi
 FOLDS = 4  # stretches of the log, each held out in turn
 BETTER = 0.9  # the share of the held-out squared error that a nonlinear term must come under
 FAR_BETTER = 0.7  # the same for a fit to free runs, which takes no account of loads
+LEVELS = 0.75  # the R² of long held-out runs that shows an effect by itself
 POOR = 0.995  # the held-out R² below which bends are also tried from a fresh start
 CLOSE = 0.01  # the share of a reading's variance left over, below which that fit is not tried
 
@@ -129,24 +130,28 @@ def rough(series: Series, blank: Law, actions: int) -> Law | None:
     Among hundreds of dead times, one will line up a jump in an action with a jump in the reading.
     So a law must gain on many samples, or explain most of the errors or of the levels.
     """
-    left = np.square(blank.errors(series))
+    law = bare = linear(series, blank, [*range(actions)], 2)
+    for source in law.sources:
+        bare = _without_input(bare, source)
+    # A reading may be smooth or ring by itself, and the actions must have no credit for that.
+    bare = better(series, blank, fit(bare, series))
+    left, is_better = np.square(bare.errors(series)), better(series, bare, law) is not bare
 
     def is_no_coincidence(law: Law) -> bool:
         gains = left - np.square(law.errors(series))
         return bool(gains.sum() > min(3 * np.linalg.norm(gains), 0.7 * left.sum()))
 
-    law = linear(series, blank, [*range(actions)], 2)
-    if law.sources and is_no_coincidence(law):
+    if is_better and is_no_coincidence(law):
         return law
     plain = _without_loads(blank, series, [*range(actions)])
-    if np.nanvar(plain.run(series, 0) - series.readings) > 0.25 * np.nanvar(series.readings):
+    if tested(plain, series, len(series) // FOLDS).score < LEVELS:
         return None
     if law.sources:
         return law
     # A sharp bend can hide the effect from a linear law.
     starts = [_afresh(curved, blank, series) for curved in _curved(plain, actions)]
     bent = better(series, *(fit(start, series) for start in starts))
-    return bent if better(series, blank, bent) is bent and is_no_coincidence(bent) else None
+    return bent if better(series, bare, bent) is bent and is_no_coincidence(bent) else None
 
 
 def better(series: Series, *laws: Law) -> Law:
@@ -325,16 +330,19 @@ def _promise(law: Law, series: Series) -> float:
     return fit(law, series, 0).cost - fit(law, series, 1).cost
 
 
-def for_free_runs(start: Tested, series: Series, rng: Generator) -> Tested:
+def for_free_runs(start: Tested, straight: Law, series: Series, rng: Generator) -> Tested:
     """Fit to the error of a free run, if that does far better on long held-out ones.
 
     Prediction error weighs fast detail, where a real rig may follow no simple law. These fits are
-    flexible enough to learn a log's loads by heart, so each fold starts afresh.
+    flexible enough to learn a log's loads by heart, so each fold starts afresh. Nor can the
+    folds of a start with units be trusted to be held out, so the rival is then the linear law.
     """
     horizon, plain = len(series) // FOLDS, start.law
     rival = np.nan_to_num(tested(plain, series, horizon).runs - series.readings)
     if np.mean(rival**2) < CLOSE * np.nanvar(series.readings):
         return start
+    if plain["units"]:
+        rival = np.nan_to_num(tested(straight, series, horizon).runs - series.readings)
     base = _without_loads(plain, series, plain.sources)
     base.free[PLACES["bends"]] = True
 

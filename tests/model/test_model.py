@@ -28,6 +28,12 @@ def test_a_closed_loop_record_gives_roles_delays_and_gains(heater):
     assert heater.score(heater_log(seed=1, closed=True)) > 0.99
 
 
+def test_a_smooth_column_is_no_output_just_for_being_smooth():
+    rng, swell = np.random.default_rng(0), Lag(30, [[60, 2, 1]])
+    rows = heater_table(n=700).assign(swell=[swell(x) for x in rng.normal(size=700)])
+    assert holler.Model(seed=0).fit(holler.read_log(rows, action="OP")).roles_["swell"] == "junk"
+
+
 def test_a_set_point_is_known_by_its_behaviour_too():
     log = holler.read_log(heater_table(closed=True).rename(columns={"PV_SP": "w"}), action="OP")
     assert holler.Model(seed=0).fit(log).roles_["w"] == "set-point"
