@@ -128,6 +128,7 @@ def limits(samples: int) -> tuple[Floats, Floats]:
         "order": (1, len(PLACES["log_rate"])),
         "inputs": (0, INPUTS),
         "units": (0, len(PLACES["unit_bias"])),
+        "least_rate": (0, 1),
         "noise": (1e-9, 10),
     }
     low, high = np.full(SIZE, -1e6), np.full(SIZE, 1e6)
