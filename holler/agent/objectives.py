@@ -137,7 +137,7 @@ class Familiarity:
             offsets = states - states[chosen[-1]]
             gaps = np.minimum(gaps, np.einsum("ij,ij->i", offsets, offsets))
             chosen.append(int(gaps.argmax()))
-        self._landmarks = states[chosen]
+        self._landmarks, self._range = states[chosen], (states.min(axis=0), states.max(axis=0))
         self._radius = np.sqrt(gaps.max())  # every stored state is this near to a landmark
         self._visits = np.bincount(self._nearest(states), minlength=len(chosen))
 
@@ -158,3 +158,8 @@ class Familiarity:
         rows = self._scaled(outcomes)
         offsets = rows - self._landmarks[self._nearest(rows)]
         return np.maximum(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)) - self._radius, 0)
+
+    def excess(self, outcomes: Singles) -> Floats:
+        """How far outside the range of experience each outcome is, in its worst column."""
+        rows = self._scaled(outcomes)
+        return np.abs(rows - rows.clip(*self._range)).max(axis=1).astype(float)

@@ -18,6 +18,7 @@ from holler.data.archive import StrPath, atomic
 _SPLIT = "/* ---- Functions ---- */\n"  # in a fixed header, between its types and its code
 _DEFAULTS = re.compile(r'(?ms)^#ifndef HL_\w+(?<!_H)\n.*?^#endif\n|^#include "[^\n]*\n')
 _GUARD = re.compile(r"(?m)^#(ifndef|define) HL_\w+_H\n|^#endif\n\Z")
+_STANDARD = {"float", "limits", "math", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string"}
 
 
 def write_c(
@@ -38,6 +39,8 @@ def write_c(
     source = Path(path)
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][\w -]*", source.stem, re.ASCII):
         raise ValueError(f"name the file with ASCII letters and digits and .c, not {source.name!r}")
+    if source.stem.lower() in _STANDARD:
+        raise ValueError(f"{source.stem}.h would hide C's own header of that name: choose another")
     header, prefix = source.with_suffix(".h"), re.sub(r"\W", "_", source.stem)
 
     def named(code: str) -> str:

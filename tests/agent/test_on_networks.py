@@ -143,6 +143,17 @@ def test_networks_keep_to_a_logs_actions_too():
     assert agent.forecast(log.observations[0], [1, 1, 1]).distance > 0.5
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_reward_does_not_lure_networks_out_of_a_logs_states(seed):
+    log = holler.collect(point(Box(-1, 1, (3,))), 10, seed=seed)
+    agent = holler.Agent.from_log(log, reward=lambda obs, action, after: after[:, 0], seed=0)
+    obs, visited = np.zeros(3), []
+    for _ in range(100):
+        visited.append(obs := 0.99 * obs + 0.1 * agent.predict(obs)[0])
+    low, high = np.sort(log.next_observations[:, 0])[[0, -1]]
+    assert 0.6 * high < np.max(visited, axis=0)[0] < high + 0.04 * (high - low)
+
+
 def test_in_the_background_steps_go_on_while_a_plan_is_made():
     entered, release = threading.Event(), threading.Event()
 

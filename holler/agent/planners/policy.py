@@ -55,6 +55,7 @@ CALM = 500  # steps without an ending, after which the learner tests whether its
 # chase the model's errors, and more keeps it to what it has done before.
 DOUBT = 2.0
 CAUTION = 3.0  # the cost of a unit of distance from the data, in spreads of the reward
+OUTSIDE = 10.0  # the same for leaving a log's range; less lets a reward lure the policy out
 
 
 class PolicyPlan(NamedTuple):
@@ -123,7 +124,7 @@ class PolicyPlanner:
             most = np.inf if self.reward else rewards.max()
             task = lesson = task._replace(
                 reward=lambda o, ended: np.minimum(reward(o, ended), most),
-                bonus=lambda o: -CAUTION * spread * known.distance(o),
+                bonus=lambda o: -spread * (CAUTION * known.distance(o) + OUTSIDE * known.excess(o)),
             )
         elif blind:
             lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
