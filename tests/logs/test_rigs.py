@@ -121,3 +121,12 @@ def test_the_actuators_own_sensor_shelters_no_junk():
 
 def test_a_rounded_sinusoid_is_dropped_beside_noisy_sensors():
     assert kept(heater(noise=0.1).assign(hum=np.sin(TICKS / 7.3).round(3))) == ["water", "element"]
+
+
+@pytest.mark.parametrize("delay", [2, 12])
+def test_a_fast_response_after_a_dead_time_is_no_reset(delay):
+    rng = np.random.default_rng(0)
+    opening = np.repeat(rng.uniform(0, 100, 14), 50)
+    flow = np.r_[np.zeros(delay + 1), opening[: -delay - 1] / 2] + rng.normal(0, 0.1, 700)
+    log = read_log(pd.DataFrame({"PV": flow, "OP": opening}), "OP")
+    assert log.episode_lengths.tolist() == [699]

@@ -110,11 +110,15 @@ def _jumps(
 def _is_switched(jumps: _Jumps, amounts: Floats) -> bool:
     """Whether a column jumps in proportion to each change of action, as a flow or a current does.
 
-    The change may be in its own row or the next.
+    The change may be in its own row or the next, or a dead time earlier.
     """
     changes = np.diff(jumps.values[: len(amounts)])
     jumped = np.isin(np.arange(len(changes)), jumps.over(_CLEAR))
-    for switches in (np.diff(amounts, axis=0), np.diff(amounts[:-1], axis=0, prepend=np.nan)):
+    moved = np.diff(amounts, axis=0)
+    when, at = np.flatnonzero(moved.any(axis=1)), np.flatnonzero(jumped)
+    lags = at - np.r_[-len(moved), when][np.searchsorted(when, at, "right")]
+    for lag in {0, 1, *lags[lags == np.median(lags)][:1]} if len(lags) else ():
+        switches = np.vstack([np.full((lag, moved.shape[1]), np.nan), moved])[: len(moved)]
         rows = (jumped | switches.any(axis=1)) & np.isfinite(changes + switches.sum(axis=1))
         if jumped[rows].any():
             moves = changes[rows] / np.abs(changes[rows]).max()
