@@ -355,12 +355,9 @@ class Agent(BaseAgent):
         if self._pending:
             pending, self._pending = self._pending, None
             self._next_refit = self._adopt(*pending.result())
-        if isinstance(learner, ModelLearner) and self._samples >= max(
-            FEWEST, learner.planned_at + 1
-        ):
-            self._next_refit = self._adopt(
-                *learner.plan(self._core.rows, self._cautious, afresh=True)
-            )
+        if isinstance(learner, ModelLearner) and FEWEST <= self._samples > learner.planned_at:
+            made = learner.plan(self._core.rows, self._cautious, afresh=True)
+            self._next_refit = self._adopt(*made)
 
     def _after_ingest(self) -> None:
         # A log may be all that the agent ever gets, so none of it waits for a later plan.

@@ -98,6 +98,14 @@ def test_whole_actions_keep_their_labels(actions):
     assert holler.evaluate(agent, env, 5).mean() > -7
 
 
+def test_exploration_among_labels_obeys_a_mask():
+    agent = holler.Agent(env := point(Discrete(3, start=-1), [1, 0, 1]), seed=0).learn(60)
+    assert (
+        set(env.unwrapped.taken[20:]) == {-1, 1}
+        and agent.predict([0.0], action_mask=[0, 1, 0])[0] == 0
+    )
+
+
 @pytest.mark.parametrize("mask", [[0, 1, 0, 1, 1], [1] * 5])
 def test_a_mask_keeps_it_to_the_allowed_grid(mask):
     agent = holler.Agent(env := point(Box(-1, 1, (1,)), mask), seed=0).learn(60)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from holler.agent.planners._policy import Wander
 from holler.agent.planners.policy import PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.data.stored import Exchange
@@ -51,10 +50,9 @@ def test_amounts_steer_to_the_target_and_values_agree(planned):
 
 def test_labels_of_several_parts_obey_a_mask():
     policy = PolicyPlanner(LABELS, 50, seed=0).plan(steered(LABELS)).best.policy
-    obs, mask, wander = np.array([0.7]), np.array([0, 1, 1, 1, 0], np.uint8), Wander(0)
+    obs, mask = np.array([0.7]), np.array([0, 1, 1, 1, 0], np.uint8)
     assert policy.act(obs).tolist() == [0, 1]
     assert policy.act(obs, mask)[1] == 0
-    assert {tuple(wander.act(policy, 2, 1.0, obs, mask)) for _ in range(200)} == {(1, 0), (2, 0)}
 
 
 def test_a_saved_plan_goes_on_exactly_and_the_last_is_untouched(planned):
@@ -91,7 +89,7 @@ def test_a_damaged_plan_is_refused_or_still_acts_within_bounds(planned):
                 refused += 1
                 continue
             assert 3 <= plan.best.policy.act(obs)[0] <= 7, name
-            assert 3 <= Wander(0).act(plan.learner.policy, 1, plan.noise, obs)[0] <= 7, name
+            assert 3 <= plan.learner.policy.act(obs)[0] <= 7, name
             plan.learner.policy.imagine(plan.model.stepper, first, first, 2, plan.learner.hold, 0)
     assert refused > 3 * len(arrays)
 

@@ -34,8 +34,6 @@ cdef extern from "agent/planners/policy.h" nogil:
         float *doubt
 
     void hl_policy_act(const hl_policy *, const double *, const uint8_t *, double *)
-    void hl_policy_explore(
-        const hl_policy *, hl_wander *, hl_rng *, const double *, const uint8_t *, double *)
     void hl_imagine(const hl_policy *, const hl_ensemble *, hl_rng *, hl_rollouts *)
     void hl_policy_loss(const void *, const float *, const float *, float *)
 

@@ -30,15 +30,3 @@ class Policy(Loss):
         seed: int,
         greedy: bool = False,
     ) -> tuple[Singles, Singles, Singles, NDArray[np.int32], Singles, Singles]: ...
-
-@disjoint_base
-class Wander:
-    def __new__(cls, seed: int) -> Self: ...
-    def act(
-        self,
-        policy: Policy,
-        hold: int,
-        spread: float,
-        obs: Floats,
-        mask: NDArray[np.uint8] | None = None,
-    ) -> Floats: ...

@@ -78,24 +78,3 @@ cdef class Policy(Loss):
         with nogil:
             hl_imagine(&self.c, &model.c, &rng, &out)
         return states, choices, outcomes, lasted, excess, doubt
-
-
-cdef class Wander:
-    """Explores around any policy, with noise that lasts."""
-
-    cdef hl_wander c
-    cdef hl_rng rng
-
-    def __cinit__(self, uint32_t seed):
-        hl_rng_seed(&self.rng, seed)
-
-    def act(
-        self, Policy policy not None, int hold, float spread, const double[::1] obs,
-        const uint8_t[::1] mask=None,
-    ):
-        self.c.hold, self.c.spread = max(hold, 1), spread
-        action = np.empty(policy.c.parts)
-        cdef const uint8_t *allowed = policy.checked(obs, mask)
-        hl_policy_explore(
-            &policy.c, &self.c, &self.rng, &obs[0], allowed, <double *>address(action))
-        return action
