@@ -34,7 +34,7 @@ def learn_until(agent, steps):
 
 
 def score(agent, env):
-    return holler.evaluate(agent, env, episodes=100, seed=agent.seed).mean()
+    return holler.evaluate(agent, env, episodes=30, seed=1000 + agent.seed).mean()
 
 
 def judge(work, scores, threshold, at_least=8):

@@ -229,3 +229,18 @@ def test_a_loaded_agent_goes_on_acting_when_it_cannot_plan(tmp_path):
         with pytest.raises(ValueError, match="use_reward"):
             loaded.learn(500)
     assert loaded.predict([0.1])[0] == agent.predict([0.1])[0]
+
+
+@pytest.mark.parametrize("actions", [Box(-1, 1, (3,)), MultiDiscrete([3, 2]), Discrete(2)])
+def test_a_brief_plan_acts_within_the_space(actions, monkeypatch):
+    """It takes every path through C, quickly enough for the sanitizers."""
+    for name in (
+        "agent.planners.policy.ROUNDS",
+        "model.ensemble.STEPS",
+        "model.readout.STEPS",
+        "agent.objectives.STEPS",
+    ):
+        monkeypatch.setattr(f"holler.{name}", 8)
+    agent = holler.Agent(env := point(actions), seed=0).learn(45)
+    holler.evaluate(agent, env, 1)
+    assert len(env.unwrapped.taken) == 85 and agent.model is not None
