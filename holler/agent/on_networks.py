@@ -15,7 +15,6 @@ from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.model.markov import Coding, Markov
-from holler.model.scales import Singles
 from holler.runtime.spaces import Actions
 
 LONG_EPISODE = 1000  # steps that one is taken to last, until a time-out shows otherwise
@@ -57,12 +56,9 @@ class NetworkBasis(Basis):
         if self.cautious:
             ranked = np.sort(self.evidence.actions, axis=0)
             least, most = ranked[TRIES - 1].copy(), ranked[-TRIES].copy()
-            parts = np.split(
-                self._features(self.evidence.actions).sum(axis=0), scales.labels.cumsum()[:-1]
-            )
-            tried = np.concatenate([part >= min(TRIES, part.max()) for part in parts]).view(
-                np.uint8
-            )
+            tries = scales.encode(self._counted(self.evidence.actions)).sum(axis=0)
+            parts = np.split(tries, scales.labels.cumsum()[:-1])
+            tried[:] = np.concatenate([part >= min(TRIES, part.max()) for part in parts])
         policies = plan.best.policy, plan.learner.policy
         actor.follow_networks(*policies, least, most, tried, plan.learner.hold, plan.noise)
 
@@ -75,15 +71,9 @@ class NetworkBasis(Basis):
         return Markov.around(self.plan.model, plain, self.evidence.log)
 
     def step(self, obs: Floats, actions: Floats) -> tuple[Floats, Floats, Floats]:
-        model, reward = self.plan.model, self.plan.reward
-        outcomes = np.concatenate(
-            model.outcomes(np.tile(obs, (len(actions), 1)), self._features(actions))
-        )
-        chances, ended = model.ending_chances(outcomes), np.ones(len(outcomes), bool)
-        rewards = chances * reward(outcomes, ended) + (1 - chances) * reward(outcomes, ~ended)
-        afters = np.where(
-            model.scales.gain, model.scales.observations(outcomes[:, : len(obs)]), obs
-        )
+        outcomes, rewards, chances = self.plan.foresee(obs, self._counted(actions))
+        scales = self.plan.model.scales
+        afters = np.where(scales.gain, scales.observations(outcomes[:, : len(obs)]), obs)
         members = np.column_stack([afters, rewards, chances]).reshape(
             -1, len(actions), len(obs) + 2
         )
@@ -91,7 +81,7 @@ class NetworkBasis(Basis):
         return mean[:, :-2], np.minimum(mean[:, -2], self.evidence.best_reward), mean[:, -1]
 
     def q_values(self, actor: Actor, observations: Floats, actions: Floats) -> Floats:
-        counted = actions - _first_labels(self.evidence.choices.actions)
+        counted = self._counted(actions)
         values = [self.plan.q_values(obs, counted) for obs in observations]
         return np.reshape(values, (len(observations), len(actions)))
 
@@ -111,9 +101,8 @@ class NetworkBasis(Basis):
             states = observations @ metric.components_.T * SPAN / spread
         return np.hstack([states, ACTION_WEIGHT * self.evidence.choices.features_of(actions)])
 
-    def _features(self, actions: Floats) -> Singles:
-        counted = actions - _first_labels(self.evidence.choices.actions)
-        return self.plan.best.policy.actions.encode(counted)
+    def _counted(self, actions: Floats) -> Floats:
+        return actions - _first_labels(self.evidence.choices.actions)
 
 
 def _first_labels(space: Actions) -> Floats:

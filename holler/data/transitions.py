@@ -216,6 +216,11 @@ def checked_period(period: float | None) -> float | None:
     return None if period is None else number(period, "period", 1e-12, 1e12)
 
 
+def steps_into_episode(log: Transitions) -> NDArray[np.intp]:
+    """For each step, how many came before it in its episode."""
+    return np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
+
+
 def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]:
     """Return changes of angles the short way round. A period of 0 leaves a change alone."""
     return changes - periods * np.round(changes / np.where(periods, periods, np.inf))

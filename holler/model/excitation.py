@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, steps_into_episode
 from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
@@ -27,7 +27,7 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
     actions = log.actions.reshape(len(log), -1).astype(float)
     names = log.action_names or [f"number {i + 1}" for i in range(actions.shape[1])]
     readings, effects = _scaled(log.observations[:, columns]), _scaled(log.changes[:, columns])
-    age = np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
+    age = steps_into_episode(log)
     for i, (name, action) in enumerate(zip(names, actions.T, strict=True)):
         what = f"the action {name}" if log.action_names or len(names) > 1 else "the action"
         if not np.ptp(action):

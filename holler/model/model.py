@@ -13,7 +13,7 @@ from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.faults import sound_steps
 from holler.data.stored import Exchange
-from holler.data.transitions import Transitions, short_way
+from holler.data.transitions import Transitions, short_way, steps_into_episode
 from holler.data.versions import Format
 from holler.model._identify import INPUTS
 from holler.model.environment import ModelEnv, Reward
@@ -253,7 +253,7 @@ def _warmup(log: Transitions, given: int | None) -> int:
 
 
 def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
-    ages = np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
+    ages = steps_into_episode(log)
     rows = (ages >= warmup) & sound_steps(log)
     if rows.sum() < 2:
         raise ValueError(f"no episode goes on after the warm-up: give a warmup below {warmup}")

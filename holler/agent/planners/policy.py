@@ -68,15 +68,19 @@ class PolicyPlan(NamedTuple):
     noise: float  # of exploration, from 0 to 1
     number: int  # of plans before it
 
-    def q_values(self, obs: Floats, actions: Floats) -> Floats:
-        """The value of each flat action at one observation, by a step in the model."""
+    def foresee(self, obs: Floats, actions: Floats) -> tuple[Singles, Floats, Floats]:
+        """Each member's outcome of each flat action, its mean reward and its chance of ending."""
         features = self.best.policy.actions.encode(actions)
         outcomes = np.concatenate(self.model.outcomes(np.tile(obs, (len(actions), 1)), features))
-        ended, chance = np.ones(len(outcomes), bool), self.model.ending_chances(outcomes)
+        ended, chances = np.ones(len(outcomes), bool), self.model.ending_chances(outcomes)
+        final, usual = self.reward(outcomes, ended), self.reward(outcomes, ~ended)
+        return outcomes, chances * final + (1 - chances) * usual, chances
+
+    def q_values(self, obs: Floats, actions: Floats) -> Floats:
+        """The value of each flat action at one observation, by a step in the model."""
+        outcomes, rewards, chances = self.foresee(obs, actions)
         later = self.best.gamma * self.best.value(outcomes[:, : len(obs)].copy())
-        values = chance * self.reward(outcomes, ended)
-        values += (1 - chance) * (self.reward(outcomes, ~ended) + later)
-        return values.reshape(-1, len(actions)).mean(axis=0)
+        return (rewards + (1 - chances) * later).reshape(-1, len(actions)).mean(axis=0)
 
 
 @dataclass(frozen=True)
