@@ -10,20 +10,15 @@ from holler.agent.choices import Choices
 from holler.agent.evidence import FEWEST, Evidence
 from holler.agent.on_graph import GraphBasis
 from holler.agent.on_networks import NetworkBasis
+from holler.agent.routing import suits_graph
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
-from holler.model.steps import find_variables
 from holler.runtime.rows import from_rows
 from holler.runtime.spaces import LARGEST, Actions, Observations
 
 KINDS: tuple[type[Basis], ...] = (GraphBasis, NetworkBasis)  # a file names one by its place
-# The most columns that the graph's nodes cover well enough to explore, and to control precisely.
-GRAPH_COLUMNS, FINE_COLUMNS = 6, 4
-# Samples for which the graph explores a small task first. With fewer, networks may settle for the
-# best that they have met, and with more they have less time to learn.
-SCOUTING = 200
 
 
 class ModelLearner:
@@ -59,7 +54,7 @@ class ModelLearner:
         evidence, last = self.evidence(rows), self.basis
         if len(evidence.log) < FEWEST:
             return last, evidence.count + FEWEST // 2
-        kind = KINDS[0 if _suits_graph(evidence, cautious, last) else 1]
+        kind = KINDS[0 if suits_graph(evidence, cautious, last) else 1]
         last = last if type(last) is kind else None
         return kind.make(self.brief, evidence, cautious, last, afresh)
 
@@ -112,23 +107,3 @@ class ModelLearner:
             basis = kind.exchange(cache, basis, self.brief, evidence, cautious)
         if io.loading:
             self.adopt(basis)
-
-
-def _suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
-    """Whether the task is small, and still to be explored or else known from logs alone.
-
-    The graph seeks out every corner of a few variables, and fits angles that wrap. Networks control
-    more finely and in more variables, but need rewards that lead the way.
-    """
-    if not len(evidence.choices.flat):
-        return False
-    searching = evidence.is_search or (
-        evidence.count < SCOUTING and not evidence.log.terminated.any()
-    )
-    most = FINE_COLUMNS if evidence.found_goal and not cautious else GRAPH_COLUMNS
-    if searching and type(last) is GraphBasis and len(last.columns) <= most:
-        return True  # without the cost of a new metric at each renewal of the explorer's goals
-    columns = evidence.columns
-    if (searching or cautious) and len(columns) <= most:
-        return True
-    return len(columns) <= GRAPH_COLUMNS and any(find_variables(evidence.log, columns)["frequency"])

@@ -56,7 +56,7 @@ def both(agent, act, observations):
 
 @pytest.mark.parametrize("task", ["MountainCar-v0", "Acrobot-v1", "holler/MountainCarNoisy-v0"])
 def test_closed_loops_take_the_same_actions(task, tmp_path, monkeypatch):
-    monkeypatch.setattr("holler.agent.learner.FINE_COLUMNS", 6)  # Acrobot stays on the graph
+    monkeypatch.setattr("holler.agent.routing.FINE_COLUMNS", 6)  # Acrobot stays on the graph
     agent, env = holler.Agent(task, seed=0).learn(500), gym.make(task)
     assert isinstance(agent._learner.basis, GraphBasis)
     act, visited = compiled(agent, tmp_path), [env.reset(seed=1)[0]]
