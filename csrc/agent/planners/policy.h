@@ -31,23 +31,6 @@ typedef struct {
 void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, const double *obs,
                        const uint8_t *mask, double *action);
 
-/* Rollouts in the model. Each block of HL_BLOCK of them follows one member, and one that ends goes
- * on from a random start. */
-typedef struct {
-    int32_t count, length, hold; /* count is a multiple of HL_BLOCK */
-    bool greedy;
-    int32_t n_starts;
-    const float *starts; /* [n_starts][dim] */
-    float *states;       /* [length + 1][count][dim], of which the first are given */
-    float *choices;      /* [length][count][parts + 2]: the draw, its log chance, and a spare */
-    float *outcomes;     /* [length][hold][count][2 * dim + features] */
-    int32_t *lasted;     /* [length][count]: the steps before one that ended, or else hold */
-    float *excess;       /* [length][count], zero at first */
-    float *doubt;        /* [length][count]: how far another member differs on the first step */
-} hl_rollouts;
-
-void hl_imagine(const hl_policy *policy, const hl_ensemble *model, hl_rng *rng, hl_rollouts *out);
-
 /* PPO's clipped loss (Schulman et al., 2017). Its settings are the policy, and its targets a row of
  * choices with the advantage in the spare place. */
 void hl_policy_loss(const void *settings, const float *outputs, const float *targets,

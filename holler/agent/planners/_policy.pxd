@@ -4,7 +4,7 @@ from holler._c cimport c_bool, hl_rng
 from holler.model._networks cimport Loss, Network, hl_ensemble, hl_network
 
 
-cdef extern from "agent/planners/policy.h" nogil:
+cdef extern from "agent/planners/rollouts.h" nogil:
     ctypedef struct hl_policy:
         hl_network network
         int32_t parts
