@@ -16,13 +16,13 @@ from holler.agent.exporting import Exporter
 from holler.agent.labels import LabelLearner, are_labels
 from holler.agent.learner import ModelLearner
 from holler.agent.migrations import FORMAT
-from holler.agent.objectives import RewardFunction
 from holler.agent.rewards import UserReward
 from holler.baselines.finite.explanation import Retrieval
 from holler.data.archive import StrPath
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.stored import Arrays, Exchange
+from holler.data.task import RewardFunction, spaces_of
 from holler.data.transitions import Transitions
 from holler.index.casebase import CaseBase
 from holler.metric.learner import Holler
@@ -30,7 +30,6 @@ from holler.model.model import Model
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
-from holler.runtime.rows import spaces_of
 
 SAVED = "saved"  # stands for a reward function in a file's settings
 POLL = 10  # steps of `learn` between looks at a plan that is being made in the background

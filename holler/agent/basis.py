@@ -10,9 +10,9 @@ import numpy as np
 from holler.agent._actor import Actor
 from holler.agent.evidence import Evidence
 from holler.agent.exporting import Exporter
-from holler.agent.objectives import RewardFunction
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
+from holler.data.task import RewardFunction
 from holler.index.kdtree import KDTree
 from holler.model.markov import Coding, Markov
 

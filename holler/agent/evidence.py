@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from holler.agent.choices import Choices
-from holler.agent.objectives import RewardFunction
 from holler.data.arrays import Floats
 from holler.data.faults import sound_steps
+from holler.data.task import RewardFunction
 from holler.data.transitions import Transitions
 from holler.index.kdtree import KDTree
 from holler.metric.learner import Holler

@@ -1,18 +1,17 @@
 """What is wanted of a step's outcome: rewards, learned or given, and the pull of the unknown."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.task import RewardFunction, checked_rewards
 from holler.model._networks import Difference, Network, Optimiser
 from holler.model.readout import BATCH, DECAY, HIDDEN, RATE, STEPS, Readout, falling, fit_readout
 from holler.model.scales import ActionScales, Scales, Singles, singles
 
-RewardFunction = Callable[[Floats, Floats, Floats], ArrayLike]
 Flags = NDArray[np.bool_]
 
 UNEXPLAINED = 0.1  # a potential is used if it leaves less than this share of the rewards' variance
@@ -108,19 +107,6 @@ class GivenReward(NamedTuple):
             before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after
         )
         return checked_rewards(given, len(outcomes))
-
-
-def checked_rewards(given: ArrayLike, rows: int) -> Floats:
-    """What a user's function gave for a batch."""
-    rewards = np.array(given, float)
-    if rewards.shape not in ((rows,), (rows, 1)):
-        raise ValueError(
-            f"reward must give one number for each of {rows} rows, "
-            f"not an array of shape {rewards.shape}"
-        )
-    if not np.isfinite(rewards).all():
-        raise ValueError(f"reward must be finite, but gave {rewards[~np.isfinite(rewards)][0]}")
-    return rewards.ravel()
 
 
 class Familiarity:

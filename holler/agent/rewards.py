@@ -1,7 +1,7 @@
 """A reward that the user gives as a function, which no file can hold."""
 
-from holler.agent.objectives import RewardFunction, checked_rewards
 from holler.data.arrays import Floats
+from holler.data.task import RewardFunction, checked_rewards
 from holler.runtime.spaces import Actions
 
 

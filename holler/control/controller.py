@@ -20,10 +20,11 @@ from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.stored import Exchange
+from holler.data.task import require_log
 from holler.data.transitions import Transitions
 from holler.data.versions import Format
 from holler.logs.names import bare_key
-from holler.model.model import Model, require_log
+from holler.model.model import Model
 from holler.model.responses import Responses, names_of
 
 MOST_DOUBT = 0.25  # the relative standard error of a gain past which a log is refused

@@ -6,13 +6,12 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import ArrayLike
 
 from holler.data.arrays import Floats
 from holler.data.faults import without_faults
-from holler.data.transitions import MAX_LEVELS, Transitions
+from holler.data.task import RewardFunction, checked_rewards, spaces_of
+from holler.data.transitions import Transitions
 
-Reward = Callable[[Floats, Any, Floats], ArrayLike]
 Step = Callable[[Any], tuple[Floats, bool]]
 HISTORY = 2000  # the most steps before a start from which its hidden state is found
 
@@ -24,27 +23,14 @@ class ModelEnv(gym.Env[Floats, Any]):
         self,
         log: Transitions,
         begin: Callable[[Transitions, Generator], Step],
-        reward: Reward | None,
+        reward: RewardFunction | None,
         max_steps: int,
     ) -> None:
         self._log = log = without_faults(log)
         self._begin, self._reward, self._max_steps = begin, reward, max_steps
         self._step: Step | None = None
-        self.observation_space = gym.spaces.Box(
-            -np.inf, np.inf, log.observations.shape[1:], np.float64
-        )
-        self._labels = np.unique(log.actions) if log.discrete else np.zeros(0)
-        first = self._labels[0] if self._labels.dtype.kind == "i" else 0
-        if (
-            self._labels.dtype.kind == "U"
-            or 0 < len(self._labels) == np.ptp(log.actions) + 1 <= MAX_LEVELS
-        ):
-            self.action_space = gym.spaces.Discrete(len(self._labels), start=first)
-        else:
-            amounts = log.actions.reshape(len(log), -1).astype(float)
-            self.action_space = gym.spaces.Box(
-                amounts.min(axis=0), amounts.max(axis=0), dtype=np.float64
-            )
+        self.observation_space, self.action_space = spaces_of(log)
+        self._labels = np.unique(log.actions)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -73,6 +59,6 @@ class ModelEnv(gym.Env[Floats, Any]):
         before = self._observation
         self._observation, terminated = self._step(action)
         self._steps += 1
-        batch = before[None], np.asarray(action)[None], self._observation[None]
-        reward = float(np.asarray(self._reward(*batch)).item()) if self._reward else 0.0
+        batch = (np.array([part]) for part in (before, action, self._observation))
+        reward = checked_rewards(self._reward(*batch), 1).item() if self._reward else 0.0
         return self._observation.copy(), reward, terminated, self._steps >= self._max_steps, {}

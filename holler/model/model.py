@@ -13,10 +13,11 @@ from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.faults import sound_steps
 from holler.data.stored import Exchange
+from holler.data.task import RewardFunction, require_log
 from holler.data.transitions import Transitions, short_way, steps_into_episode
 from holler.data.versions import Format
 from holler.model._identify import INPUTS
-from holler.model.environment import ModelEnv, Reward
+from holler.model.environment import ModelEnv
 from holler.model.markov import Markov, shows_state
 from holler.model.responses import OUTPUT, Responses, names_of
 
@@ -171,7 +172,9 @@ class Model:
         """The R² of that free run after the warm-up, averaged over the outputs."""
         return _score(self._parts[1], _like(log, self._parts[0]), _warmup(log, warmup))
 
-    def as_env(self, reward: Reward | None = None, max_steps: int = 200) -> gym.Env[Any, Any]:
+    def as_env(
+        self, reward: RewardFunction | None = None, max_steps: int = 200
+    ) -> gym.Env[Any, Any]:
         """A Gymnasium env that starts from logged states.
 
         ``reward(observations, actions, next_observations)`` takes batches. Without it, rewards
@@ -203,14 +206,6 @@ class Model:
         with io.part("model") as part:
             predictor = KINDS[saved.header["predictor"]].exchange(part, None, log)
         return cls._of(log, predictor, saved.header["seed"])
-
-
-def require_log(log: object) -> None:
-    """Refuse anything but transitions."""
-    if not isinstance(log, Transitions):
-        raise TypeError(f"log must be Transitions, as from read_log, not {type(log).__name__}")
-    if not len(log):
-        raise InsufficientData("the log has no steps")
 
 
 def _kinds(log: Transitions) -> Iterator[type[Predictor]]:

@@ -1,33 +1,15 @@
 """Between ``Transitions`` and the rows of doubles that C stores (``csrc/runtime/experience.h``)."""
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
 
 from holler.data.arrays import Floats
-from holler.data.errors import InsufficientData
-from holler.data.faults import without_faults
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.runtime import columns, screening
 from holler.runtime.spaces import LARGEST, Actions, Observations, require_usable
 
 
-def spaces_of(log: Transitions) -> tuple[Box, Box | Discrete]:
-    """Spaces for a log that has no env. Whole numbers with gaps, as 0, 50 and 100, are amounts."""
-    _require_numbers(log)
-    if not len(log):
-        raise InsufficientData("the log has no steps: record some")
-    taken = without_faults(log).actions
-    low, high = taken.min(axis=0), taken.max(axis=0)
-    observations = Box(-np.inf, np.inf, log.observations.shape[1:], np.float64)
-    if log.discrete and 1 < len(np.unique(taken)) == high - low + 1:
-        return observations, Discrete(high - low + 1, start=low)
-    # An action that never moved gets some room, so that its effect is known to be unknown.
-    low, high = np.atleast_1d(low - (low == high), high + (low == high))
-    return observations, Box(low.astype(float), high.astype(float), dtype=np.float64)
-
-
-def _require_numbers(log: Transitions, space: object = "the action space") -> None:
+def _require_numbers(log: Transitions, space: object) -> None:
     if not isinstance(log, Transitions):
         raise TypeError(f"expected Transitions, as from holler.read_log, not {type(log).__name__}")
     if log.actions.dtype.kind not in "biuf":

@@ -106,6 +106,14 @@ def test_the_env_follows_the_plant(heater):
     assert (reward, terminated, truncated) == (-abs(seen[0] - 50), False, True)
 
 
+@pytest.mark.parametrize(("given", "why"), [([np.nan], "finite"), ([1, 2], "one number")])
+def test_the_env_checks_a_users_reward(heater, given, why):
+    env = heater.as_env(reward=lambda *_: given)
+    env.reset(seed=0)
+    with pytest.raises(ValueError, match=why):
+        env.step([40.0])
+
+
 def test_saving_and_a_damaged_file(heater, tmp_path):
     heater.save(path := tmp_path / "model.holler")
     again, log = holler.load(path), heater_log(seed=3, closed=True)

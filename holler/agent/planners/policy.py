@@ -16,11 +16,11 @@ from holler.agent.objectives import (
     Flags,
     GivenReward,
     LearnedReward,
-    RewardFunction,
     learn_reward,
 )
 from holler.agent.planners.practice import Learner, Problem, practise, rehearse
 from holler.data.arrays import Floats
+from holler.data.task import RewardFunction
 from holler.data.transitions import Transitions
 from holler.model.ensemble import Ensemble, fit_ensemble
 from holler.model.scales import ActionScales, Scales, Singles
