@@ -6,10 +6,11 @@ dynamics: it is much the same whether the log roamed widely or stayed near its s
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from holler.data.arrays import Floats
 from holler.metric.neighbours import Examples
-from holler.metric.sample import Indices, Sample, rms, squared_distances
+from holler.metric.sample import Indices, Sample, rms
 
 MODEL_BREADTH = 0.03  # of Fitted R-max's kernel, in the paper and by default
 
@@ -18,7 +19,8 @@ _OVERREACH = 1.5  # a kernel is broader, since an agent leans on the nearest ins
 _ANCHORS, _OTHERS = 250, 1000
 _FEWEST_PAIRS = 100
 _FEWEST_CELLS, _MOST_CELLS = 75, 750
-_RADII = 2.0 ** np.arange(-12, 1, 1 / 8)  # in standard deviations
+_NEAREST = 2.0**-12  # the radius of the first ring, in standard deviations
+_RINGS_PER_OCTAVE, _RINGS = 8, 104
 
 
 def breadth(steps: Sample, columns: Indices, factor: Floats, eventful: bool) -> float:
@@ -49,14 +51,15 @@ def _lengths(steps: Sample, columns: Indices, factor: Floats) -> tuple[float, fl
     examples = Examples.of(steps, columns, moves)
     rows = np.arange(len(steps))
     left, right = (rows[:: -(-len(rows) // most)] for most in (_ANCHORS, _OTHERS))
+    different = (left[:, None] != right).ravel()
 
     def gaps(values: Floats) -> Floats:
         """The distance within each pair of different rows."""
-        table = squared_distances(values[left], values[right])[left[:, None] != right]
-        return np.sqrt(np.maximum(table, 0))
+        return cdist(values[left], values[right]).ravel()[different]
 
     distances = gaps(points) + 1e-9 * spread
-    rings = np.searchsorted(_RADII[:-1], distances / spread)
+    rings = np.ceil(_RINGS_PER_OCTAVE * np.log2(distances / spread / _NEAREST))
+    rings = rings.clip(0, _RINGS - 1).astype(np.intp)
     if steps.labels is None:  # `examples` has taken the action's effect out of its outcomes
         alike = unlike = np.ones(len(rings), dtype=bool)
     else:
@@ -77,7 +80,7 @@ def _typical(rings: Indices, values: Floats) -> Floats:
 
     A radius that holds too few pairs takes the mean of the first that holds enough.
     """
-    counts, sums = (np.cumsum(np.bincount(rings, w, len(_RADII))) for w in (None, np.log(values)))
+    counts, sums = (np.cumsum(np.bincount(rings, w, _RINGS)) for w in (None, np.log(values)))
     first = np.searchsorted(counts, min(_FEWEST_PAIRS, counts[-1]))
-    enough = np.maximum(np.arange(len(_RADII)), first)
+    enough = np.maximum(np.arange(_RINGS), first)
     return np.exp(sums[enough] / np.maximum(counts[enough], 1))

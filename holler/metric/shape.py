@@ -1,6 +1,7 @@
 """The shape of the default metric: LogDet updates on triplets of nearest neighbours."""
 
 from functools import partial
+from operator import itemgetter
 
 import numpy as np
 
@@ -12,6 +13,7 @@ _NEIGHBOURS = 10
 _ANCHORS = 1000  # in each round
 _STRIDES = (1.0,) * 7 + (0.7, 0.5, 0.3)  # how far each round may move the metric
 _STRETCH, _MOST_STRETCHED = 12, 16
+_CLEARLY_BETTER = 0.85  # the best of several starts wins a little by luck alone
 _RADIUS = 0.3  # of a neighbourhood, beside a margin of 1: the hinge stops only wild steps
 
 
@@ -32,9 +34,10 @@ def learn(examples: Examples, rng: np.random.Generator) -> tuple[Floats, int]:
     stretches = 1 + (_STRETCH - 1) * np.eye(width) if width <= _MOST_STRETCHED else ()
     stretched = [plain * stretch for stretch in stretches]
     error = partial(_error, examples, anchors=examples[::spacing])
-    start = min([white, *stretched], key=error)
-    if error(start) > 0.85 * error(plain):  # the best of several wins a little by luck alone
-        start = plain
+    tried = [(error(plain), plain), *((error(start), start) for start in (white, *stretched))]
+    least, start = min(tried, key=itemgetter(0))
+    if least > _CLEARLY_BETTER * tried[0][0]:
+        least, start = tried[0]
     factor, count = start, 0
     for turn, stride in enumerate(_STRIDES if len(factor) > 1 else ()):
         pairs, weights = _triplets(examples, factor, examples[turn % spacing :: spacing])
@@ -44,7 +47,7 @@ def learn(examples: Examples, rng: np.random.Generator) -> tuple[Floats, int]:
             rates = weights[order] * (stride * len(factor) / _RADIUS**2 / weights.sum())
             factor = update(factor, pairs[order], rates)
             count += order.size
-    return min(factor, start, key=error), count
+    return (factor if error(factor) <= least else start), count
 
 
 def _error(examples: Examples, factor: Floats, anchors: Examples) -> float:

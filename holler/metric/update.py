@@ -7,7 +7,6 @@ Working on G keeps W symmetric and positive semi-definite whatever the rounding.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +28,12 @@ def update(factor: Floats, pairs: Floats, rates: Floats | float) -> Floats:
     if len(factor) > _MOST_ROWS:
         return _one_by_one(factor, pairs, rates)
     longest = max(_SHORTEST_BLOCK, _BLOCK_NUMBERS // factor.size)
-    done, size, wait = 0, _SHORTEST_BLOCK, 1
+    done, size, wait = 0, longest, 1
     while done < len(pairs):
         block = slice(done, done + size)
         factor, accepted = _speculate(factor, pairs[block], rates[block])
         done += accepted
-        if accepted < size:
+        if accepted < size and done < len(pairs):
             # Guesses fail where many updates stop at the hinge: then guess ever less often.
             wait = min(2 * wait, _LONGEST_WAIT) if accepted < _SHORTEST_BLOCK else 1
             factor = _one_by_one(factor, pairs[done : done + wait], rates[done : done + wait])
@@ -78,32 +77,42 @@ def _speculate(factor: Floats, pairs: Floats, rates: Floats) -> tuple[Floats, in
     While each τ is 0 or η, W⁻¹ is a running sum. So guess the τs from the present W, check each
     against the W that the guesses before it lead to, and accept up to the first that is wrong.
     """
-    rank, dim = factor.shape
-    mapped = (pairs.reshape(-1, dim) @ factor.T).reshape(-1, 2, rank)  # here W is the identity
-    guesses = _whole_steps(mapped, mapped, rates)
+    # Here W is the identity. The pairs lie along the last axis, so that each operation is long.
+    mapped = factor @ pairs.transpose(1, 2, 0)
+    guesses = _whole_steps(np.einsum("idn,jdn->ijn", mapped, mapped), rates)
     end = _first(np.isnan(guesses))
     start = _first(guesses[:end] > 0)
     if start == end:
         return factor, end
-    mapped, guesses, rates = mapped[start:end], guesses[start:end], rates[start:end]
-    inverses = np.empty((len(mapped) + 1, rank, rank))
-    inverses[0] = np.eye(rank)
-    signed = mapped * np.multiply.outer(guesses, (1.0, -1.0))[:, :, None]
-    np.matmul(mapped.transpose(0, 2, 1), signed, out=inverses[1:])
-    np.cumsum(inverses, axis=0, out=inverses)
+    mapped, guesses, rates = mapped[..., start:end], guesses[start:end], rates[start:end]
+    (u, z), rank = mapped, len(factor)
+    inverses = np.empty((rank, rank, len(rates) + 1))
+    inverses[..., 0] = np.eye(rank)
+    np.subtract(u[:, None] * (guesses * u), z[:, None] * (guesses * z), out=inverses[..., 1:])
+    np.cumsum(inverses, axis=-1, out=inverses)
+    with np.errstate(all="ignore"):  # what follows a wrong guess may be singular, and is not used
+        right = _first(_whole_steps(_products(inverses[..., :-1], mapped), rates) != guesses)
     try:
-        weighted: Any = np.linalg.solve(inverses[:-1], mapped.transpose(0, 2, 1)).transpose(0, 2, 1)
-        right = _first(_whole_steps(mapped, weighted, rates) != guesses)
-        moved = np.linalg.solve(np.linalg.cholesky(inverses[right]), factor)
-        return np.asarray(moved, dtype=np.float64), start + right
-    except np.linalg.LinAlgError:  # wrong guesses can make a singular matrix
+        moved = np.linalg.solve(np.linalg.cholesky(inverses[..., right]), factor)
+    except np.linalg.LinAlgError:  # only by rounding
         return factor, start
+    return np.asarray(moved, dtype=np.float64), start + right
 
 
-def _whole_steps(pairs: Floats, weighted: Floats, rates: Floats) -> Floats:
+def _products(inverses: Floats, pairs: Floats) -> Floats:
+    """Each [[p, r], [r, q]] under its own W, by eliminating W⁻¹ from [[W⁻¹, pair], [pairᵀ, 0]]."""
+    rank = len(inverses)
+    table = np.zeros((rank + 2, rank + 2, pairs.shape[-1]))
+    table[:rank, :rank], table[rank:, :rank] = inverses, pairs
+    for pivot in range(rank):
+        column = table[pivot + 1 :, pivot]
+        table[pivot + 1 :, pivot + 1 :] -= column[:, None] * (column / table[pivot, pivot])
+    return -table[rank:, rank:]
+
+
+def _whole_steps(products: Floats, rates: Floats) -> Floats:
     """Return each τ that is 0 or η, and NaN for one that stops at the hinge."""
-    p, q = np.einsum("nkd,nkd->kn", pairs, weighted)
-    r = np.einsum("nd,nd->n", pairs[:, 0], weighted[:, 1])
+    (p, r), (_, q) = products
     loss, area = p - q + 1, p * q - r * r
     short_of_hinge = (area * (rates + 2) - p + q) * rates <= loss
     return np.where(loss <= 0, 0.0, np.where(short_of_hinge, rates, np.nan))
