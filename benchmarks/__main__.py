@@ -13,15 +13,17 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NU
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=f"any of: {', '.join(TOPICS)}")
-    topics = parser.parse_args().topics or TOPICS
-    if unknown := [topic for topic in topics if topic not in TOPICS]:
+    text = f"any of: {', '.join(TOPICS)}. sweep:WORD,WORD or suites:WORD runs only those rows"
+    parser.add_argument("topics", nargs="*", metavar="TOPIC", help=text)
+    topics = [asked.partition(":")[::2] for asked in parser.parse_args().topics or TOPICS]
+    if unknown := [topic for topic, _ in topics if topic not in TOPICS]:
         parser.error(f"no topic {unknown[0]!r}: choose from {', '.join(TOPICS)}")
 
     failed = []
-    for topic in topics:  # in a process each, so that none inherits another's heap or threads
+    for topic, words in topics:  # a process each, so that none inherits another's heap or threads
         print(f"\n== {topic}", flush=True)
-        command = [sys.executable, "-c", f"from benchmarks.{topic} import main; main()"]
+        rows = words.split(",") if words else ""
+        command = [sys.executable, "-c", f"from benchmarks.{topic} import main; main({rows})"]
         if subprocess.run(command, cwd=FOLDER.parent, env=os.environ | ONE_THREAD).returncode:
             failed.append(topic)
     if failed:

@@ -131,7 +131,7 @@ def compare(
     ]
     ratio = min(costs[1:]) / costs[0]
     verdict = "" if target is None else _verdict(f"{target:g}×", ratio >= target)
-    figures = ", ".join(f"{e.name} {_duration(c)}" for e, c in zip(entries, costs, strict=True))
+    figures = ", ".join(f"{e.name} {duration(c)}" for e, c in zip(entries, costs, strict=True))
     print(f"{work:<56} {ratio:8.2f}× {verdict}\n    per {unit}: {figures}", flush=True)
     return ratio
 
@@ -157,7 +157,7 @@ def _verdict(target: str, met: bool) -> str:
     return f" target {target}: {'met' if met else 'MISSED'}"
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     step = min(3, max(0, math.ceil(-math.log10(seconds) / 3)))
     return f"{seconds * 1000**step:.3g} {('s', 'ms', 'µs', 'ns')[step]}"
 
