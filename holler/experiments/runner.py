@@ -219,8 +219,6 @@ def _run_missing(
         # For the report, and aside: trials wait to be saved, and Ctrl-C must not break an import.
         stack.callback((aside := ThreadPoolExecutor(1)).shutdown, cancel_futures=True)
         aside.submit(import_module, "matplotlib.figure")
-        if any(cell.trials > 1 for cell in cells):
-            aside.submit(import_module, "scipy.stats")
         for position, reply in replies:
             key, index = missing[position]
             if isinstance(reply, Failure):

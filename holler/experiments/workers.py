@@ -1,18 +1,18 @@
-"""Run trials in loky's processes, which never import the user's script: it needs no main guard.
+"""Run trials in new interpreters, which never import the user's script: it needs no main guard.
 
-Each takes its jobs from a pipe of its own, because loky's pool would break these promises.
+Each takes its jobs from its standard input, because joblib's pool would break these promises.
 
 A crash fails one trial      the pool fails every job that it holds
-A killed run leaves nothing  its workers outlive their parent; ours end when their pipe closes
+A killed run leaves nothing  its workers outlive their parent; ours end when their input closes
 Ctrl-C is the run's to take  its workers would fail their trials and take the next
-Overhead is under 10%        its threads and queues cost most of a millisecond a trial
+Overhead is under 10%        it starts two more interpreters, and its queues slow every trial
 """
 
-import multiprocessing
 import os
 import pickle
 import queue
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -21,9 +21,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
-from multiprocessing import resource_tracker
-from multiprocessing.connection import Connection
-from typing import NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cloudpickle
 
@@ -34,8 +32,17 @@ from holler.experiments.trial import run_trial
 # One thread each: the cores are already shared out, and sums keep their order.
 _THREADS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 _STOPS = [getattr(signal, s) for s in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, s)]
+_CLOSED = EOFError, OSError, ValueError, pickle.UnpicklingError  # at either end of a pipe
 _BRIEF = 0.5  # seconds, beside which a pause between trials is worth avoiding
 _GRACE = 0.3  # seconds in which a stopped trial may close its environments; Ctrl-C waits as long
+# The pipes move off the standard streams before any import, so that what is printed stays out of
+# the replies and of the run's tables.
+_BOOT = """import os, pickle, sys
+requests, replies = open(os.dup(0), "rb"), open(os.dup(1), "wb")
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0), os.dup2(2, 1), sys.stdout.flush()
+sys.path, sys.argv = pickle.load(requests)
+from holler.experiments.workers import serve
+serve(requests, replies)"""
 
 Job = tuple[bytes, int]  # a pickled setup with its lookups, and the number of the trial
 
@@ -48,8 +55,6 @@ class Failure(NamedTuple):
 
 
 Replies = Iterator[tuple[int, Outcome | Failure]]
-
-_spawn_lock = threading.Lock()
 
 
 def _attempt(payload: bytes, index: int) -> Outcome | Failure:
@@ -66,15 +71,15 @@ def _attempt(payload: bytes, index: int) -> Outcome | Failure:
         sys.stdout.flush()
 
 
-def _serve(requests: Connection, replies: Connection) -> None:
+def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     """A worker's life, which ends when `requests` closes. To a trial it is any interpreter."""
     jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
     stopping = threading.Event()
 
     def listen() -> None:
-        with suppress(EOFError, OSError):
+        with suppress(*_CLOSED):
             while True:
-                jobs.put(requests.recv())
+                jobs.put(pickle.load(requests))
         stopping.set()
         os.kill(os.getpid(), signal.SIGINT)
         time.sleep(_GRACE)
@@ -85,74 +90,76 @@ def _serve(requests: Connection, replies: Connection) -> None:
             raise KeyboardInterrupt
 
     def detach() -> None:
-        """A trial's own process must heed signals, and not hold the pipe that tells of a crash."""
+        """A trial's own process must heed signals, and not hold the pipes that tell of a crash."""
         for stop, handler in handlers.items():
             signal.signal(stop, handler)
-        replies.close()
+        for pipe in requests, replies:
+            os.dup2(0, pipe.fileno(), inheritable=False)
 
     handlers = {stop: signal.signal(stop, interrupt) for stop in _STOPS}
     if os.name == "posix":
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
-        os.set_inheritable(replies.fileno(), False)
         os.register_at_fork(after_in_child=detach)
-    os.dup2(2, 1)  # what a trial prints stays out of the run's tables
-    del os.environ["PYTHONSAFEPATH"]
-    multiprocessing.set_start_method(None, force=True)
     sources.watch()
     with suppress(KeyboardInterrupt, OSError):
         threading.Thread(target=listen, daemon=True).start()
         while not stopping.is_set():
-            replies.send_bytes(cloudpickle.dumps(_attempt(*jobs.get())))
+            replies.write(cloudpickle.dumps(_attempt(*jobs.get())))
+            replies.flush()
     os._exit(0)
-
-
-@contextmanager
-def _spawning() -> Iterator[None]:
-    """Start processes deaf to signals, blind to modules in the current folder, and under Dask."""
-    with _spawn_lock, ExitStack() as undo:
-        if os.name == "posix":
-            mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
-            undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        if "PYTHONSAFEPATH" not in os.environ:
-            os.environ["PYTHONSAFEPATH"] = "1"
-            undo.callback(os.environ.pop, "PYTHONSAFEPATH")
-        this = multiprocessing.current_process()
-        undo.callback(setattr, this, "daemon", this.daemon)
-        this.daemon = False  # Dask's workers are daemons, which may have no children
-        yield
 
 
 class Worker:
     """A process that runs the jobs that it is sent, in order."""
 
     def __init__(self) -> None:
-        from joblib.externals.loky import backend
-        from joblib.externals.loky.backend import resource_tracker as lokys_tracker
-
         self.crashed = False
-        requests, self.requests = multiprocessing.Pipe(duplex=False)
-        self._replies, replies = multiprocessing.Pipe(duplex=False)
-        for tracker in (resource_tracker, lokys_tracker) if os.name == "posix" else ():
-            with _spawning():
-                tracker.ensure_running()  # beforehand, because starting one unblocks signals
-        with requests, replies, _spawning():
-            self.process = backend.get_context("loky").Process(
-                target=_serve, args=[requests, replies], env=dict.fromkeys(_THREADS, "1")
+        with ExitStack() as undo:
+            if os.name == "posix":  # it is deaf to signals until it has its own handlers
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+                undo.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+            self._process: Any = subprocess.Popen(
+                [sys.executable, "-P", "-c", _BOOT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | dict.fromkeys(_THREADS, "1"),
             )
-            self.process.start()
+        self.send((sys.path, sys.argv))
 
-    def send(self, job: Job) -> None:
-        with suppress(OSError):  # `receive` will say why
-            self.requests.send(job)
+    def send(self, message: object) -> None:
+        with suppress(*_CLOSED):  # `receive` will say why
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
 
     def receive(self) -> Outcome | Failure:
         """Wait for the earliest job that has not been answered."""
-        with suppress(EOFError, OSError):
-            return self._replies.recv()
-        self.process.join()
-        self.crashed, code = True, self.process.exitcode or 0
+        with suppress(*_CLOSED):
+            return pickle.load(self._process.stdout)
+        self.crashed = True
+        self.stop()
+        code = self.reap(time.monotonic() + _GRACE)
         how = (signal.strsignal(-code) or f"signal {-code}") if code < 0 else f"exit code {code}"
         return Failure(f"its process crashed ({how})")
+
+    def stop(self) -> None:
+        """Ask it to end, busy or not."""
+        with suppress(OSError):
+            self._process.stdin.raw.close()  # the buffer would wait for a thread that is sending
+
+    def reap(self, deadline: float) -> int:
+        """Its exit code. If it outlasts the deadline it is killed, children too."""
+        try:
+            self._process.wait(max(0, deadline - time.monotonic()))
+        except subprocess.TimeoutExpired:
+            import psutil
+
+            with suppress(psutil.Error):
+                for child in psutil.Process(self._process.pid).children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
+            self._process.kill()
+        self._process.stdout.close()
+        return self._process.wait()
 
 
 class Pool:
@@ -181,17 +188,13 @@ class Pool:
                 self._workers.remove(worker)
 
     def close(self) -> None:
-        """End every worker, busy or not. One that outlasts its grace is killed, children too."""
-        from joblib.externals.loky.backend.utils import kill_process_tree
-
+        """End every worker, busy or not."""
         with self._lock:
             self._closed, deadline = True, time.monotonic() + _GRACE
             for worker in self._workers:
-                worker.requests.close()
+                worker.stop()
             for worker in self._workers:
-                worker.process.join(max(0, deadline - time.monotonic()))
-                if worker.process.is_alive():
-                    kill_process_tree(worker.process)
+                worker.reap(deadline)
 
 
 def _keep_busy(
@@ -231,9 +234,11 @@ def run_locally(jobs: Sequence[Job], processes: int | None) -> Iterator[Replies]
 
     Leaving the block ends the workers.
     """
-    from joblib import cpu_count  # it knows of containers' and schedulers' limits
+    if processes is None:
+        from joblib import cpu_count  # it knows of containers' and schedulers' limits
 
-    pool, waiting, processes = Pool(), deque(enumerate(jobs)), processes or cpu_count()
+        processes = cpu_count()
+    pool, waiting = Pool(), deque(enumerate(jobs))
     brief: dict[bytes, bool] = {}
     finished: queue.SimpleQueue[tuple[int, Outcome | Failure] | Exception] = queue.SimpleQueue()
 

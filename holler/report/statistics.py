@@ -1,6 +1,8 @@
-"""Statistics over trials. `scipy.stats` is slow to import, so a single trial does without it."""
+"""Statistics over trials.
 
-import warnings
+The tests compare them with `scipy.stats`, whose import alone would add a tenth to a short run.
+"""
+
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -34,10 +36,11 @@ def welch(a: ArrayLike, b: ArrayLike) -> float:
         return np.nan
     if np.ptp(a) == np.ptp(b) == 0:
         return float(np.isclose(a[0], b[0], rtol=1e-12, atol=0))
-    from scipy.stats import ttest_ind_from_stats
+    from scipy.special import stdtr
 
-    summaries = (part for x in (a, b) for part in (x.mean(), x.std(ddof=1), len(x)))
-    return float(ttest_ind_from_stats(*summaries, equal_var=False).pvalue)
+    error = np.hypot(standard_error(a), standard_error(b))
+    freedom = 1 / sum((standard_error(x) / error) ** 4 / (len(x) - 1) for x in (a, b))
+    return float(2 * stdtr(freedom, -abs(a.mean() - b.mean()) / error))
 
 
 def holm(ps: ArrayLike, tests: int | None = None) -> Array:
@@ -62,18 +65,12 @@ def _bootstrap(statistic: Callable[..., Any], *samples: Array) -> Estimate:
     value = statistic(*samples)
     if min(map(len, samples)) < 2:
         return Estimate(value, value * np.nan, value * np.nan)
-    from scipy import stats
-
-    with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
-        result = stats.bootstrap(
-            samples,
-            lambda *resamples, axis: statistic(*resamples),
-            n_resamples=RESAMPLES,
-            batch=1 + _BATCH // sum(map(len, samples)),
-            method="percentile",
-            random_state=np.random.default_rng(0),
-        )
-    return Estimate(value, *result.confidence_interval)
+    rng, batch = np.random.default_rng(0), 1 + _BATCH // sum(map(len, samples))
+    found = [
+        statistic(*(rng.choice(x, (min(batch, RESAMPLES - done), len(x))) for x in samples))
+        for done in range(0, RESAMPLES, batch)
+    ]
+    return Estimate(value, *np.percentile(np.concatenate(found, axis=-1), [2.5, 97.5], axis=-1))
 
 
 def _counts(draws: Array, size: int) -> Array:
