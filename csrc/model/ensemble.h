@@ -5,11 +5,11 @@
 #ifndef HL_ENSEMBLE_H
 #define HL_ENSEMBLE_H
 
-#include <stdbool.h>
-
 #include "network.h"
 
 enum { HL_MAX_VARIABLES = 64, HL_MAX_FEATURES = 64, HL_MAX_MEMBERS = 8 };
+enum { HL_MAX_STEP_INPUTS = HL_MAX_VARIABLES + HL_MAX_FEATURES };
+enum { HL_MAX_OUTCOME = HL_MAX_STEP_INPUTS + HL_MAX_VARIABLES };
 
 /* A network gives a mean for each target, and then the log of a spread for each. For a flag, which
  * is 0 or 1, the log odds take the place of the mean. */
@@ -20,8 +20,14 @@ typedef struct {
 
 /* The negative log-likelihood, whose settings are an hl_targets. A Gaussian's is weighted by its
  * own spread (Seitzer et al., 2022), so that hard rows are not written off as noise. */
-void hl_likelihood_loss(const void *settings, const float *outputs, const float *targets,
-                        float *slopes);
+extern const hl_loss hl_likelihood_loss[HL_ISA_COUNT];
+
+/* One factor, max(slope * input + offset, floor), of a term of a trend. The last factor of a term
+ * names the output that gains the product times the coefficient. The others name -1. */
+typedef struct {
+    int32_t input, output;
+    float slope, offset, floor, coefficient;
+} hl_factor;
 
 typedef struct {
     int32_t dim, features, n_members, n_factors;
@@ -37,15 +43,18 @@ typedef struct {
     const float *least, *most; /* what a change is clipped to */
 } hl_ensemble;
 
-/* Steps up to HL_BLOCK rows of inputs[rows][dim + features] by one member, writing their outcomes
- * and adding to `excess` how far they were clipped. draws[rows][dim] are standard normal. With
- * none, it gives the likeliest outcome. */
-void hl_ensemble_step(const hl_ensemble *model, int32_t member, int32_t rows, const float *inputs,
-                      const float *draws, float *outcomes, float *excess);
+/* The trend's part of each variable's change, for a block of states and features. */
+void hl_ensemble_trend(const hl_ensemble *model, const hl_column *inputs, hl_column *trend);
 
-/* For a whole block that was just stepped, writes how far another member's changes differ from
- * those in `outcomes`: the root of the mean square, in usual changes. */
-void hl_ensemble_doubt(const hl_ensemble *model, int32_t member, const float *inputs,
-                       const float *draws, const float *outcomes, float *doubt);
+/* Steps a block by one member, writing its outcomes and adding to `excess` how far they were
+ * clipped. There is a standard normal draw for each variable; zeros give the likeliest outcome. */
+void hl_ensemble_step(const hl_ensemble *model, int32_t member, const hl_column *inputs,
+                      const hl_column *trend, const hl_column *draws, hl_column *outcomes,
+                      hl_column *excess);
+
+/* The same for every member, by rows: inputs[rows][dim + features], draws[rows][dim] or NULL, and
+ * outcomes[rows][2 * dim + features], which are `apart` from one member to the next. */
+void hl_ensemble_outcomes(const hl_ensemble *model, int64_t rows, const float *inputs,
+                          const float *draws, float *outcomes, int64_t apart);
 
 #endif

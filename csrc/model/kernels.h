@@ -1,52 +1,63 @@
 /* The inner loops of the networks, in float32, for one set of vector instructions.
  *
- * At these sizes a whole step of learning runs at 170 to 200 GFLOP/s with AVX-512 and about 110
- * with AVX2, where OpenBLAS's bare product gives 65 to 120 (one Zen 5 core). The baseline gives 30.
- *
  * The sets round differently, since the wider ones fuse multiplications with additions. */
 #ifndef HL_KERNELS_H
 #define HL_KERNELS_H
 
-#include <stdint.h>
+#include <stdbool.h>
 
-enum {
-    HL_LANES = 16, /* the rows of a product are a multiple of this long */
-    HL_BLOCK = 64, /* rows that are worked on at once, which then stay in the cache */
-};
+#include "columns.h"
 
-/* Element (i, j) is at[i * down + j * across]. */
+enum { HL_LANES = 16 }; /* the rows of a product are a multiple of this long */
+
+/* c[m][n] = a[m][k] b[k][n]. Element (i, p) of a is a[i * down + p * across], and the rows of both
+ * b and c are `stride` apart. */
 typedef struct {
-    const float *at;
-    int32_t down, across;
-} hl_strided;
+    ptrdiff_t m, n, k;
+    const float *a;
+    ptrdiff_t down, across;
+    const float *b;
+    float *c;
+    ptrdiff_t stride;
+    const float *biases; /* if not NULL, row i also gains biases[i * down] */
+    bool adds;           /* whether to add to c instead */
+} hl_product;
 
-/* One factor, max(slope * input + offset, floor), of a term of a trend. The last factor of a term
- * names the output that gains the product times the coefficient. The others name -1. */
 typedef struct {
-    int32_t input, output;
-    float slope, offset, floor, coefficient;
-} hl_factor;
+    hl_isa isa;
+    void (*product)(const hl_product *);
 
-typedef struct {
-    /* c[m][n] = start + a[m][k] b[k][n]. Rows of start are start_down apart, and may be c's own. */
-    void (*product)(int32_t m, int32_t n, int32_t k, hl_strided a, const float *b,
-                    const float *start, int32_t start_down, float *c);
+    /* Where the processor multiplies bfloat16 at twice the rate, and otherwise NULL. `pair` rounds
+     * from[m][2 * n] to 8 bits, and packs elements j and n + j of each row into to[m][n]. The
+     * product takes an a and a b that were both so paired along k, and sums in float32. */
+    void (*pair)(ptrdiff_t m, ptrdiff_t n, const float *from, float *to);
+    void (*paired_product)(const hl_product *);
+
+    /* Writes to[j * to_down + i] = from[i * down + j] for i below m and j below n. Given `chosen`,
+     * it reads row chosen[i] in the place of row i. */
+    void (*transpose)(ptrdiff_t m, ptrdiff_t n, const float *from, ptrdiff_t down,
+                      const int32_t *chosen, float *to, ptrdiff_t to_down);
 
     /* Applies a smooth rectifier in place, and writes its slopes unless they are NULL. */
-    void (*activate)(int32_t count, float *values, float *slopes);
+    void (*activate)(ptrdiff_t count, float *values, float *slopes);
 
-    void (*multiply)(int32_t count, float *values, const float *factors);
+    void (*multiply)(ptrdiff_t count, float *values, const float *factors);
 
     /* One step of Adam (Kingma and Ba, 2015), after which each weight is multiplied by `keep`. */
-    void (*adam)(int32_t count, float *weights, const float *gradient, float *mean, float *square,
+    void (*adam)(ptrdiff_t count, float *weights, const float *gradient, float *mean, float *square,
                  float rate, float keep);
-
-    /* Adds a trend to sums[output][HL_BLOCK], given inputs[input][HL_BLOCK]. */
-    void (*trend)(int32_t count, const hl_factor *factors, const float *inputs, float *sums);
 } hl_kernels;
 
 #define HL_ADAM_MEMORY 0.99f /* of the squared gradient */
 
+/* Those of hl_isa_chosen. Any name of a set in HOLLER_ISA also rules out bfloat16. */
 const hl_kernels *hl_kernels_chosen(void);
+
+/* Turns up to HL_BLOCK rows of n numbers, or those `chosen`, into columns filled up with zeros. */
+void hl_to_columns(const hl_kernels *run, ptrdiff_t rows, ptrdiff_t n, const float *from,
+                   const int32_t *chosen, hl_column *columns);
+
+void hl_to_rows(const hl_kernels *run, ptrdiff_t rows, ptrdiff_t n, const hl_column *columns,
+                float *to);
 
 #endif

@@ -3,142 +3,244 @@
 #include <math.h>
 #include <string.h>
 
-enum { LAYER = HL_BLOCK * HL_MAX_HIDDEN };
-
-static const float ZEROS[HL_MAX_HIDDEN], ONE = 1;
+enum {
+    MAX_TOP = HL_MAX_HIDDEN + HL_MAX_NETWORK_INPUTS + HL_LANES,
+    ROUGH_FROM = 64, /* units; narrower networks gain little, and some must tell close rows apart */
+};
 
 typedef struct {
-    float *first, *second, *last, *linear;
+    float *first, *second, *top;
 } layers;
 
-/* What learning needs besides the weights, the gradient and its two moments. */
+/* What learning needs besides the weights, the gradient and its two moments. A column of ones
+ * follows each layer's inputs, so that a bias has its gradient like any weight. */
 typedef struct {
-    float inputs[HL_BLOCK * HL_MAX_NETWORK_INPUTS];
-    float units[2][LAYER], slopes[2][LAYER], blame[2][LAYER];
-    float outputs[HL_BLOCK * HL_MAX_WIDTH], errors[HL_BLOCK * HL_MAX_WIDTH];
-    float second_back[HL_MAX_HIDDEN * HL_MAX_HIDDEN], last_back[HL_MAX_WIDTH * HL_MAX_HIDDEN];
+    hl_column inputs[HL_MAX_NETWORK_INPUTS + 1], lower[HL_MAX_HIDDEN + 1], top[MAX_TOP];
+    hl_column slopes[2][HL_MAX_HIDDEN];
+    hl_column outputs[HL_MAX_WIDTH], targets[HL_MAX_WIDTH], errors[HL_MAX_WIDTH];
+    hl_column spare[2][MAX_TOP];
+    hl_pairs forward, backward;
 } workspace;
+
+int32_t hl_top_width(const hl_network *net) {
+    return net->hidden + (net->inputs + HL_LANES) / HL_LANES * HL_LANES;
+}
 
 static layers layers_of(const hl_network *net, float *weights) {
     float *second = weights + (net->inputs + 1) * net->hidden;
-    float *last = second + (net->hidden + 1) * net->hidden;
-    return (layers){weights, second, last, last + (net->hidden + 1) * net->width};
+    return (layers){weights, second, second + (net->hidden + 1) * net->hidden};
 }
 
 int32_t hl_network_size(const hl_network *net) {
-    return (net->inputs + net->hidden + 2) * net->hidden +
-           (net->hidden + 1 + net->inputs) * net->width;
+    return (net->inputs + net->hidden + 2) * net->hidden + net->outputs * hl_top_width(net);
 }
 
 int32_t hl_optimiser_size(const hl_network *net) {
     return 3 * hl_network_size(net) + (int32_t)(sizeof(workspace) / sizeof(float));
 }
 
-static void forward_block(const hl_network *net, int32_t rows, hl_strided x, float units[2][LAYER],
-                          float slopes[2][LAYER], float *y) {
+static bool can_pair(const hl_network *net) {
+    return net->kernels->pair && net->hidden % (2 * HL_LANES) == 0;
+}
+
+void hl_network_rough(hl_network *net, hl_pairs *room) {
+    if (!can_pair(net) || net->hidden < ROUGH_FROM) return;
+    const float *second = layers_of(net, net->weights).second;
+    net->kernels->pair(1, net->hidden * net->hidden / 2, second, room->at);
+    net->pairs = room->at;
+}
+
+/* The product that gives m columns from k others. */
+static hl_product mixing(ptrdiff_t m, ptrdiff_t k, const float *weights, ptrdiff_t down,
+                         ptrdiff_t across, const hl_column *from, hl_column *to) {
+    return (hl_product){m,           HL_BLOCK, k,    weights, down, across, (const float *)from,
+                        (float *)to, HL_BLOCK, NULL, false};
+}
+
+/* Runs a product between the hidden layers, by `pairs` in the place of its weights if given. */
+static void cross(const hl_kernels *run, hl_product p, const float *pairs, hl_column *spare) {
+    if (!pairs) {
+        run->product(&p);
+        return;
+    }
+    p.k /= 2;
+    run->pair(1, p.k * HL_BLOCK, p.b, (float *)spare);
+    p.a = pairs, p.b = (float *)spare;
+    if (p.across == 1) p.down = p.k;
+    run->paired_product(&p);
+}
+
+/* Where a pass leaves its work. The slopes are NULL unless it is to be learned from. */
+typedef struct {
+    hl_column *lower, *upper, *lower_slopes, *upper_slopes, *spare;
+} traces;
+
+static void forward(const hl_network *net, const hl_column *inputs, traces t, hl_column *outputs) {
     const hl_kernels *run = net->kernels;
     const layers w = layers_of(net, net->weights);
-    const int32_t d = net->inputs, h = net->hidden, width = net->width;
-    const hl_strided lower = {units[0], h, 1}, upper = {units[1], h, 1};
-    run->product(rows, h, d, x, w.first, w.first + d * h, 0, units[0]);
-    run->activate(rows * h, units[0], slopes ? slopes[0] : NULL);
-    run->product(rows, h, h, lower, w.second, w.second + h * h, 0, units[1]);
-    run->activate(rows * h, units[1], slopes ? slopes[1] : NULL);
-    run->product(rows, width, h, upper, w.last, w.last + h * width, 0, y);
-    run->product(rows, width, d, x, w.linear, y, width, y);
+    const ptrdiff_t d = net->inputs, h = net->hidden, width = hl_top_width(net);
+    hl_product p = mixing(h, d, w.first, 1, h, inputs, t.lower);
+    p.biases = w.first + d * h;
+    run->product(&p);
+    run->activate(h * HL_BLOCK, (float *)t.lower, (float *)t.lower_slopes);
+
+    p = mixing(h, h, w.second, 1, h, t.lower, t.upper);
+    p.biases = w.second + h * h;
+    cross(run, p, net->pairs, t.spare);
+    run->activate(h * HL_BLOCK, (float *)t.upper, (float *)t.upper_slopes);
+
+    p = mixing(net->outputs, h, w.top, width, 1, t.upper, outputs);
+    p.biases = w.top + h;
+    run->product(&p);
+    p = mixing(net->outputs, d, w.top + h + 1, width, 1, inputs, outputs);
+    p.adds = true;
+    run->product(&p);
 }
 
-void hl_network_forward(const hl_network *net, int64_t rows, const float *inputs, int32_t down,
-                        float *outputs) {
-    _Alignas(64) float units[2][LAYER];
-    for (int64_t i = 0; i < rows; i += HL_BLOCK)
-        forward_block(net, (int32_t)(rows - i < HL_BLOCK ? rows - i : HL_BLOCK),
-                      (hl_strided){inputs + i * down, down, 1}, units, NULL,
-                      outputs + i * net->width);
+void hl_network_block(const hl_network *net, const hl_column *inputs, hl_column *outputs) {
+    hl_column units[HL_MAX_HIDDEN], spare[HL_MAX_HIDDEN];
+    /* Once the lower layer is paired, the upper can take its place, which spares the cache. */
+    forward(net, inputs, (traces){units, net->pairs ? units : spare, NULL, NULL, spare}, outputs);
 }
 
-static void transpose(int32_t m, int32_t n, const float *restrict from, float *restrict to) {
-    for (int32_t i = 0; i < m; i += 4) /* four at a time, to store whole vectors */
-        for (int32_t j = 0; j < n; j++)
-            for (int32_t r = i; r < i + 4; r++) to[j * m + r] = from[r * n + j];
+/* A hidden layer for one row, whose vectors run across the units. */
+static void row_layer(const hl_kernels *run, ptrdiff_t n, ptrdiff_t k, const float *x,
+                      const float *weights, float *sums) {
+    memcpy(sums, weights + k * n, n * sizeof(float));
+    run->product(&(hl_product){1, n, k, x, 0, 1, weights, sums, n, NULL, true});
+    run->activate(n, sums, NULL);
 }
 
-/* Adds to the gradient of a layer [m + 1][n], given what went in and the blame on what came out. */
-static void add_gradient(const hl_kernels *run, int32_t rows, int32_t m, int32_t n, const float *in,
-                         const float *blame, float *layer) {
-    run->product(m, n, rows, (hl_strided){in, 1, m}, blame, layer, n, layer);
-    run->product(1, n, rows, (hl_strided){&ONE, 0, 0}, blame, layer + m * n, n, layer + m * n);
-}
-
-static void backward_block(const hl_network *net, int32_t rows, workspace *w, layers gradient) {
-    const hl_kernels *run = net->kernels;
-    const int32_t d = net->inputs, h = net->hidden, width = net->width;
-    const hl_strided errors = {w->errors, width, 1}, blame = {w->blame[1], h, 1};
-    run->product(rows, h, width, errors, w->last_back, ZEROS, 0, w->blame[1]);
-    run->multiply(rows * h, w->blame[1], w->slopes[1]);
-    run->product(rows, h, h, blame, w->second_back, ZEROS, 0, w->blame[0]);
-    run->multiply(rows * h, w->blame[0], w->slopes[0]);
-    add_gradient(run, rows, d, h, w->inputs, w->blame[0], gradient.first);
-    add_gradient(run, rows, h, h, w->units[0], w->blame[1], gradient.second);
-    add_gradient(run, rows, h, width, w->units[1], w->errors, gradient.last);
-    run->product(d, width, rows, (hl_strided){w->inputs, 1, d}, w->errors, gradient.linear, width,
-                 gradient.linear);
-}
-
-/* The group lasso (Yuan and Lin, 2006), with a group for each row. */
-static void penalise_rows(int32_t m, int32_t n, const float *weights, float penalty,
-                          float *gradient) {
-    for (int32_t i = 0; i < m; i++, weights += n, gradient += n) {
-        float square = 1e-6f;
-        for (int32_t j = 0; j < n; j++) square += weights[j] * weights[j];
-        const float pull = penalty / sqrtf(square);
-        for (int32_t j = 0; j < n; j++) gradient[j] += pull * weights[j];
+void hl_network_row(const hl_network *net, const float *inputs, float *outputs) {
+    const layers w = layers_of(net, net->weights);
+    const ptrdiff_t d = net->inputs, h = net->hidden, width = hl_top_width(net);
+    _Alignas(64) float lower[HL_MAX_HIDDEN], top[MAX_TOP];
+    row_layer(net->kernels, h, d, inputs, w.first, lower);
+    row_layer(net->kernels, h, h, lower, w.second, top);
+    top[h] = 1;
+    memcpy(top + h + 1, inputs, d * sizeof(float));
+    for (ptrdiff_t i = 0; i < net->outputs; i++) {
+        float sum = 0;
+        for (ptrdiff_t j = 0; j <= h + d; j++) sum += top[j] * w.top[i * width + j];
+        outputs[i] = sum;
     }
 }
 
-void hl_network_learn(hl_network *net, hl_optimiser *optimiser, const hl_examples *examples,
+void hl_network_forward(const hl_network *net, int64_t rows, const float *inputs, float *outputs) {
+    hl_column x[HL_MAX_NETWORK_INPUTS], y[HL_MAX_WIDTH];
+    for (int64_t i = 0; i < rows; i += HL_BLOCK) {
+        const ptrdiff_t count = rows - i < HL_BLOCK ? rows - i : HL_BLOCK;
+        hl_to_columns(net->kernels, count, net->inputs, inputs + i * net->inputs, NULL, x);
+        hl_network_block(net, x, y);
+        hl_to_rows(net->kernels, count, net->outputs, y, outputs + i * net->outputs);
+    }
+}
+
+/* Writes or adds to sums[i][j] the dot product of left[i] and right[j]. */
+static void correlate(const hl_network *net, ptrdiff_t m, ptrdiff_t n, const hl_column *left,
+                      const hl_column *right, workspace *w, float *sums, bool adds) {
+    const hl_kernels *run = net->kernels;
+    float *paired = (float *)w->spare[0], *turned = (float *)w->spare[1];
+    const ptrdiff_t k = can_pair(net) ? HL_BLOCK / 2 : HL_BLOCK;
+    hl_product p = {m, n, k, (const float *)left, k, 1, turned, sums, n, NULL, adds};
+    if (can_pair(net)) {
+        run->pair(n, k, (const float *)right, paired);
+        run->transpose(n, k, paired, k, NULL, turned, n);
+        run->pair(m, k, p.a, paired);
+        p.a = paired;
+        run->paired_product(&p);
+    } else {
+        run->transpose(n, k, (const float *)right, k, NULL, turned, n);
+        run->product(&p);
+    }
+}
+
+static void backward(const hl_network *net, workspace *w, layers gradient, bool adds) {
+    const hl_kernels *run = net->kernels;
+    const layers weights = layers_of(net, net->weights);
+    const ptrdiff_t d = net->inputs, h = net->hidden, width = hl_top_width(net);
+    memcpy(w->top + h + 1, w->inputs, d * sizeof(hl_column));
+    correlate(net, net->outputs, width, w->errors, w->top, w, gradient.top, adds);
+
+    /* Blame takes the place of the units that are done with, which spares the cache. */
+    const hl_product p = mixing(h, net->outputs, weights.top, 1, width, w->errors, w->top);
+    run->product(&p);
+    run->multiply(h * HL_BLOCK, (float *)w->top, (float *)w->slopes[1]);
+    correlate(net, h + 1, h, w->lower, w->top, w, gradient.second, adds);
+
+    cross(run, mixing(h, h, weights.second, h, 1, w->top, w->lower),
+          can_pair(net) ? w->backward.at : NULL, w->spare[0]);
+    run->multiply(h * HL_BLOCK, (float *)w->lower, (float *)w->slopes[0]);
+    correlate(net, d + 1, h, w->inputs, w->lower, w, gradient.first, adds);
+}
+
+/* The group lasso (Yuan and Lin, 2006), with two groups for each input: its weights in the first
+ * layer, and those in the linear path. */
+static void penalise(const hl_network *net, float penalty, layers gradient) {
+    const layers weights = layers_of(net, net->weights);
+    const ptrdiff_t d = net->inputs, h = net->hidden, width = hl_top_width(net);
+    const float *restrict first = weights.first, *restrict linear = weights.top + h + 1;
+    float pulls[HL_MAX_NETWORK_INPUTS];
+    for (ptrdiff_t i = 0; i < d; i++, first += h) {
+        float squares[4] = {1e-6f};
+        for (ptrdiff_t j = 0; j < h; j += 4)
+            for (int v = 0; v < 4; v++) squares[v] += first[j + v] * first[j + v];
+        const float pull = penalty / sqrtf(squares[0] + squares[1] + squares[2] + squares[3]);
+        for (ptrdiff_t j = 0; j < h; j++) gradient.first[i * h + j] += pull * first[j];
+        pulls[i] = 1e-6f;
+    }
+    const ptrdiff_t end = net->outputs * width;
+    for (ptrdiff_t at = 0; at < end; at += width)
+        for (ptrdiff_t i = 0; i < d; i++) pulls[i] += linear[at + i] * linear[at + i];
+    for (ptrdiff_t i = 0; i < d; i++) pulls[i] = penalty / sqrtf(pulls[i]);
+    for (ptrdiff_t at = 0; at < end; at += width)
+        for (ptrdiff_t i = 0; i < d; i++) gradient.top[at + h + 1 + i] += pulls[i] * linear[at + i];
+}
+
+void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_examples *examples,
                       const int32_t *chosen, int32_t count) {
-    const int32_t size = hl_network_size(net), d = net->inputs, h = net->hidden, width = net->width;
+    hl_network net = *network;
+    const hl_kernels *run = net.kernels;
+    const ptrdiff_t size = hl_network_size(&net), d = net.inputs, h = net.hidden;
     float *memory = optimiser->memory;
     workspace *w = (workspace *)(memory + 3 * size);
-    const layers weights = layers_of(net, net->weights), gradient = layers_of(net, memory);
-    memset(memory, 0, size * sizeof(float));
-    transpose(h, h, weights.second, w->second_back);
-    transpose(h, width, weights.last, w->last_back);
+    const layers gradient = layers_of(&net, memory);
+    const traces kept = {w->lower, w->top, w->slopes[0], w->slopes[1], w->spare[0]};
+    HL_EACH_ROW (r) w->inputs[d].at[r] = w->lower[h].at[r] = w->top[h].at[r] = 1;
+    hl_network_rough(&net, &w->forward);
+    if (can_pair(&net)) run->pair(h, h / 2, layers_of(&net, net.weights).second, w->backward.at);
 
     /* The loss is summed, not averaged: Adam is blind to the gradient's scale. */
-    for (int32_t done = 0; done < count; done += HL_BLOCK, chosen += HL_BLOCK) {
-        const int32_t rows = count - done < HL_BLOCK ? count - done : HL_BLOCK;
-        for (int32_t r = 0; r < rows; r++)
-            memcpy(w->inputs + r * d, examples->inputs + (int64_t)chosen[r] * d, d * sizeof(float));
-        forward_block(net, rows, (hl_strided){w->inputs, d, 1}, w->units, w->slopes, w->outputs);
-        memset(w->errors, 0, rows * width * sizeof(float));
-        for (int32_t r = 0; r < rows; r += examples->together)
-            examples->loss(examples->settings, w->outputs + r * width,
-                           examples->targets + (int64_t)chosen[r] * examples->targets_down,
-                           w->errors + r * width);
-        backward_block(net, rows, w, gradient);
+    for (ptrdiff_t done = 0; done < count; done += HL_BLOCK) {
+        const ptrdiff_t rows = count - done < HL_BLOCK ? count - done : HL_BLOCK;
+        hl_to_columns(run, rows, d, examples->inputs, chosen + done, w->inputs);
+        hl_to_columns(run, rows, examples->n_targets, examples->targets, chosen + done, w->targets);
+        forward(&net, w->inputs, kept, w->outputs);
+        examples->loss[run->isa](examples->settings, w->outputs, w->targets, w->errors);
+        for (ptrdiff_t i = 0; rows < HL_BLOCK && i < net.outputs; i++)
+            memset(w->errors[i].at + rows, 0, (HL_BLOCK - rows) * sizeof(float));
+        backward(&net, w, gradient, done > 0);
     }
-    if (optimiser->sparsity > 0) {
-        const float penalty = optimiser->sparsity * (float)count;
-        penalise_rows(d, h, weights.first, penalty, gradient.first);
-        penalise_rows(d, width, weights.linear, penalty, gradient.linear);
-    }
+    if (optimiser->sparsity > 0) penalise(&net, optimiser->sparsity * (float)count, gradient);
     /* Only the second moment's bias is corrected. That of the first serves as a warm-up. */
     const float correction = sqrtf(1 - powf(HL_ADAM_MEMORY, (float)++optimiser->steps));
-    net->kernels->adam(size, net->weights, memory, memory + size, memory + 2 * size,
-                       optimiser->rate * correction, 1 - optimiser->rate * optimiser->decay);
+    run->adam(size, net.weights, memory, memory + size, memory + 2 * size,
+              optimiser->rate * correction, 1 - optimiser->rate * optimiser->decay);
 }
 
-void hl_difference_loss(const void *settings, const float *outputs, const float *targets,
-                        float *slopes) {
-    const int32_t next = ((const hl_network *)settings)->width;
-    slopes[next] = hl_clip(outputs[next] - outputs[0] - targets[0], -0.02f, 0.02f);
-    slopes[0] = -slopes[next];
-}
-
-void hl_squared_loss(const void *settings, const float *outputs, const float *targets,
-                     float *slopes) {
+HL_KERNEL void squared_loss(HL_LOSS_PARAMETERS) {
     (void)settings;
-    slopes[0] = outputs[0] - targets[0];
+    HL_EACH_ROW (r) slopes->at[r] = outputs->at[r] - targets->at[r];
 }
+HL_LOSS(squared_loss)
+
+HL_KERNEL void difference_loss(HL_LOSS_PARAMETERS) {
+    (void)settings;
+    HL_INDEPENDENT
+    for (ptrdiff_t r = 0; r < HL_BLOCK; r += 2) {
+        const float error = outputs->at[r + 1] - outputs->at[r] - targets->at[r];
+        slopes->at[r + 1] = hl_clip(error, -0.02f, 0.02f);
+        slopes->at[r] = -slopes->at[r + 1];
+    }
+}
+HL_LOSS(difference_loss)

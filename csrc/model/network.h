@@ -1,81 +1,78 @@
 /* A network with two hidden layers, and a linear path from its inputs straight to its outputs.
  *
- * Its weights are one array: first[inputs + 1][hidden], second[hidden + 1][hidden],
- * last[hidden + 1][width] and linear[inputs][width]. A layer's extra row holds its biases. */
+ * Its weights are one array: first[inputs + 1][hidden] and second[hidden + 1][hidden], whose extra
+ * rows hold biases, then top[outputs][hl_top_width]. A row of the top holds an output's weights on
+ * the second layer's units, its bias, its weights on the inputs, and padding. */
 #ifndef HL_NETWORK_H
 #define HL_NETWORK_H
 
 #include "kernels.h"
-#include "rng.h"
 
 enum { HL_MAX_HIDDEN = 128, HL_MAX_WIDTH = 128, HL_MAX_NETWORK_INPUTS = 192 };
 
 typedef struct {
     const hl_kernels *kernels;
-    int32_t inputs, hidden;
-    int32_t width; /* the outputs, rounded up. Like hidden, it is a multiple of HL_LANES. */
+    int32_t inputs, hidden, outputs; /* hidden is a multiple of HL_LANES */
     float *weights;
+    const float *pairs; /* the second layer in bfloat16, or NULL: see hl_network_rough */
 } hl_network;
 
-/* Writes outputs[rows][width], given inputs whose rows are `down` apart. */
-void hl_network_forward(const hl_network *network, int64_t rows, const float *inputs, int32_t down,
+int32_t hl_top_width(const hl_network *network);
+int32_t hl_network_size(const hl_network *network);
+
+typedef struct {
+    _Alignas(64) float at[HL_MAX_HIDDEN * HL_MAX_HIDDEN / 2];
+} hl_pairs;
+
+/* Lets a copy of the struct trade precision for speed, until its weights change. If the network is
+ * wide and its kernels have bfloat16, the second layer's factors are then rounded to 8 bits. */
+void hl_network_rough(hl_network *copy, hl_pairs *room);
+
+/* The outputs of one block. */
+void hl_network_block(const hl_network *network, const hl_column *inputs, hl_column *outputs);
+
+/* The outputs of one row, without the cost of a block. They round differently. */
+void hl_network_row(const hl_network *network, const float *inputs, float *outputs);
+
+/* Writes outputs[rows][outputs], given inputs[rows][inputs]. */
+void hl_network_forward(const hl_network *network, int64_t rows, const float *inputs,
                         float *outputs);
 
-/* Writes the slope of one row's loss in each output that it depends on. */
-typedef void (*hl_loss)(const void *settings, const float *outputs, const float *targets,
-                        float *slopes);
+/* Writes the slope of each row's loss in each output. */
+#define HL_LOSS_PARAMETERS                                                                         \
+    const void *settings, const hl_column *outputs, const hl_column *targets, hl_column *slopes
+typedef void (*hl_loss)(HL_LOSS_PARAMETERS);
+
+/* Defines the table hl_<name>, of an HL_KERNEL's version for each hl_isa. */
+#define HL_LOSS(name)                                                                              \
+    HL_COMPILE(name, (HL_LOSS_PARAMETERS), (settings, outputs, targets, slopes))                   \
+    const hl_loss hl_##name[HL_ISA_COUNT] = HL_VERSIONS(name);
+
+/* Half the squared error of one output. It has no settings. */
+extern const hl_loss hl_squared_loss[HL_ISA_COUNT];
+
+/* Huber's loss on each odd row's output less that of the row before. It has no settings. */
+extern const hl_loss hl_difference_loss[HL_ISA_COUNT];
 
 typedef struct {
     const float *inputs, *targets;
-    int32_t targets_down;
-    int32_t together; /* 1, or 2 if one call of the loss is for two successive chosen rows */
-    hl_loss loss;
+    int32_t n_targets; /* in a row; at most HL_MAX_WIDTH */
+    const hl_loss *loss;
     const void *settings;
 } hl_examples;
 
 typedef struct {
-    float *memory; /* hl_optimiser_size floats, which are zero at first */
+    float *memory; /* hl_optimiser_size floats, aligned like a column, which are zero at first */
     int64_t steps;
     float rate, decay;
     float sparsity; /* a penalty on the length of each input's weights, which drops idle inputs */
 } hl_optimiser;
 
-int32_t hl_network_size(const hl_network *network);
 int32_t hl_optimiser_size(const hl_network *network);
 
-/* Takes one step down the mean loss of the chosen examples. The gradient stays in memory[0...]. */
+/* Takes one step down the mean loss of the chosen examples, in bfloat16 where the kernels have it.
+ * The gradient stays in memory[0...]. */
 void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_examples *examples,
                       const int32_t *chosen, int32_t count);
-
-/* Half the squared error of the first output. It has no settings. */
-void hl_squared_loss(const void *settings, const float *outputs, const float *targets,
-                     float *slopes);
-
-/* Huber's loss on the second row's first output less the first row's, for two rows together. Its
- * settings are the network. */
-void hl_difference_loss(const void *settings, const float *outputs, const float *targets,
-                        float *slopes);
-
-static inline float hl_clip(float x, float low, float high) {
-    x = x > low ? x : low; /* NaN goes to low */
-    return x < high ? x : high;
-}
-
-/* Close to exp(x) for the small |x| that matter, and it vectorises. */
-static inline float hl_rough_exp(float x) {
-    x = 1 + hl_clip(x, -30, 30) / 256;
-    for (int i = 0; i < 8; i++) x *= x;
-    return x;
-}
-
-static inline float hl_chance(float log_odds) { return 1 / (1 + hl_rough_exp(-log_odds)); }
-
-/* Close to a standard normal draw, but within ±3.5: the sum of four uniform ones. */
-static inline float hl_rng_bell(hl_rng *rng) {
-    const uint64_t bits = hl_rng_next(rng);
-    const int32_t sum =
-        (int32_t)((bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48));
-    return (float)(sum - 2 * 0xFFFF) * (1.7320508f / 0x10000);
-}
 
 #endif

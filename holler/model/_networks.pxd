@@ -1,5 +1,7 @@
 from libc.stdint cimport int32_t, int64_t
 
+from holler._c cimport address
+
 
 cdef extern from "model/ensemble.h" nogil:
     enum:
@@ -14,18 +16,18 @@ cdef extern from "model/ensemble.h" nogil:
 
     ctypedef struct hl_kernels
     ctypedef struct hl_factor
-    ctypedef void (*hl_loss)(const void *, const float *, const float *, float *) noexcept
+    ctypedef void (*hl_loss)() noexcept
 
     ctypedef struct hl_network:
         const hl_kernels *kernels
-        int32_t inputs, hidden, width
+        int32_t inputs, hidden, outputs
         float *weights
 
     ctypedef struct hl_examples:
         const float *inputs
         const float *targets
-        int32_t targets_down, together
-        hl_loss loss
+        int32_t n_targets
+        const hl_loss *loss
         const void *settings
 
     ctypedef struct hl_optimiser:
@@ -54,14 +56,21 @@ cdef extern from "model/ensemble.h" nogil:
     const hl_kernels *hl_kernels_chosen()
     int32_t hl_network_size(const hl_network *)
     int32_t hl_optimiser_size(const hl_network *)
-    void hl_network_forward(const hl_network *, int64_t, const float *, int32_t, float *)
+    int32_t hl_top_width(const hl_network *)
+    void hl_network_forward(const hl_network *, int64_t, const float *, float *)
     void hl_network_learn(
         hl_network *, hl_optimiser *, const hl_examples *, const int32_t *, int32_t)
-    void hl_squared_loss(const void *, const float *, const float *, float *)
-    void hl_difference_loss(const void *, const float *, const float *, float *)
-    void hl_likelihood_loss(const void *, const float *, const float *, float *)
-    void hl_ensemble_step(
-        const hl_ensemble *, int32_t, int32_t, const float *, const float *, float *, float *)
+    const hl_loss *hl_squared_loss
+    const hl_loss *hl_difference_loss
+    const hl_loss *hl_likelihood_loss
+    void hl_ensemble_outcomes(
+        const hl_ensemble *, int64_t, const float *, const float *, float *, int64_t)
+
+
+cdef inline object aligned(spare):
+    """All but HL_LANES of an array of floats, starting on a line of the cache as columns must."""
+    cdef Py_ssize_t skip = (64 - <size_t>address(spare) % 64) % 64 // 4
+    return spare[skip : skip + len(spare) - HL_LANES]
 
 
 cdef class Network:
@@ -71,7 +80,7 @@ cdef class Network:
 
 
 cdef class Loss:
-    cdef hl_loss function
+    cdef const hl_loss *function
     cdef const void *settings
     cdef int targets, outputs, together
 

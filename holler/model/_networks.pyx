@@ -17,10 +17,7 @@ cdef enum:
 
 
 cdef object aligned_zeros(Py_ssize_t size):
-    """Vectors load faster when none straddles two lines of the cache."""
-    spare = np.zeros(size + HL_LANES, np.float32)
-    cdef Py_ssize_t skip = (64 - <size_t>address(spare) % 64) % 64 // 4
-    return spare[skip : skip + size]
+    return aligned(np.zeros(size + HL_LANES, np.float32))
 
 
 cdef class Network:
@@ -33,8 +30,7 @@ cdef class Network:
         ):
             raise ValueError(f"a network cannot have sizes {inputs}, {hidden} and {outputs}")
         self.c.kernels, self.outputs = hl_kernels_chosen(), outputs
-        self.c.inputs, self.c.hidden = inputs, hidden
-        self.c.width = (outputs + HL_LANES - 1) // HL_LANES * HL_LANES
+        self.c.inputs, self.c.hidden, self.c.outputs = inputs, hidden, outputs
         self.weights = aligned_zeros(hl_network_size(&self.c))
         self.c.weights = <float *>address(self.weights)
         if weights is not None:
@@ -56,9 +52,10 @@ cdef class Network:
     @property
     def layers(self):
         """Views of the first, second, last and linear weights."""
-        d, h, width = self.c.inputs, self.c.hidden, self.c.width
-        parts = np.split(self.weights, np.cumsum([(d + 1) * h, (h + 1) * h, (h + 1) * width]))
-        return [part.reshape(-1, n) for part, n in zip(parts, (h, h, width, width))]
+        d, h, width = self.c.inputs, self.c.hidden, hl_top_width(&self.c)
+        hidden = self.weights[: (d + h + 2) * h].reshape(-1, h)
+        top = self.weights[hidden.size :].reshape(-1, width).T
+        return [hidden[: d + 1], hidden[d + 1 :], top[: h + 1], top[h + 1 : h + 1 + d]]
 
     def copy(self):
         return Network(*self.sizes, self.weights)
@@ -66,15 +63,15 @@ cdef class Network:
     def __call__(self, const float[:, ::1] inputs):
         if inputs.shape[1] != self.c.inputs:
             raise ValueError(f"the network takes {self.c.inputs} inputs, not {inputs.shape[1]}")
-        outputs = np.empty((inputs.shape[0], self.c.width), np.float32)
+        outputs = np.empty((inputs.shape[0], self.outputs), np.float32)
         cdef float[:, ::1] out = outputs
         cdef Py_ssize_t i, rows
         for i in range(0, out.shape[0], ROWS_PER_POLL):
             rows = min(<Py_ssize_t>ROWS_PER_POLL, out.shape[0] - i)
             with nogil:
-                hl_network_forward(&self.c, rows, &inputs[i, 0], self.c.inputs, &out[i, 0])
+                hl_network_forward(&self.c, rows, &inputs[i, 0], &out[i, 0])
             PyErr_CheckSignals()
-        return outputs[:, : self.outputs]
+        return outputs
 
 
 cdef class Loss:
@@ -87,11 +84,8 @@ cdef class Loss:
 cdef class Difference(Loss):
     """For pairs of rows in a batch: the output should rise by the first one's target."""
 
-    cdef Network network
-
-    def __cinit__(self, Network network not None):
-        self.network = network
-        self.function, self.settings, self.together = hl_difference_loss, &network.c, 2
+    def __cinit__(self, *settings):
+        self.function, self.together = hl_difference_loss, 2
 
 
 cdef class Likelihood(Loss):
@@ -139,8 +133,7 @@ cdef class Optimiser:
         if not 0 <= np.min(batches) <= np.max(batches) < min(len(inputs), len(targets)):
             raise IndexError("a batch names an example that is not there")
         cdef hl_examples examples = hl_examples(
-            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.together,
-            self.loss.function, self.loss.settings,
+            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.function, self.loss.settings
         )
         cdef Py_ssize_t i, first, size = chosen.shape[1], steps = ROWS_PER_POLL // size + 1
         for first in range(0, chosen.shape[0], steps):
@@ -190,17 +183,15 @@ cdef class Stepper:
         cdef Py_ssize_t i, n = inputs.shape[0]
         outcomes = np.empty((self.c.n_members, n, inputs.shape[1] + self.c.dim), np.float32)
         cdef float[:, :, ::1] out = outcomes
-        cdef float[::1] excess = np.zeros(HL_BLOCK, np.float32)
-        cdef int32_t member, rows
+        cdef Py_ssize_t rows, stride = ROWS_PER_POLL // self.c.n_members
         cdef const float *noise = NULL
-        for i in range(0, n, HL_BLOCK):
-            rows = min(<Py_ssize_t>HL_BLOCK, n - i)
+        for i in range(0, n, stride):
+            rows = min(stride, n - i)
             if draws is not None:
                 noise = &draws[i, 0]
             with nogil:
-                for member in range(self.c.n_members):
-                    hl_ensemble_step(
-                        &self.c, member, rows, &inputs[i, 0], noise, &out[member, i, 0], &excess[0]
-                    )
+                hl_ensemble_outcomes(
+                    &self.c, rows, &inputs[i, 0], noise, &out[0, i, 0], n * out.shape[2]
+                )
             PyErr_CheckSignals()
         return outcomes

@@ -14,12 +14,10 @@ def in_numpy(network, inputs, weights):
         t = np.clip(0.4 * x, -1, 1)
         return x * (0.5 + 0.75 * t - 0.25 * t**3)
 
-    parts = np.split(weights, np.cumsum([layer.size for layer in network.layers])[:-1])
-    first, second, last, linear = (
-        part.reshape(layer.shape) for part, layer in zip(parts, network.layers, strict=True)
-    )
+    places = Network(*network.sizes, np.arange(len(weights), dtype=np.float32)).layers
+    first, second, last, linear = (weights[layer.astype(int)] for layer in places)
     units = rectify(rectify(inputs @ first[:-1] + first[-1]) @ second[:-1] + second[-1])
-    return (units @ last[:-1] + last[-1] + inputs @ linear)[:, : network.outputs]
+    return units @ last[:-1] + last[-1] + inputs @ linear
 
 
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512"])
@@ -69,3 +67,29 @@ def test_the_ensemble_predicts_unseen_steps_and_prefers_the_trend_for_a_polynomi
     states = model.outcomes(x[200:], singles(u[200:]))[..., :2].mean(axis=0)
     np.testing.assert_allclose(model.scales.observations(states), after[200:], atol=2e-3)
     assert model.trend_share.min() > 0.8
+
+
+@pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512", "widest"])
+@pytest.mark.parametrize("hidden", [32, 48, 96, 128])
+def test_every_shape_learns_by_the_gradient_and_adam(monkeypatch, isa, hidden):
+    monkeypatch.setenv("HOLLER_ISA", isa)  # only the widest may round to bfloat16
+    rng, error = np.random.default_rng(hidden), 1e-2 if isa == "widest" else 1e-4
+    for inputs, rows in ((15, 64), (16, 3), (192, 150)):
+        network = Network(inputs, hidden, 1)
+        network.weights[:] = rng.normal(0, 0.1, len(network.weights))
+        x, y = singles(rng.normal(size=(rows, inputs))), singles(rng.normal(size=rows))
+        weights, optimiser = network.weights.astype(float), Optimiser(network, Loss(), 0.5, 0.3)
+        first, _, _, linear = Network(*network.sizes, np.arange(len(weights))).layers
+        optimiser.learn(x, y, [rng.permutation(rows)], 0.01)
+        gradient = optimiser.gradient
+        for way in rng.normal(size=(3, len(weights))):
+            up, down = (
+                np.sum((in_numpy(network, x, w) - y) ** 2) / 2
+                + 0.3 * rows * np.sqrt(1e-6 + np.sum(w[first[:-1].astype(int)] ** 2, axis=1)).sum()
+                + 0.3 * rows * np.sqrt(1e-6 + w[linear.astype(int)] ** 2).sum()
+                for w in (weights + 1e-6 * way, weights - 1e-6 * way)
+            )
+            assert abs(gradient @ way - (up - down) / 2e-6) < 2 * error * np.linalg.norm(gradient)
+        moved = abs(gradient) > 1e-3
+        after = 0.995 * (weights - 0.001 * np.sign(gradient))
+        np.testing.assert_allclose(network.weights[moved], after[moved], atol=4e-6)

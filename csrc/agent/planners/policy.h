@@ -31,9 +31,4 @@ typedef struct {
 void hl_policy_explore(const hl_policy *policy, hl_wander *wander, hl_rng *rng, const double *obs,
                        const uint8_t *mask, double *action);
 
-/* PPO's clipped loss (Schulman et al., 2017). Its settings are the policy, and its targets a row of
- * choices with the advantage in the spare place. */
-void hl_policy_loss(const void *settings, const float *outputs, const float *targets,
-                    float *slopes);
-
 #endif

@@ -1,10 +1,16 @@
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 
-from holler._c cimport c_bool, hl_rng
-from holler.model._networks cimport Loss, Network, hl_ensemble, hl_network
+from holler._c cimport c_bool
+from holler.model._networks cimport Loss, Network, hl_ensemble, hl_loss, hl_network
 
 
 cdef extern from "agent/planners/rollouts.h" nogil:
+    enum:
+        HL_IMAGINE_ROOM
+
+    ctypedef struct hl_pairs:
+        pass
+
     ctypedef struct hl_policy:
         hl_network network
         int32_t parts
@@ -25,6 +31,7 @@ cdef extern from "agent/planners/rollouts.h" nogil:
     ctypedef struct hl_rollouts:
         int32_t count, length, hold, n_starts
         c_bool greedy
+        uint32_t seed
         const float *starts
         float *states
         float *choices
@@ -34,8 +41,12 @@ cdef extern from "agent/planners/rollouts.h" nogil:
         float *doubt
 
     void hl_policy_act(const hl_policy *, const double *, const uint8_t *, double *)
-    void hl_imagine(const hl_policy *, const hl_ensemble *, hl_rng *, hl_rollouts *)
-    void hl_policy_loss(const void *, const float *, const float *, float *)
+    void hl_imagine(
+        const hl_policy *, const hl_ensemble *, const hl_rollouts *, int32_t, int32_t, int32_t,
+        hl_pairs *)
+
+cdef extern from "agent/planners/ppo.h" nogil:
+    const hl_loss *hl_policy_loss
 
 
 cdef class Policy(Loss):

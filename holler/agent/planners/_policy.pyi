@@ -29,4 +29,6 @@ class Policy(Loss):
         hold: int,
         seed: int,
         greedy: bool = False,
+        threads: int = 1,
+        doubting: bool = True,
     ) -> tuple[Singles, Singles, Singles, NDArray[np.int32], Singles, Singles]: ...

@@ -1,11 +1,19 @@
 """A policy in C, as in ``policy.h``."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint32_t
 
-from holler._c cimport address, hl_rng_seed
-from holler.model._networks cimport HL_BLOCK, HL_MAX_FEATURES, HL_MAX_VARIABLES, Stepper
+from holler._c cimport address
+from holler.model._networks cimport (
+    HL_BLOCK, HL_LANES, HL_MAX_FEATURES, HL_MAX_VARIABLES, Stepper, aligned, hl_network_size,
+)
 
 import numpy as np
+
+# In weights applied to a block, of which a core does some million a millisecond.
+cdef enum:
+    WORK_PER_THREAD = 200_000  # less is done before a thread has started
+    WORK_PER_POLL = 20_000_000  # between checks for Ctrl-C
 
 
 cdef class Policy(Loss):
@@ -51,30 +59,43 @@ cdef class Policy(Loss):
 
     def imagine(
         self, Stepper model not None, first, const float[:, ::1] starts, int length, int hold,
-        uint32_t seed, bint greedy=False,
+        uint32_t seed, bint greedy=False, int threads=1, bint doubting=True,
     ):
-        """Give the arrays of ``hl_rollouts``, from ``states`` on."""
+        """Give the arrays of ``hl_rollouts``, from ``states`` on.
+
+        They are the same on any number of ``threads``. Unless ``doubting``, the doubt is 0.
+        """
         count, dim = first.shape
         if (
-            count % HL_BLOCK or not len(starts) or hold < 1
+            count % HL_BLOCK or not len(starts) or hold < 1 or length < 0
             or not dim == starts.shape[1] == model.c.dim == self.c.network.inputs
             or model.c.features != self.actions.features
         ):
             raise ValueError("the rollouts do not fit the policy and the model")
         states = np.empty((length + 1, count, dim), np.float32)
         states[0] = first
-        choices = np.zeros((length, count, self.targets), np.float32)
+        choices = np.empty((length, count, self.targets), np.float32)
         outcomes = np.empty((length, hold, count, 2 * dim + model.c.features), np.float32)
-        lasted, excess = np.empty((length, count), np.int32), np.zeros((length, count), np.float32)
-        doubt = np.empty_like(excess)
+        lasted, excess = np.empty((length, count), np.int32), np.empty((length, count), np.float32)
+        doubt = np.zeros((length, count), np.float32)
         cdef hl_rollouts out
         out.count, out.length, out.hold, out.greedy = count, length, hold, greedy
         out.n_starts, out.starts = len(starts), &starts[0, 0]
         out.states, out.choices = <float *>address(states), <float *>address(choices)
         out.outcomes, out.excess = <float *>address(outcomes), <float *>address(excess)
-        out.lasted, out.doubt = <int32_t *>address(lasted), <float *>address(doubt)
-        cdef hl_rng rng
-        hl_rng_seed(&rng, seed)
-        with nogil:
-            hl_imagine(&self.c, &model.c, &rng, &out)
+        out.lasted, out.seed = <int32_t *>address(lasted), seed
+        out.doubt = <float *>address(doubt if doubting else None)
+        room = aligned(np.empty(HL_IMAGINE_ROOM * sizeof(hl_pairs) // 4 + HL_LANES, np.float32))
+        cdef hl_pairs *pairs = <hl_pairs *>address(room)
+        cdef double work = 1 + length * (
+            hl_network_size(&self.c.network) + <double>hl_network_size(model.c.members) * (hold + 1)
+        )
+        cdef int done, some, blocks = count // HL_BLOCK
+        threads = max(1, <int>min(threads, blocks, blocks * work / WORK_PER_THREAD))
+        cdef int stride = threads * (1 + <int>min(blocks, WORK_PER_POLL / work))
+        for done in range(0, blocks, stride):
+            some = min(stride, blocks - done)
+            with nogil:
+                hl_imagine(&self.c, &model.c, &out, done, some, threads, pairs)
+            PyErr_CheckSignals()
         return states, choices, outcomes, lasted, excess, doubt
