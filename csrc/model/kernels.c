@@ -22,8 +22,10 @@ HL_KERNEL float multiply_add(bool fused, float a, float b, float c) {
 /* x times a cubic step from 0 to 1: close to GELU, with no exponential. */
 HL_KERNEL void activate(bool fused, ptrdiff_t count, float *restrict values,
                         float *restrict slopes) {
+    volatile float hidden = 2.5f; /* given a constant, GCC clips by masks, at twice the cost */
+    const float edge = hidden;
     for (ptrdiff_t i = 0; i < count; i++) {
-        const float t = hl_clip(values[i], -2.5f, 2.5f), square = t * t;
+        const float t = hl_clip(values[i], -edge, edge), square = t * t;
         const float rise = multiply_add(fused, square, -0.016f, 0.3f);
         values[i] *= multiply_add(fused, t, rise, 0.5f);
         if (slopes)
