@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -23,10 +23,18 @@ from holler.runtime.driver import Env, step_limit
 CHECKS = 10  # points on a simulator's learning curve
 CHECK_EPISODES = 5
 SCORE_EPISODES = 100
+RANDOM_EPISODES = 20  # of a simulator: enough to set a scale
 LONGEST_EPISODE = 1000  # where the environment sets no limit
 EXPLORATION = 2000  # random steps that find a simulator's states, for an agent that keeps none
 
 Source = EnvSpec | Callable[..., Any]
+
+
+class Episodes(NamedTuple):
+    """How many the user asked to score, of the greedy policy and of a random one."""
+
+    greedy: int | None = None
+    random: int | None = None
 
 
 def is_simulator(source: Source) -> bool:
@@ -52,14 +60,17 @@ class SimulatorScorer:
     """
 
     def __init__(
-        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, envs: ExitStack
+        self, source: Source, steps: int, asked: Episodes, seeds: Seeds, envs: ExitStack
     ) -> None:
         self._source, self._seeds, self._envs = source, seeds, envs
-        self._episodes = SCORE_EPISODES if episodes is None else episodes
+        self._episodes = SCORE_EPISODES if asked.greedy is None else asked.greedy
+        self._random = (
+            min(self._episodes, RANDOM_EPISODES) if asked.random is None else asked.random
+        )
         self.env, self._test_env = _open(source, envs), _open(source, envs)
         self._longest = step_limit(self.env) or LONGEST_EPISODE
         self.pauses = [*range(0, steps, max(1, -(-steps // CHECKS))), steps]
-        played = CHECK_EPISODES * len(self.pauses) + self._episodes + 1
+        played = CHECK_EPISODES * len(self.pauses) + self._episodes + self._random + 1
         self.most_steps = played * self._longest + EXPLORATION
 
     def check(self, agent: Any) -> Floats:
@@ -76,7 +87,8 @@ class SimulatorScorer:
         def explore() -> Transitions:
             return holler.collect(self._test_env, steps=EXPLORATION, seed=seed, policy="persistent")
 
-        found = diagnose(agent, self.env, recording.episodes, log, explore)
+        found = diagnose(agent, self.env, recording, log, explore)
+        found |= _random_scores(self._test_env, self._random, self._seeds.draws, self._longest)
         return {"scores": scores} | recording.animation() | found
 
     def _returns(self, agent: Any, episodes: int, seed: int) -> Floats:
@@ -88,20 +100,22 @@ class HardwareScorer:
     """Any step may move something real. One copy is opened, and scored once learning is over."""
 
     def __init__(
-        self, source: Source, steps: int, episodes: int | None, seeds: Seeds, envs: ExitStack
+        self, source: Source, steps: int, asked: Episodes, seeds: Seeds, envs: ExitStack
     ) -> None:
         self._seed, self._envs = seeds.draws, envs.enter_context(ExitStack())
-        self._episodes = SCORE_EPISODES if episodes is None else episodes
+        self._episodes = SCORE_EPISODES if asked.greedy is None else asked.greedy
         self._recording = _open_recorded(source, self._envs)
         self.env = self._recording.env
         self.not_closed: Exception | None = None  # to be raised once the scores are saved
         self._longest = step_limit(self.env) or LONGEST_EPISODE
         whole = self._episodes * self._longest
-        self.most_steps = min(steps, whole) if episodes is None else whole
+        self._greedy_steps = min(steps, whole) if asked.greedy is None else whole
+        self._random = asked.random or 0  # random moves are made only on request
+        self.most_steps = self._greedy_steps + self._random * self._longest
 
     def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
         """As a simulator's."""
-        recording, left, needed = self._recording, self.most_steps, 1
+        recording, left, needed = self._recording, self._greedy_steps, 1
         scores: list[float] = []
         found: dict[str, Any] = {}
         while len(scores) < self._episodes and left >= needed:
@@ -114,12 +128,20 @@ class HardwareScorer:
             left -= recording.length
             # Start only what can finish, or the score would favour short episodes.
             needed = step_limit(self.env) or max(needed, recording.length)
+        found |= _random_scores(self.env, self._random, self._seed, self._longest)
         try:
             self._envs.close()  # before the slow drawing
         except Exception as error:
             self.not_closed = error
-        found |= diagnose(agent, self.env, recording.episodes, log, lambda: log)
+        found |= diagnose(agent, self.env, recording, log, lambda: log)
         return {"scores": np.array(scores)} | recording.animation() | found
+
+
+def _random_scores(env: Env, episodes: int, seed: int, cap: int) -> dict[str, Floats]:
+    if isinstance(env.action_space, gym.spaces.Box) and not env.action_space.is_bounded():
+        return {}  # there is no uniform choice
+    logs = (holler.collect(env, 1, seed=seed + n, max_episode_steps=cap) for n in range(episodes))
+    return {"random_scores": np.array([log.episode_returns.sum() for log in logs])}
 
 
 def _open(source: Source, envs: ExitStack, **args: Any) -> Env:

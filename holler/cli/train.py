@@ -26,6 +26,11 @@ from holler.cli.reading import read, reading_options
     0,
     "Greedy episodes to score.  [default: 100; on your own env, those that fit in --steps]",
 )
+@whole_option(
+    "--random-episodes",
+    0,
+    "Episodes of a random policy, for scale.  [default: up to 20; on your own env, 0]",
+)
 @out_option()
 @click.option(
     "--log",
@@ -41,6 +46,7 @@ def train(
     agent: str,
     seed: int,
     eval_episodes: int | None,
+    random_episodes: int | None,
     out: Path | None,
     log: tuple[Path, ...],
     **reading: Any,
@@ -57,4 +63,4 @@ def train(
         raise click.UsageError(f"--{given[0]} says how to read a log, so it needs --log")
     out = out or RESULTS / re.sub(r"[^\w-]+", "-", env_id)
     logged = read(log, **reading) if log else None
-    show(train(env_id, agent, steps, seed, out, logged, eval_episodes), out)
+    show(train(env_id, agent, steps, seed, out, logged, eval_episodes, random_episodes), out)

@@ -14,7 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 import holler
-from holler.cli.scoring import HardwareScorer, SimulatorScorer, is_simulator
+from holler.cli.scoring import Episodes, HardwareScorer, SimulatorScorer, is_simulator
 from holler.cli.signals import interrupts
 from holler.data.results import load
 from holler.data.store import AGENT, Entry, Manifest, Store
@@ -38,6 +38,7 @@ def train(
     out: Path,
     log: Transitions | None,
     eval_episodes: int | None = None,
+    random_episodes: int | None = None,
 ) -> str:
     """Write the saved agent and its report to `out`, and return a summary."""
     source, cls = find_env(env_id), find_agent(agent_name)
@@ -47,7 +48,9 @@ def train(
     seed_globals(seed)
     with _explained(), ExitStack() as stack:
         kind = SimulatorScorer if is_simulator(source) else HardwareScorer
-        scorer = kind(source, steps, eval_episodes, Seeds.of(seed, 0), stack)
+        scorer = kind(
+            source, steps, Episodes(eval_episodes, random_episodes), Seeds.of(seed, 0), stack
+        )
         total = (
             f"At most {steps + scorer.most_steps:,} steps in {env_id}: {steps:,} to learn, "
             f"and up to {scorer.most_steps:,} to score and draw"

@@ -62,8 +62,8 @@ def _sections(results: Results) -> Iterator[Section]:
     papers = {name: results.only(tasks) for name, tasks in parts.items() if name in PAPERS}
     for name, part in papers.items():
         if len(part):
-            yield from import_module(PAPERS[name]).sections(part)
-            yield from comparison.sections(part, printed=False)
+            yield from (own := import_module(PAPERS[name]).sections(part))
+            yield from comparison.sections(part, own)
     if not papers:
-        yield from comparison.sections(results, printed=True)
+        yield from comparison.sections(results)
     yield Section("Methods and settings", [comparison.METHODS, *settings(results)], folded=True)

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 
 from holler.runtime.driver import Env
+from holler.runtime.spaces import as_reward
 
 MAX_FRAMES = 120
 FRAME_SIZE = 520, 370
@@ -22,6 +23,8 @@ class Recording(gym.Wrapper[Any, Any, Any, Any]):
     ----------
     episodes : list of list
         The observations.
+    actions, rewards : list
+        Those of the first episode.
     length : int
         The steps of the latest episode.
     ended : bool
@@ -33,6 +36,8 @@ class Recording(gym.Wrapper[Any, Any, Any, Any]):
     def __init__(self, env: Env, observe: bool, render: bool) -> None:
         super().__init__(env)
         self.episodes: list[list[Any]] = []
+        self.actions: list[Any] = []
+        self.rewards: list[float] = []
         self.length, self.ended = 0, False
         self.failure: Exception | None = None
         self._observe, self._render, self._stride = observe, render, 1
@@ -48,6 +53,9 @@ class Recording(gym.Wrapper[Any, Any, Any, Any]):
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
         self.length, self.ended = self.length + 1, bool(result[2] or result[3])
+        if len(self.episodes) == 1:
+            self.actions.append(deepcopy(action))
+            self.rewards.append(as_reward(result[1]))
         self._keep(result[0])
         return result
 

@@ -114,11 +114,14 @@ def _tests(samples: dict[str, Array], score: Score) -> TextTable:
     return TextTable(rows, f"A against B in {score.label}, corrected for {tests}, at the 5% level.")
 
 
-def _curves(results: Results, task: str, chief: Score) -> list[Block]:
+def _curves(results: Results, task: str, chief: Score, drawn: Sequence[Picture]) -> list[Block]:
     agents, note = results.agents_on(task), "Mean over trials, with its 95% bootstrap interval."
     if len(agents) > len(figures.PALETTE):
         agents = list(_samples(results, task, chief))[: len(figures.PALETTE) - 3]
         note += f" The best {len(agents)} agents are drawn."
+    new = [a for a in agents if not any(figures.has_curve(p.figure, task, a) for p in drawn)]
+    note += " The other agents' curves are above." * (len(new) < len(agents))
+    agents = new
     trials = [trial for agent in agents for trial in results.outcomes(task, agent)]
     pictures: list[Block] = []
     if chief != STEPS and any(len(trial.returns) for trial in trials):
@@ -130,9 +133,9 @@ def _curves(results: Results, task: str, chief: Score) -> list[Block]:
     return pictures
 
 
-def _task_section(results: Results, task: str, printed: bool) -> Section:
+def _task_section(results: Results, task: str, printed: bool, drawn: Sequence[Picture]) -> Section:
     scores = _scores_for(results, task)
-    blocks = _curves(results, task, scores[0]) if task in results.tasks[:MAX_DRAWN] else []
+    blocks = _curves(results, task, scores[0], drawn) if task in results.tasks[:MAX_DRAWN] else []
     blocks.append(_summary(results, task, scores, printed))
     for score in scores if len(results.agents_on(task)) > 1 else ():
         if len(samples := _samples(results, task, score)) > 1:
@@ -167,6 +170,11 @@ def _across_tasks(results: Results) -> list[Section]:
     return [Section("Across tasks", blocks)]
 
 
-def sections(results: Results, printed: bool) -> list[Section]:
-    """A section for each task, and one across them; `printed` shows summaries in the terminal."""
-    return [*(_task_section(results, t, printed) for t in results.tasks), *_across_tasks(results)]
+def sections(results: Results, above: Sequence[Section] = ()) -> list[Section]:
+    """A section for each task, and one across them.
+
+    No curve of the sections `above` is drawn again, and their tables are the terminal's.
+    """
+    drawn = [block for section in above for block in section.blocks if isinstance(block, Picture)]
+    each = [_task_section(results, task, not above, drawn) for task in results.tasks]
+    return [*each, *_across_tasks(results)]

@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 
 import holler
 from holler.data.transitions import Transitions
+from holler.report.animation import Recording
+from holler.report.board import Board
 from holler.runtime.base import BaseAgent
-from holler.runtime.spaces import Observations
+from holler.runtime.spaces import Observations, size_of
 
 MAX_SENSORS = 256
 RESOLUTION = 56  # cells along each side of the maps
@@ -37,54 +39,65 @@ _LABELS = {
         ["torque −1", "no torque", "torque +1"],
     ),
     "Maze": (["row", "column"], ["up", "down", "left", "right"]),
+    "FrozenLake": (["cell"], ["left", "down", "right", "up"]),
+    "CliffWalking": (["cell"], ["up", "right", "down", "left"]),
+    "Taxi": (["state"], ["south", "north", "east", "west", "pick up", "drop off"]),
+    "PuddleWorld": (["x", "y"], ["left", "right", "down", "up"]),
     "Pendulum": (["cos θ", "sin θ", "angular velocity"], ["torque"]),
 }
 
 
 def can_diagnose(env: Any) -> bool:
-    """Whether an environment has neither too few sensors to draw, nor too many."""
-    return 2 <= Observations(env.observation_space).size <= MAX_SENSORS
+    """Whether an environment has few enough sensors to draw."""
+    return Observations(env.observation_space).size <= MAX_SENSORS
 
 
 def diagnose(
     agent: Any,
     env: Any,
-    episodes: Sequence[Sequence[Any]],
+    recording: Recording,
     log: Transitions | None,
     elsewhere: Callable[[], Transitions | None],
 ) -> dict[str, Any]:
     """The arrays that a report of training draws from. It takes no step in `env`.
 
-    The maps span the observations of the greedy `episodes`, and those of the agent's experience
+    The maps span the observations of the recorded episodes, and those of the agent's experience
     or, if it keeps none, those from `elsewhere`.
     """
-    if not (hasattr(agent, "q_values") and can_diagnose(env)):
-        return {}
     space = Observations(env.observation_space)
-    paths = [np.array([space.flatten(obs) for obs in episode]) for episode in episodes]
-    with suppress(ValueError):  # an agent with a model may refuse states that do not exist
-        experience = getattr(agent, "experience", None)
-        if not isinstance(experience, Transitions):
-            experience = elsewhere()
-        if seen := ([experience.observations] if experience else []) + paths:
-            path = paths[0] if paths else seen[0][:0]
-            return _inspect(agent, env, space, np.concatenate(seen), path, log)
-    return {}
-
-
-def _inspect(
-    agent: Any, env: Any, space: Observations, visited: Array, path: Array, log: Transitions | None
-) -> dict[str, Any]:
     sensors, actions = _labels(env, space.size)
     # The agent's names come first: it may have put the log's columns in another order.
     names = agent._observations.names if isinstance(agent, BaseAgent) else None
     sensors = list(names or (log and log.names) or sensors)
-    found: dict[str, Any] = {"sensors": sensors, "actions": actions}
+    paths = [np.array([space.flatten(obs) for obs in each]) for each in recording.episodes if each]
+    path = paths[0] if paths else np.zeros((0, space.size))
+    discrete = isinstance(env.action_space, Discrete)
+    first = env.action_space.start if discrete else 0
+    found: dict[str, Any] = {"sensors": sensors, "actions": actions, "discrete": discrete}
+    if steps := len(recording.rewards):
+        found["episode_observations"], found["episode_rewards"] = path, recording.rewards
+        found["episode_actions"] = np.reshape(recording.actions, (steps, -1)) - first
+    if not (hasattr(agent, "q_values") and can_diagnose(env)):
+        return found
+    with suppress(ValueError):  # an agent with a model may refuse states that do not exist
+        if board := Board.of(env):
+            return found | board.inspect(agent, path, numbered=space.size == 1)
+        if space.size > 1:
+            experience = getattr(agent, "experience", None)
+            if not isinstance(experience, Transitions):
+                experience = elsewhere()
+            if seen := ([experience.observations] if experience else []) + paths:
+                found |= _inspect(agent, space, sensors, np.concatenate(seen), path, first)
+    return found
 
+
+def _inspect(
+    agent: Any, space: Observations, sensors: list[str], visited: Array, path: Array, first: int
+) -> dict[str, Any]:
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
     sensitivity = _sensitivity(agent, space, visited)
     importance = sensitivity if learned is None else np.asarray(learned)
-    found |= {"importance": importance, "importance_is_learned": learned is not None}
+    found: dict[str, Any] = {"importance": importance, "importance_is_learned": learned is not None}
 
     chart = _Chart(visited)
     points = chart.fold(visited)
@@ -94,8 +107,7 @@ def _inspect(
         chief = chief[::-1]
     if len(chief) == 2:
         found |= _maps(agent, space, chart, points, chief)
-        found["policy"] -= getattr(env.action_space, "start", 0)
-        found["discrete"] = isinstance(env.action_space, Discrete)
+        found["policy"] -= first
         found["axes"] = [chart.name(column, sensors) for column in chief]
         found["path"] = chart.fold(path)[:, chief]
         found["is_slice"] = space.size - len(chart.cosines) > 2
@@ -145,9 +157,11 @@ def _labels(env: Any, size: int) -> tuple[list[str], list[str]]:
     actions = list(env.metadata.get("action_names", actions))
     if len(sensors) != size or env.observation_space != env.unwrapped.observation_space:
         sensors = [f"obs[{i}]" for i in range(size)]
-    if isinstance(space := env.action_space, Discrete) and len(actions) != space.n:
-        actions = [f"action {space.start + i}" for i in range(space.n)]
-    return sensors, actions or ["action[0]"]
+    if isinstance(space := env.action_space, Discrete):
+        numbered = [f"action {space.start + i}" for i in range(space.n)]
+    else:
+        numbered = [f"action[{i}]" for i in range(size_of(space))]
+    return sensors, actions if len(actions) == len(numbered) else numbered
 
 
 def _values(agent: Any, space: Observations, rows: Array) -> Array:

@@ -27,6 +27,7 @@ PALETTE = (
 BLUE, VERMILION, GREY = PALETTE[0], PALETTE[1], PALETTE[-1]
 INK, RULE = "#39424e", "#d9dde3"
 MAX_POINTS = 250
+LEARNING, GREEDY = "return while learning", "greedy return"  # what the curves of agents show
 
 
 @contextmanager
@@ -93,6 +94,15 @@ def halo() -> list[Any]:
     return [withStroke(linewidth=2.6, foreground="white")]
 
 
+def scale(figure: "Figure", axes: "Axes", label: str) -> Any:
+    """Add the colour bar of a plot's last image."""
+    bar = figure.colorbar(axes.images[-1], aspect=28, pad=0.02)
+    bar.set_label(plain(label), color=INK)
+    bar.ax.spines[:].set_visible(False)
+    bar.ax.tick_params(labelsize=9, labelcolor=INK, length=0)
+    return bar
+
+
 def colour(results: Results, agent: str) -> str:
     """An agent's colour, the same in every figure."""
     return PALETTE[results.agents.index(agent) % len(PALETTE)]
@@ -104,6 +114,7 @@ def legend(axes: "Axes") -> None:
     if labels:
         figure = cast("Figure", axes.figure)
         columns = int(np.clip(64 // (max(map(len, labels)) + 6), 1, min(4, len(labels))))
+        columns = -(-len(labels) // -(-len(labels) // columns))  # as many rows, evenly filled
         rows = -(-sum(label.count("\n") + 1 for label in labels) // columns)
         figure.set_figheight(figure.get_figheight() + 0.19 * (rows - 1))
         look: dict[str, Any] = {"frameon": False, "fontsize": 9, "columnspacing": 1.2}
@@ -116,6 +127,16 @@ def band(axes: "Axes", x: ArrayLike, runs: ArrayLike, label: str, colour: str) -
     marker = "o" if len(mean) == 1 else None
     axes.plot(x, mean, color=colour, linewidth=1.5, marker=marker, label=plain(label, 56))
     axes.fill_between(x, low, high, color=colour, alpha=0.16, linewidth=0)
+
+
+def has_curve(figure: "Figure", task: str, agent: str) -> bool:
+    """Whether a figure has an agent's `band` on a task."""
+    return any(
+        axes.get_title("left") == plain(task) and line.get_label() == plain(agent, 56)
+        for axes in figure.axes
+        for line in axes.lines
+        if axes.get_ylabel() in (LEARNING, GREEDY)
+    )
 
 
 def bars(
@@ -158,7 +179,7 @@ def _binned(outcome: Outcome, unit: str, edges: NDArray[Any]) -> NDArray[Any]:
 def learning_curves(results: Results, task: str, agents: Sequence[str] | None = None) -> "Figure":
     """The return of each episode while learning."""
     unit = _unit(results, task)
-    figure, axes = canvas(task, unit, "return while learning")
+    figure, axes = canvas(task, unit, LEARNING)
     agents = [agent for agent in agents or results.agents if results.outcomes(task, agent)]
     for agent, tint in zip(agents, _colours(results, agents), strict=False):
         if trials := [trial for trial in results.outcomes(task, agent) if len(trial.returns)]:
@@ -172,7 +193,7 @@ def learning_curves(results: Results, task: str, agents: Sequence[str] | None = 
 def evaluation_curves(results: Results, task: str, agents: Sequence[str]) -> "Figure":
     """The return at each evaluation. A trial that has stopped keeps its last value."""
     unit = _unit(results, task)
-    figure, axes = canvas(task, unit, "greedy return")
+    figure, axes = canvas(task, unit, GREEDY)
     geometric = False
     for agent, tint in zip(agents, _colours(results, agents), strict=False):
         trials = results.outcomes(task, agent)

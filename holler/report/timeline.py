@@ -1,5 +1,6 @@
-"""The picture of a log: its sensors, actions and rewards over time, with the ends of episodes."""
+"""Sensors, actions and rewards over time: of a log, or of one episode."""
 
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,30 +33,44 @@ def timeline(log: Transitions) -> "Figure":
     strips += [(frame.columns[-3], figures.PALETTE[2])] * (log.rewards is not None)
     units = [(86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds")]
     seconds = len(log) * (log.period or 0)
-    size, unit = next((pair for pair in units if seconds >= 5 * pair[0]), units[-1])
-    times = np.arange(len(log) + 1) * (log.period / size if log.period else 1)
+    length, unit = next((pair for pair in units if seconds >= 5 * pair[0]), units[-1])
+    times = np.arange(len(log) + 1) * (log.period / length if log.period else 1)
 
-    figure = figures.blank(7.5, 1.2 + 0.72 * len(strips))
-    column = figure.subplots(len(strips), sharex=True, squeeze=False)[:, 0]
+    title = f"{count(len(log), 'step')} in {count(len(log.episode_lengths), 'episode')}"
+    title += f", with {count(hidden, 'column')} not shown" * bool(hidden)
     ends = np.flatnonzero(np.diff(log.episodes, append=log.episodes[-1] + log.terminated[-1]))
+    title += " (too many ends to mark)" * (len(ends) > _MOST_ENDS)
+    size = 7.5, 1.2 + 0.72 * len(strips)
+    figure, column = _strips(strips, title, unit if log.period else "steps", times[-1], size)
     for axes, (name, colour) in zip(column, strips, strict=True):
-        figures.titled(axes, "").grid(False)
-        label = figures.plain(shortened(name, 42), 16)
-        axes.set_ylabel(label, rotation=0, ha="right", va="center", fontsize=9, color=colour)
-        _trace(axes, times, frame[name].to_numpy(), ends, colour, held=colour != figures.BLUE)
+        _trace(axes, times, frame[name].to_numpy(), ends, colour)
         for stopped, style in ((True, "-"), (False, ":")) if len(ends) <= _MOST_ENDS else ():
             if len(at := times[ends[log.terminated[ends] == stopped] + 1]):
                 look: dict[str, Any] = {"color": figures.INK, "linewidth": 0.7, "linestyle": style}
                 look["label"] = "terminated" if stopped else "timed out or cut"
                 axes.vlines(at, 0, 1, transform=axes.get_xaxis_transform(), **look)
-    title = f"{count(len(log), 'step')} in {count(len(log.episode_lengths), 'episode')}"
-    title += f", with {count(hidden, 'column')} not shown" * bool(hidden)
-    title += " (too many ends to mark)" * (len(ends) > _MOST_ENDS)
-    column[0].set_title(title, loc="left", fontsize=11, fontweight="bold", color=figures.INK)
-    column[-1].set_xlabel(unit if log.period else "steps", color=figures.INK)
-    column[-1].set_xlim(0, times[-1] * 1.003)
-    figure.align_ylabels()
     figures.legend(column[0])
+    return figure
+
+
+def episode(
+    sensors: Mapping[str, NDArray[Any]],
+    actions: Mapping[str, NDArray[Any]],
+    rewards: NDArray[Any],
+    labels: Sequence[str],
+) -> "Figure":
+    """One episode, in the same manner. `labels` name the actions 0, 1, … if they are choices."""
+    groups = [sensors, actions, {"reward": rewards}]
+    colours = [figures.BLUE, figures.VERMILION, figures.PALETTE[2]]
+    strips = [(name, c) for group, c in zip(groups, colours, strict=True) for name in group]
+    size = 5.2, min(8, 1.2 + 1.5 * len(strips))  # beside two ordinary figures
+    figure, column = _strips(strips, "One greedy episode", "steps", len(rewards), size)
+    series = (values for group in groups for values in group.values())
+    for axes, (_, colour), values in zip(column, strips, series, strict=True):
+        times = np.minimum(np.arange(len(values) + 1), len(rewards))
+        _trace(axes, times, values, np.zeros(0, int), colour)
+    if labels:
+        _name_levels(column[-2], labels)
     return figure
 
 
@@ -65,13 +80,33 @@ def png(log: Transitions) -> bytes:
     return Picture("log", timeline(log)).render("png")
 
 
-def _trace(
-    axes: "Axes", times: NDArray[Any], values: NDArray[Any], ends: Any, colour: str, held: bool
-) -> None:
+def _strips(
+    strips: Sequence[tuple[str, str]], title: str, unit: str, end: float, size: tuple[float, float]
+) -> tuple["Figure", NDArray[Any]]:
+    """An empty plot for each name and colour, above one axis of time."""
+    figure = figures.blank(*size)
+    column = figure.subplots(len(strips), sharex=True, squeeze=False)[:, 0]
+    for axes, (name, colour) in zip(column, strips, strict=True):
+        figures.titled(axes, "").grid(False)
+        label = figures.plain(shortened(name, 42), 16)
+        axes.set_ylabel(label, rotation=0, ha="right", va="center", fontsize=9, color=colour)
+    column[0].set_title(title, loc="left", fontsize=11, fontweight="bold", color=figures.INK)
+    column[-1].set_xlabel(unit, color=figures.INK)
+    column[-1].set_xlim(0, end * 1.003)
+    column[-1].locator_params("x", integer=unit == "steps")
+    figure.align_ylabels()
+    return figure, column
+
+
+def _name_levels(axes: "Axes", words: Sequence[str]) -> None:
+    shown = range(0, len(words), -(-len(words) // _MOST_LABELS))
+    axes.set_yticks(shown, [figures.plain(shortened(words[level], 14)) for level in shown])
+
+
+def _trace(axes: "Axes", times: NDArray[Any], values: NDArray[Any], ends: Any, colour: str) -> None:
     if values.dtype.kind == "O":
         words, values = np.unique(values.astype(str), return_inverse=True)
-        shown = np.arange(0, len(words), -(-len(words) // _MOST_LABELS))
-        axes.set_yticks(shown, [figures.plain(shortened(word, 14)) for word in words[shown]])
+        _name_levels(axes, words.tolist())
     values = np.clip(values.astype(float), -1e300, 1e300)  # Matplotlib needs room for margins
     if len(values) > 4 * _BANDS:
         starts = np.linspace(0, len(values), _BANDS, endpoint=False).astype(int)
@@ -82,4 +117,5 @@ def _trace(
     after = np.union1d(ends, len(values) - 1).repeat(2) + 1
     closing = np.where(np.arange(len(after)) % 2, np.nan, values[after - 1])
     x, y = np.insert(times[:-1], after, times[after]), np.insert(values, after, closing)
+    held = colour != figures.BLUE  # an action or a reward
     axes.plot(x, y, color=colour, linewidth=0.9, drawstyle="steps-post" if held else "default")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from holler.data.store import Outcome
-from holler.report import figures
+from holler.report import board, figures, timeline
 from holler.report.figures import INK, PALETTE, plain
 from holler.report.formatting import count, mean_and_error, number
 from holler.report.page import Bitmap, Block, Picture, Section, Tiles
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 PART = "train"  # marks its folder, in the manifest
-MAX_BARS = 12
+MAX_BARS, MAX_STRIPS = 12, 6
 _ACTION_COLOURS = ("#5aa9dd", "#b5dcb0", "#f2a65a", "#8d949c", "#d9a0c6", "#c9c96a", "#a58fd0")
 
 
@@ -26,14 +26,20 @@ def sections(trial: Outcome) -> list[Section]:
     blocks: list[Block] = [Tiles(_headline(trial)), *_shortfall(trial)]
     if trial.steps and (len(trial.returns) or trial.evaluations):
         blocks.append(_learning(trial))
+    if "episode_rewards" in found:
+        blocks.append(_episode(found))
     if "animation" in found:
         blocks.append(
             Bitmap("animation", "gif", found["animation"].tobytes(), "One greedy episode.")
         )
-    elif "no_animation" in found:
+    if "no_animation" in found:
         blocks.append(f"There is no animation, because rendering failed ({found['no_animation']}).")
+    if "random_scores" in found and len(found["scores"]) and not len(found["random_scores"]):
+        blocks.append("To see a random policy's return for scale, pass --random-episodes N.")
 
     learned: list[Block] = [_value(found), _policy(found)] if "value" in found else []
+    if "board_values" in found:
+        learned += board.pictures(found)
     if "importance" in found and found["importance"].any():
         learned.append(_importance(found))
     inside = [Section("What it learned", learned)] if learned else []
@@ -75,8 +81,10 @@ def _ranked(found: dict[str, Any], most: int) -> tuple[list[str], Any]:
 
 def _headline(trial: Outcome) -> dict[str, str]:
     scores, logged = trial.extras["scores"], trial.extras["logged"]
+    random = trial.extras.get("random_scores", np.zeros(0))
     return {
         f"Greedy return, {count(len(scores), 'episode')}": mean_and_error(scores),
+        **({"A random policy's": mean_and_error(random)} if len(random) else {}),
         "Steps": f"{trial.steps:,}",
         **({"Logged transitions": f"{logged:,}"} if logged else {}),
         "Episodes": f"{len(trial.returns):,}",
@@ -101,9 +109,27 @@ def _learning(trial: Outcome) -> Picture:
         )
     if final:
         axes.plot(*final, "D", color=INK, markersize=6, label="final score")
+    if len(random := trial.extras.get("random_scores", np.zeros(0))):
+        axes.axhline(random.mean(), color=figures.GREY, linestyle="--", label="random", zorder=1)
     axes.update_datalim([(0, 0)], updatey=False)
     figures.legend(axes)
     return Picture("learning curve", figure, caption)
+
+
+def _episode(found: dict[str, Any]) -> Picture:
+    observations, actions = found["episode_observations"], found["episode_actions"]
+    weights = found.get("importance", np.zeros(len(found["sensors"])))
+    shown = np.sort(np.argsort(-weights, kind="stable")[: MAX_STRIPS * bool(len(observations))])
+    labels, names = found["actions"].tolist(), ["action"]
+    if not found["discrete"]:
+        labels, names = [], labels[: MAX_STRIPS // 2]
+    sensors = dict(zip(found["sensors"][shown].tolist(), observations.T[shown], strict=True))
+    moves = dict(zip(names, actions.T, strict=False))
+    figure = timeline.episode(sensors, moves, found["episode_rewards"], labels)
+    caption = f"Its return is {number(found['episode_rewards'].sum())}."
+    if hidden := len(weights) - len(sensors) + actions.shape[1] - len(moves):
+        caption += f" Not shown: {count(hidden, 'further column')}."
+    return Picture("episode", figure, caption)
 
 
 def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["Figure", "Axes"]:
@@ -122,13 +148,6 @@ def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["F
     return figure, axes
 
 
-def _scale(figure: "Figure", axes: "Axes", label: str) -> None:
-    bar = figure.colorbar(axes.images[0], aspect=28, pad=0.02)
-    bar.set_label(plain(label), color=INK)
-    bar.ax.spines[:].set_visible(False)
-    bar.ax.tick_params(labelsize=9, labelcolor=INK, length=0)
-
-
 def _trace(axes: "Axes", path: Any) -> None:
     """An episode from its start."""
     look: dict[str, Any] = {"color": INK, "path_effects": figures.halo()}
@@ -144,8 +163,7 @@ def _value(found: dict[str, Any]) -> Picture:
     # Without the extremes: one cell that ends episodes can hold a value far from all others.
     low, high = np.percentile(near, [0.5, 99.5], method="nearest") if len(near) else (None, None)
     figure, axes = _map(found, "Value", "value", cmap="viridis", vmin=low, vmax=high)
-    _scale(figure, axes, "value of the best action")
-    _trace(axes, found["path"])
+    figures.scale(figure, axes, "value of the best action")
     rest = " The other sensors are held at their medians." * bool(found["is_slice"])
     return Picture(
         "value", figure, f"Pale regions are far from the states that episodes reached.{rest}"
@@ -165,7 +183,7 @@ def _policy(found: dict[str, Any]) -> Picture:
         figures.legend(axes)
     else:
         figure, axes = _map(found, "Policy", "policy", cmap="coolwarm")
-        _scale(figure, axes, "number of the action" if found["discrete"] else names[0])
+        figures.scale(figure, axes, "number of the action" if found["discrete"] else names[0])
     _trace(axes, found["path"])
     line = " The line is one episode, from the dot." * bool(len(found["path"]))
     return Picture("policy", figure, f"The greedy action.{line}")

@@ -135,6 +135,7 @@ def episodes():
         ("Limited-v0", "--steps 25 --eval-episodes 3", [25], [40] * 3, 3, 145),
         ("Limited-v0", "--steps 50 --eval-episodes 0", [40, 10], [], 0, 50),
         ("Limited-v0", "--steps 0", [], [], 0, 0),
+        ("Limited-v0", "--steps 50 --random-episodes 2", [40, 10], [40] * 3, 1, 180),
         ("Ending-v0", "--steps 100", [30, 30, 30, 10], [30] * 3, 3, 200),
         ("Rig", "--steps 70", [70], [70], 0, 140),
     ],
@@ -152,6 +153,7 @@ def test_one_copy_takes_no_more_steps_than_were_said(
     page = Path("out/report.html").read_text("utf-8")
     assert ('src="data:image/gif' in page) == bool(scoring)
     assert ("--eval-episodes" in result.stdout) == ("--eval-episodes" in page) == (not scored)
+    assert ("A random policy's  " in result.stdout) == ("--random-episodes" in options)
     assert CliRunner().invoke(main, ["report", "out"]).exit_code == 0
     assert Path("out/report.html").read_text("utf-8") == page
 

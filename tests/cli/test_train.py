@@ -5,6 +5,7 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from click.testing import CliRunner
 import holler
 from holler.cli import main, scoring, training
 from holler.experiments import load
-from holler.report import animation, diagnostics
+from holler.report import animation, board, diagnostics
 
 GIF = 'src="data:image/gif'
 
@@ -32,8 +33,14 @@ def test_train_saves_the_agent_and_draws_it(tmp_path, monkeypatch):
     np.testing.assert_array_equal(saved.q_values([-0.5, 0]), by_hand.q_values([-0.5, 0]))
     assert list(load(tmp_path).episodes["return"]) == list(by_hand.episode_returns)
     drawn = {path.stem for path in (tmp_path / "figures").iterdir()}
-    assert drawn == {"learning-curve", "value", "policy", "sensor-importance"}
+    assert drawn == {"learning-curve", "episode", "value", "policy", "sensor-importance"}
     assert GIF in (tmp_path / "report.html").read_text("utf-8")
+    assert re.search(r"A random policy's +-200.0 ± 0.0", result.output)
+    found, env = load(tmp_path).trials["extras"][0], gym.make(task)
+    seen = found["episode_observations"]
+    env.reset(options={"state": seen[0]})
+    replayed = [env.step(action)[0] for (action,) in found["episode_actions"]]
+    np.testing.assert_allclose(replayed, seen[1:], atol=1e-4)
 
 
 MODULE = """
@@ -111,7 +118,32 @@ def test_a_cosine_and_its_sine_are_mapped_as_an_angle(tmp_path, monkeypatch):
     assert list(found["importance"]) == [0, 1, 0]
 
 
-def test_a_grid_is_mapped_cell_by_cell(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("task", "args", "closed"),
+    [
+        ("holler/Maze-v0", {"layout": ["S.*.", ".#..", "..#G"]}, [5, 10, 11]),
+        ("FrozenLake-v1", {"is_slippery": False}, [5, 7, 11, 12, 15]),
+        ("CliffWalking-v1", {"max_episode_steps": 100}, range(37, 48)),
+    ],
+)
+def test_a_boards_arrows_lead_where_the_agent_goes(task, args, closed):
+    env = gym.make(task, **args)
+    agent = holler.CAPI(env, seed=0).learn(2000)
+    recording = animation.Recording(env, observe=True, render=False)
+    holler.evaluate(agent, recording, 1)
+    found = diagnostics.diagnose(agent, env, recording, None, lambda: None)
+    path = found["board_path"].astype(int)
+    cells = tuple(path[:-1].T)
+    assert len(path) > 4
+    assert found["board_arrows"][cells].tolist() == np.diff(path, axis=0).tolist()
+    values = [agent.q_values(obs).max() for obs in recording.episodes[0][:-1]]
+    assert found["board_values"][cells].tolist() == values
+    assert np.flatnonzero(np.isnan(found["board_values"])).tolist() == list(closed)
+    assert all(picture.svg for picture in board.pictures(found))
+
+
+def test_a_grid_too_large_for_arrows_is_mapped_cell_by_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr(board, "MOST_CELLS", 399)
     monkeypatch.setattr(scoring, "SCORE_EPISODES", 1)
     monkeypatch.setattr(training, "publish", lambda results: "")
     monkeypatch.setattr(animation, "MAX_FRAMES", 1)

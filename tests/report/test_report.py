@@ -15,7 +15,7 @@ from holler.cli import main
 from holler.data.store import Entry, Manifest, Outcome, Store
 from holler.experiments import load, write_report
 from holler.report import comparison, figures
-from holler.report.page import Picture
+from holler.report.page import Picture, Section
 
 TASK = "../<script>x</script> $\\bad{$ 山"
 AGENTS = ['=1+1,"a"', "_hidden & <b>", "-2"]
@@ -97,7 +97,7 @@ def test_tables_hold_the_statistics_of_the_trials(tmp_path):
     returns = {
         (task, a): rng.normal(i / 2, 1, (8, 9)) for task in "st" for i, a in enumerate("abc")
     }
-    first, _, across = comparison.sections(store_returns(tmp_path, returns), printed=True)
+    first, _, across = comparison.sections(store_returns(tmp_path, returns))
     _, summary, tests, _ = first.blocks
     final = {agent: returns["s", agent][:, -5:].mean(axis=1) for agent in "abc"}
     assert (
@@ -126,7 +126,7 @@ def test_the_same_trials_give_the_same_intervals_whatever_the_global_generator(t
 
 def test_tables_own_up_to_unequal_budgets_and_to_tests_not_made(tmp_path):
     results = store_returns(tmp_path, {("t", "a"): [[1]], ("t", "b"): [[1, 2]]})
-    _, summary, tests = comparison.sections(results, printed=True)[0].blocks
+    _, summary, tests = comparison.sections(results)[0].blocks
     assert [row["budget"] for row in summary.rows] == ["1 episode", "2 episodes"]
     assert tests.rows[0]["significant"] == "–"
 
@@ -162,3 +162,11 @@ def test_a_mistake_is_one_sentence_and_leaves_nothing(tmp_path, monkeypatch, arg
     assert result.exit_code == 1
     assert re.fullmatch(f"Error: .*{re.escape(message)}.*\n", result.output)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_curve_that_a_papers_section_has_is_not_drawn_again(tmp_path):
+    returns = {("task", agent): np.arange(12.0).reshape(2, 6) for agent in "abc"}
+    results = store_returns(tmp_path, returns)
+    above = Section("Paper", [Picture("one", figures.learning_curves(results, "task", ["a", "c"]))])
+    picture = comparison.sections(results, [above])[0].blocks[0]
+    assert [line.get_label() for line in picture.figure.axes[0].lines] == ["b"]
