@@ -1,3 +1,5 @@
+import numpy as np
+from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
 from holler.data.arrays import Floats
@@ -10,6 +12,19 @@ MAX_TERMS: int
 MAX_SIMILAR: int
 
 def encode(variables: Records, observations: Floats) -> Floats: ...
+def select_terms(
+    factors: Floats,
+    variables: int,
+    inputs: int,
+    values: Floats,
+    weights: Floats,
+    extra: int,
+    ridge: float,
+    precision: float,
+    evidence: float,
+    hinge_credit: float,
+    threads: int,
+) -> tuple[NDArray[np.int32], Floats, Floats]: ...
 
 @disjoint_base
 class Points:

@@ -3,11 +3,26 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint8_t
 
-from holler._c cimport address, hl_filter, hl_filter_correct, hl_filter_start
+from holler._c cimport address, hl_filter, hl_filter_correct, hl_filter_start, hl_status
 from holler._status cimport check
 from holler.index._kdtree cimport hl_kdtree_add, hl_kdtree_free, hl_kdtree_new
 
 import numpy as np
+
+
+cdef extern from "model/trend.h" nogil:
+    ctypedef struct hl_selection:
+        int rows, variables, inputs, hinges
+        const void *factors
+        int extra
+        double ridge, precision, evidence, hinge_credit
+        const void *values
+        const void *weights
+        void *errors
+        void *chosen
+        void *coefficients
+
+    hl_status hl_select_terms(const hl_selection *, int count, int threads)
 
 MAX_STATE, MAX_INPUTS, MAX_TERMS = HL_MAX_STATE, HL_MAX_INPUTS, HL_MAX_TERMS
 MAX_SIMILAR = HL_MAX_SIMILAR
@@ -87,3 +102,21 @@ cdef class Dynamics:
                 out[0, i, axis], out[1, i, axis] = own.estimate[axis], own.surprise[axis]
             PyErr_CheckSignals()
         return result
+
+
+def select_terms(
+    factors, int variables, int inputs, values, weights, int extra,
+    double ridge, double precision, double evidence, double hinge_credit, int threads,
+):
+    """Give the chosen terms, their coefficients and the errors, as in ``trend.h``."""
+    cdef int count = len(values)
+    chosen, errors = np.empty((count, extra, 2), np.int32), np.empty(values.shape)
+    coefficients = np.zeros((count, 1 + inputs + extra))
+    cdef hl_selection selection = hl_selection(
+        values.shape[1], variables, inputs, len(factors) - inputs, address(factors),
+        extra, ridge, precision, evidence, hinge_credit,
+        address(values), address(weights), address(errors), address(chosen), address(coefficients))
+    with nogil:
+        status = hl_select_terms(&selection, count, threads)
+    check(status)
+    return chosen, coefficients, errors
