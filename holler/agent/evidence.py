@@ -77,9 +77,19 @@ class Evidence:
         """The learned metric, unless the samples are too few or nothing in them moves."""
         paid = self.paid
         try:
-            return Holler().fit(paid)
+            return Holler().fit(paid if self.judged == len(paid) else paid[: self.judged])
         except ValueError:
             return None
+
+    @cached_property
+    def judged(self) -> int:
+        """How many of the first steps the metric rests on."""
+        return len(self.log)
+
+    def keep_metric(self, earlier: "Evidence") -> None:
+        """Take that of fewer steps, unless this has its own already."""
+        if "metric" not in vars(self):
+            self.metric, self.judged = earlier.metric, earlier.judged
 
     @property
     def columns(self) -> list[int]:

@@ -14,11 +14,15 @@ from holler.agent.planners.saving import exchange_plan
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.model._dynamics import Dynamics, encode
-from holler.model.fitting import fit_model
+from holler.model.fitting import MOST_INSTANCES, fit_model
 from holler.model.steps import Steps, find_variables, next_observation
 
 EPSILON = 0.05  # the chance of a random action, at first
 EPSILON_UNTRIED = 0.2  # while a log has left some action untried, which only chance will take
+# Samples for which the graph explores a small task first. With fewer, networks may settle for the
+# best that they have met, and with more they have less time to learn.
+SCOUTING = 200
+METRIC_GROWTH = 2.0  # of the data between fits of the metric, each as slow as a small plan
 EAGER = 500  # samples below which, until something ends, every step's news is worth a new plan
 
 
@@ -36,14 +40,18 @@ class GraphBasis(Basis):
         if last and not afresh:
             steps = Steps.of(evidence.paid, last.plan.dynamics.model.variables, evidence.features)
             if not _outdated(last, evidence, steps):
-                plan = with_new_goals(last.plan, brief.gamma, steps)
+                plan = with_new_goals(last.plan, brief.gamma, steps.thinned(MOST_INSTANCES))
                 return replace(last, plan=plan, epsilon=epsilon), due
+            young = len(evidence.log) < METRIC_GROWTH * last.evidence.judged
+            # A column that was dropped by mistake must be judged again at once.
+            if young and last.evidence.metric and not last.evidence.metric.dropped_:
+                evidence.keep_metric(last.evidence)
         dynamics, steps = _fit(evidence, brief.gamma)
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         rival = last.plan if last and last.cautious >= cautious else None
-        plan = make_plan(
-            dynamics, _actions(evidence, cautious), brief.gamma, steps, rival, cautious
-        )
+        rough = is_scouting(evidence) and not (cautious or afresh)
+        actions = _actions(evidence, cautious)
+        plan = make_plan(dynamics, actions, brief.gamma, steps, rival, cautious, rough)
         return cls(evidence, cautious, plan, epsilon), due
 
     @classmethod
@@ -51,6 +59,7 @@ class GraphBasis(Basis):
         cls, io: Exchange, own: Self | None, brief: Brief, evidence: Evidence, cautious: bool
     ) -> Self:
         epsilon = io("epsilon", own.epsilon if own else 0.0, within=(0, 1))
+        evidence.judged = io("judged", evidence.judged, within=(1, evidence.count))
         size, actions = evidence.log.observations.shape[1], _actions(evidence, cautious)
         plan = exchange_plan(io, own.plan if own else None, size, actions, brief.gamma)
         return cls(evidence, cautious, plan, epsilon)
@@ -92,6 +101,11 @@ class GraphBasis(Basis):
         return encode(self.plan.dynamics.model.variables, np.ascontiguousarray(observations))
 
 
+def is_scouting(evidence: Evidence) -> bool:
+    """Whether it is too soon to say what kind of task this is."""
+    return evidence.count < SCOUTING and not evidence.log.terminated.any()
+
+
 def _fit(evidence: Evidence, gamma: float) -> tuple[Dynamics, Steps]:
     variables = find_variables(evidence.log, evidence.columns)
     similarity = np.eye(len(variables))
@@ -127,8 +141,9 @@ def _outdated(basis: GraphBasis, evidence: Evidence, steps: Steps) -> bool:
     if first_ending or first_reward:
         return len(new.states) >= 0.12 * planned_at
 
-    endings = basis.plan.dynamics.step(new.states, new.features)[2]
-    if (np.abs(endings - new.terminated) > 0.6).any():
+    tests = new.thinned(2000)
+    endings = basis.plan.dynamics.step(tests.states, tests.features)[2]
+    if (np.abs(endings - tests.terminated) > 0.6).any():
         growth = 0.12 if np.count_nonzero(steps.terminated) < 4 else 0.2
     else:
         growth = 0.12 if np.abs(new.nexts).max(initial=0) > 1.15 else 0.25

@@ -2,14 +2,11 @@
 
 from holler.agent.basis import Basis
 from holler.agent.evidence import Evidence
-from holler.agent.on_graph import GraphBasis
+from holler.agent.on_graph import GraphBasis, is_scouting
 from holler.model.steps import find_variables
 
 # The most columns that the graph's nodes cover well enough to explore, and to control precisely.
 GRAPH_COLUMNS, FINE_COLUMNS = 6, 4
-# Samples for which the graph explores a small task first. With fewer, networks may settle for the
-# best that they have met, and with more they have less time to learn.
-SCOUTING = 200
 
 
 def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
@@ -20,9 +17,7 @@ def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
     """
     if not len(evidence.choices.flat):
         return False
-    searching = evidence.is_search or (
-        evidence.count < SCOUTING and not evidence.log.terminated.any()
-    )
+    searching = evidence.is_search or is_scouting(evidence)
     most = FINE_COLUMNS if evidence.found_goal and not cautious else GRAPH_COLUMNS
     if searching and type(last) is GraphBasis and len(last.columns) <= most:
         return True  # without the cost of a new metric at each renewal of the explorer's goals

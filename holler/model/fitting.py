@@ -6,18 +6,20 @@ from holler.data.arrays import Floats
 from holler.metric.evidence import are_noise
 from holler.metric.sample import rms
 from holler.model._dynamics import Dynamics
+from holler.model.costs import instances_cost
 from holler.model.endings import fit_endings
-from holler.model.filtering import filtered
+from holler.model.filtering import best_gains, filtered
 from holler.model.instances import choose_instances
 from holler.model.records import CONTACT, OUTPUT, DynamicsArrays, Records
 from holler.model.space import planning_space
 from holler.model.steps import Steps
 from holler.model.terms import to_terms
-from holler.model.trend import fit_trend
+from holler.model.trend import fit_trend, fit_trends
 from holler.model.walls import find_walls, fit_contacts
 
 TREND_ROWS = 1500
 MOST_INSTANCES = 20_000
+SLOWEST_SEARCH = 12_000  # nanoseconds among the instances, which are thinned to keep to it
 NOTICEABLE = 0.1  # noise under this share of the changes is not worth filtering
 
 
@@ -29,15 +31,17 @@ def fit_model(
     ``similarity`` maps states to the space in which instances are compared, and ``horizon`` is
     how many steps' rewards a value holds.
     """
+    latest, readings = steps.take(slice(-MOST_INSTANCES, None)), steps
+    steps = readings.thinned(MOST_INSTANCES)
     model = _trend_alone(variables, steps)
-    errors = _errors(model, steps)[:, :-1]
-    large = rms(errors) > NOTICEABLE * rms(steps.nexts - steps.states)
-    if (large & are_noise(errors, steps.first)).any():
-        readings = steps
-        for _ in range(3):
-            steps = filtered(Dynamics(model), readings)
+    errors = _errors(model, latest)[:, :-1]
+    large = rms(errors) > NOTICEABLE * rms(latest.nexts - latest.states)
+    if (large & are_noise(errors, latest.first)).any():
+        for run in (latest, latest, readings):
+            dynamics = Dynamics(model)
+            gains = best_gains(dynamics, latest)
+            steps = filtered(dynamics, run, gains).thinned(MOST_INSTANCES)
             model = _trend_alone(variables, steps)
-    steps = steps.thinned(MOST_INSTANCES)
 
     model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
 
@@ -63,7 +67,7 @@ def _trend_alone(variables: Records, steps: Steps) -> DynamicsArrays:
     dim, n_inputs = len(variables), steps.inputs.shape[1]
     smooth = steps.take(find_walls(steps.nexts)[1]).thinned(TREND_ROWS)
     ongoing = smooth.take(~smooth.terminated)
-    sums = [fit_trend(smooth.inputs, change, dim) for change in (smooth.nexts - smooth.states).T]
+    sums = fit_trends(smooth.inputs, smooth.nexts - smooth.states, dim)
     sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim))
 
     outputs = np.zeros(dim + 1, OUTPUT)
@@ -99,6 +103,11 @@ def _with_instances(
     metric, chosen = choose_instances(steps.inputs, similarity, residuals, spreads)
     outputs = model.outputs.copy()
     outputs["similar"], outputs["doubt"] = chosen.similar, chosen.doubt
-    return model._replace(
+    model = model._replace(
         outputs=outputs, metric=metric, keys=steps.inputs @ metric.T, residuals=residuals
+    )
+    if instances_cost(model) <= SLOWEST_SEARCH:
+        return model
+    return _with_instances(
+        model, steps.take(slice(None, None, 3)), residuals[::3].copy(), similarity
     )

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
+from holler._cores import plan_threads
 from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import MAX_SIMILAR
 
 TRIALS = 600  # rows that are left out in turn
 MOST_STRETCHED = 12
+DOUBTS = np.array([0.03, 0.3, 3])  # the weights of no correction, beside a usual neighbour's
+WORTHWHILE = 0.1  # the gain in log error that a stretch must bring
 NEGLIGIBLE = 0.01  # an error of this share of an output's spread is not worth a look-up
 
 
@@ -34,12 +37,13 @@ def choose_instances(
     groups = [slice(dim, None)]
     if (residuals.std(axis=0) > 0.2 * spreads).any() and dim <= MOST_STRETCHED:
         groups += [slice(i, i + 1) for i in range(dim)] + groups
+    flawless = np.log((NEGLIGIBLE * spreads) ** 2 + 1e-300).sum()
     for columns in groups:
-        for _ in range(2):
+        for _ in range(2 if chosen.loss - WORTHWHILE > flawless else 0):
             wider = metric.copy()
             wider[:, columns] *= 50 if columns.stop is None else 6
             trial = _choose_neighbourhoods(inputs @ wider.T, residuals, spreads)
-            if trial.loss > chosen.loss - 0.1:
+            if trial.loss > chosen.loss - WORTHWHILE:
                 break
             metric, chosen = wider, trial
     return metric, chosen
@@ -51,22 +55,16 @@ def _choose_neighbourhoods(keys: Floats, residuals: Floats, spreads: Floats) -> 
     most = min(MAX_SIMILAR, len(keys) - 1)
     if most < 2:
         return Neighbourhoods(np.zeros(len(spreads)), np.zeros(len(spreads)), 0.0)
-    distances, near = KDTree(keys).query(keys[rows], most + 1)
-    weights = np.where(near == rows[:, None], 0, 1 / (distances**2 + 1e-12))[:, :, None]
-    sums, totals = np.cumsum(weights * residuals[near], axis=1), np.cumsum(weights, axis=1)
-
-    usual = 1 / max(np.median(distances[:, 2]) ** 2, 1e-6)
-    options = [(0, 0.0)] + [
-        (similar, doubt * usual)
-        for similar in (1, 3, 8, MAX_SIMILAR)
-        if similar <= most
-        for doubt in (0.03, 0.3, 3)
-    ]
-    losses = []
-    for similar, doubt in options:
-        correction = sums[:, similar] / (totals[:, similar] + doubt) if similar else 0
-        error = np.mean((residuals[rows] - correction) ** 2, axis=0) + (NEGLIGIBLE * spreads) ** 2
-        # More neighbours take longer, and have to earn it.
-        losses.append(np.log(error + 1e-300) + 0.03 * np.log1p(similar))
-    similar, doubt = np.array(options)[np.argmin(losses, axis=0)].T
-    return Neighbourhoods(similar, doubt, np.min(losses, axis=0).sum())
+    distances, near = KDTree(keys).query(keys[rows], most + 1, workers=plan_threads())
+    weights = np.where(near == rows[:, None], 0, 1 / (distances**2 + 1e-12))
+    # The nearest is the row itself, so one more is taken.
+    counts = np.array([0, *(count for count in (1, 3, 8, MAX_SIMILAR) if count <= most)])
+    taken = weights[:, None] * (np.arange(most + 1) < (counts + (counts > 0))[:, None])
+    doubts = DOUBTS / max(np.median(distances[:, 2]) ** 2, 1e-6)
+    shrinkage = 1 / (taken.sum(axis=2)[:, :, None] + doubts)  # [row, count, doubt]
+    corrections = (taken @ residuals[near])[:, :, None] * shrinkage[..., None]
+    errors = np.mean((residuals[rows, None, None] - corrections) ** 2, axis=0)
+    losses = np.log(errors + (NEGLIGIBLE * spreads) ** 2 + 1e-300)
+    losses += 0.03 * np.log1p(counts)[:, None, None]  # more neighbours take longer
+    count, doubt = np.divmod(losses.reshape(-1, len(spreads)).argmin(axis=0), len(doubts))
+    return Neighbourhoods(counts[count], doubts[doubt] * (count > 0), losses.min(axis=(0, 1)).sum())

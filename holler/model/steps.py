@@ -36,7 +36,7 @@ class Steps(NamedTuple):
     def inputs(self) -> Floats:
         return np.hstack([self.states, self.features])
 
-    def take(self, rows: NDArray[Any]) -> "Steps":
+    def take(self, rows: NDArray[Any] | slice) -> "Steps":
         return Steps._make(field[rows] for field in self)
 
     def thinned(self, count: int) -> "Steps":

@@ -3,7 +3,12 @@
 #include <math.h>
 #include <stdbool.h>
 
-enum { SWEEPS_PER_POLICY = 3 };
+#include "parallel.h"
+
+enum {
+    SWEEPS_PER_POLICY = 3,
+    EDGES_PER_THREAD = 256, /* fewer do not repay the start of one */
+};
 
 void hl_graph_release(hl_graph *graph) {
     hl_kdtree_free(graph->places);
@@ -30,47 +35,100 @@ hl_status hl_graph_add(hl_graph *graph, const hl_spot *spot, double spacing) {
     return HL_OK;
 }
 
+/* Does some work for each of `count` nodes. */
+static void for_nodes(const hl_graph *graph, int32_t count, int32_t threads, hl_work *work,
+                      void *context) {
+    const int32_t worthwhile = count * graph->n_actions / EDGES_PER_THREAD;
+    hl_parallel_for(count, threads < worthwhile ? threads : worthwhile, work, context);
+}
+
 /* Tells whether holding the action takes the spot away from its node before the episode ends. */
-static bool leave(const hl_graph *graph, int32_t node, int32_t action, hl_spot *spot) {
+static bool leave(const hl_graph *graph, int32_t node, int32_t action, hl_spot *spot,
+                  int32_t *steps) {
     const int32_t dim = graph->model->dim;
     const double *origin = hl_kdtree_points(graph->places) + (size_t)node * dim;
     go_to_node(graph, node, spot);
-    for (int32_t step = 0; step < HL_MAX_HOLD; step++) {
-        if (hl_graph_project(graph, spot, action, 1).discount == 0) return false;
+    for (*steps = 1; hl_graph_project(graph, spot, action, 1).discount > 0; ++*steps) {
         double moved2 = 0;
         for (int32_t i = 0; i < dim; i++) moved2 += pow(spot->place[i] - origin[i], 2);
         if (moved2 > graph->spacing * graph->spacing) return true;
+        if (*steps == HL_MAX_HOLD) break;
     }
     return false;
 }
 
-hl_status hl_graph_expand(hl_graph *graph, int32_t first, int32_t count, const hl_kdtree *data,
-                          double stray) {
-    for (int32_t node = first; node < first + count; node++)
-        for (int32_t a = 0; a < graph->n_actions; a++) {
-            hl_spot spot;
-            if (leave(graph, node, a, &spot) && !any_within(graph->places, &spot, graph->spacing) &&
-                any_within(data, &spot, stray))
-                HL_TRY(hl_graph_add(graph, &spot, 0));
-        }
-    return HL_OK;
+typedef struct {
+    int32_t steps;
+    bool is_new;
+    double state[]; /* [dim] */
+} outcome;
+
+typedef struct {
+    const hl_graph *graph;
+    const hl_kdtree *data;
+    double stray;
+    int32_t first;
+    char *outcomes; /* [nodes][n_actions] */
+    size_t size;    /* of one */
+} expansion;
+
+static void find_outcomes(void *context, int32_t item, int32_t worker) {
+    const expansion *e = context;
+    const hl_graph *graph = e->graph;
+    (void)worker;
+    for (int32_t a = 0; a < graph->n_actions; a++) {
+        outcome *out = (outcome *)(e->outcomes + ((size_t)item * graph->n_actions + a) * e->size);
+        hl_spot spot;
+        out->is_new = leave(graph, e->first + item, a, &spot, &out->steps) &&
+                      !any_within(graph->places, &spot, graph->spacing) &&
+                      any_within(e->data, &spot, e->stray);
+        memcpy(out->state, spot.state, graph->model->dim * sizeof(double));
+    }
 }
 
-hl_status hl_graph_link(hl_graph *graph, int32_t count) {
+hl_status hl_graph_expand(hl_graph *graph, int32_t first, int32_t count, const hl_kdtree *data,
+                          double stray, int32_t most, int32_t threads, double *steps) {
+    const size_t edges = (size_t)count * graph->n_actions;
+    const size_t size = sizeof(outcome) + graph->model->dim * sizeof(double);
+    expansion e = {graph, data, stray, first, malloc(edges * size), size};
+    if (!e.outcomes) return HL_NO_MEMORY;
+    for_nodes(graph, count, threads, find_outcomes, &e);
+    hl_status status = HL_OK;
+    for (size_t i = 0; i < edges && status == HL_OK; i++) {
+        const outcome *out = (const outcome *)(e.outcomes + i * size);
+        *steps += out->steps;
+        if (!out->is_new || hl_kdtree_size(graph->places) >= most) continue;
+        hl_spot spot;
+        hl_graph_locate(graph, out->state, &spot);
+        status = hl_graph_add(graph, &spot, graph->spacing);
+    }
+    free(e.outcomes);
+    return status;
+}
+
+static void link_node(void *context, int32_t item, int32_t worker) {
+    const hl_graph *graph = context;
+    const int32_t node = graph->linked + item;
+    /* Exact at the nodes: smoothing would blur the values a little more at every backup. */
+    const hl_blending blending = {graph->blend, 4 * graph->spacing, .softness = 1e-6};
+    (void)worker;
+    for (int32_t a = 0; a < graph->n_actions; a++) {
+        const size_t edge = (size_t)node * graph->n_actions + a;
+        hl_spot spot;
+        go_to_node(graph, node, &spot);
+        graph->edges.at[edge] = hl_graph_project(graph, &spot, a, graph->hold);
+        hl_blend(graph->places, graph->model->dim, spot.place, &blending,
+                 graph->shares.at + edge * graph->blend);
+    }
+}
+
+hl_status hl_graph_link(hl_graph *graph, int32_t count, int32_t threads) {
     const int32_t n_nodes = hl_kdtree_size(graph->places);
     HL_TRY(hl_reserve(&graph->edges, (size_t)n_nodes * graph->n_actions));
     HL_TRY(hl_reserve(&graph->shares, (size_t)n_nodes * graph->n_actions * graph->blend));
-    /* Exact at the nodes: smoothing would blur the values a little more at every backup. */
-    const hl_blending blending = {graph->blend, 4 * graph->spacing, .softness = 1e-6};
-    for (; count > 0 && graph->linked < n_nodes; count--, graph->linked++)
-        for (int32_t a = 0; a < graph->n_actions; a++) {
-            const size_t edge = (size_t)graph->linked * graph->n_actions + a;
-            hl_spot spot;
-            go_to_node(graph, graph->linked, &spot);
-            graph->edges.at[edge] = hl_graph_project(graph, &spot, a, graph->hold);
-            hl_blend(graph->places, graph->model->dim, spot.place, &blending,
-                     graph->shares.at + edge * graph->blend);
-        }
+    if (count > n_nodes - graph->linked) count = n_nodes - graph->linked;
+    for_nodes(graph, count, threads, link_node, graph);
+    graph->linked += count;
     return HL_OK;
 }
 
@@ -104,14 +162,16 @@ double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubt
     return change;
 }
 
-double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t *steps) {
-    const hl_graph *graph = policy->graph;
+static void rehearse(void *context, int32_t item, int32_t worker) {
+    hl_rehearsal *own = (hl_rehearsal *)context + item;
+    const hl_graph *graph = own->policy->graph;
+    (void)worker;
     hl_spot spot;
-    hl_graph_locate(graph, start, &spot);
+    hl_graph_locate(graph, own->start, &spot);
     double total = 0, discount = 1, q[HL_MAX_CHOICES] = {0};
-    const int32_t horizon = *steps;
-    for (*steps = 0; *steps < horizon && discount > 1e-2; ++*steps) {
-        hl_lookahead_q_values(policy, spot.state, q);
+    int32_t steps = 0;
+    for (; steps < own->steps && discount > 1e-2; steps++) {
+        hl_lookahead_q_values(own->policy, spot.state, q);
         int32_t best = 0;
         for (int32_t a = 1; a < graph->n_actions; a++)
             if (q[a] > q[best]) best = a;
@@ -119,5 +179,9 @@ double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, in
         total += discount * edge.reward;
         discount *= edge.discount;
     }
-    return total;
+    own->steps = steps, own->total = total;
+}
+
+void hl_rehearse(hl_rehearsal *rehearsals, int32_t count, int32_t threads) {
+    hl_parallel_for(count, threads, rehearse, rehearsals);
 }

@@ -1,7 +1,8 @@
 /* The states worth planning over: those that forward projection through the model reaches.
  *
  * Each node is a state. An edge holds one action for some steps, and ends in a blend of nodes.
- * Add the nodes, link them, then sweep until the values settle. */
+ * Add the nodes, link them, then sweep until the values settle. The number of threads changes
+ * no result. */
 #ifndef HL_GRAPH_H
 #define HL_GRAPH_H
 
@@ -16,12 +17,13 @@ void hl_graph_release(hl_graph *graph);
 hl_status hl_graph_add(hl_graph *graph, const hl_spot *spot, double spacing);
 
 /* Holds each action from `count` nodes, starting at `first`, until it leaves the node's
- * neighbourhood. Adds each outcome that is new, and within `stray` of a point of `data`. */
+ * neighbourhood. Adds each outcome that is new, and within `stray` of a point of `data`, up to
+ * `most` nodes in all. Adds the number of steps in the model to `steps`. */
 hl_status hl_graph_expand(hl_graph *graph, int32_t first, int32_t count, const hl_kdtree *data,
-                          double stray);
+                          double stray, int32_t most, int32_t threads, double *steps);
 
 /* Gives edges to up to `count` more nodes. Adding a node undoes all linking. */
-hl_status hl_graph_link(hl_graph *graph, int32_t count);
+hl_status hl_graph_link(hl_graph *graph, int32_t count, int32_t threads);
 
 /* One round of value iteration on a linked graph, in place; returns the greatest change.
  *
@@ -30,8 +32,14 @@ hl_status hl_graph_link(hl_graph *graph, int32_t count);
 double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubts, double unknown,
                       int32_t *policy);
 
-/* The discounted return that the model expects the policy to get in at most `*steps` steps.
- * Sets `*steps` to the number that it took. */
-double hl_lookahead_rehearse(const hl_lookahead *policy, const double *start, int32_t *steps);
+/* One run of a policy in the model. */
+typedef struct {
+    const hl_lookahead *policy;
+    const double *start;
+    int32_t steps; /* the most to take, and afterwards the number taken */
+    double total;  /* the discounted return that the model expects */
+} hl_rehearsal;
+
+void hl_rehearse(hl_rehearsal *rehearsals, int32_t count, int32_t threads);
 
 #endif

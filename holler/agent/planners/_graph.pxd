@@ -30,8 +30,9 @@ cdef extern from "agent/planners/graph.h" nogil:
     void hl_graph_locate(const hl_graph *, const double *state, hl_spot *)
     hl_status hl_graph_add(hl_graph *, const hl_spot *, double spacing)
     hl_status hl_graph_expand(
-        hl_graph *, int32_t first, int32_t count, const hl_kdtree *data, double stray)
-    hl_status hl_graph_link(hl_graph *, int32_t count)
+        hl_graph *, int32_t first, int32_t count, const hl_kdtree *data, double stray,
+        int32_t most, int32_t threads, double *steps)
+    hl_status hl_graph_link(hl_graph *, int32_t count, int32_t threads)
     double hl_graph_sweep(
         const hl_graph *, double *values, const double *doubts, double unknown, int32_t *policy)
 
@@ -40,7 +41,13 @@ cdef extern from "agent/planners/graph.h" nogil:
         const void *values
         int32_t steps, blend
 
-    double hl_lookahead_rehearse(const hl_lookahead *, const double *start, int32_t *steps)
+    ctypedef struct hl_rehearsal:
+        const hl_lookahead *policy
+        const double *start
+        int32_t steps
+        double total
+
+    void hl_rehearse(hl_rehearsal *, int32_t count, int32_t threads)
 
 
 cdef class Graph:

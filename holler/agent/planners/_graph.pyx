@@ -14,9 +14,11 @@ from holler.model._dynamics cimport Dynamics, Points
 
 import numpy as np
 
+from holler._cores import plan_threads
+
 MAX_BLEND, MAX_CHOICES, MAX_HOLD = HL_MAX_BLEND, HL_MAX_CHOICES, HL_MAX_HOLD
 
-cdef int NODES_PER_POLL = 128
+cdef int EDGES_PER_POLL = 8192
 
 
 cdef class Graph:
@@ -56,32 +58,41 @@ cdef class Graph:
     def states(self):
         return to_array(self.c.states.at, (len(self), self.c.model.dim), float)
 
-    def add(self, const double[:, ::1] states, double spacing=0):
-        """Add each state that has no node within ``spacing``."""
+    def add(self, const double[:, ::1] states, double spacing=0, most=None):
+        """Add each state that has no node within ``spacing``, up to ``most`` nodes in all."""
         cdef hl_spot spot
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, limit = len(self) + len(states) if most is None else most
         for i in range(states.shape[0]):
+            if hl_kdtree_size(self.c.places) >= limit:
+                break
             hl_graph_locate(&self.c, &states[i, 0], &spot)
             check(hl_graph_add(&self.c, &spot, spacing))
             PyErr_CheckSignals()
 
-    def cover(self, double spacing, Points data not None, double stray, int most):
-        """Add all that can be reached within ``stray`` of the data, or about ``most`` nodes."""
-        cdef int32_t done = 0, count
+    def cover(self, double spacing, Points data not None, double stray, int most, double allowed):
+        """Add all that can be reached within ``stray`` of the data, up to ``most`` nodes.
+
+        Give the number of steps in the model, which stop soon after those ``allowed``.
+        """
+        cdef int32_t done = 0, count, threads = plan_threads()
+        cdef double steps = 0
         self.c.spacing = spacing
-        while done < len(self) < most:
-            count = min(len(self) - done, NODES_PER_POLL)
+        while done < len(self) < most and steps < allowed:
+            count = min(len(self) - done, EDGES_PER_POLL // 8 // self.c.n_actions)
             with nogil:
-                status = hl_graph_expand(&self.c, done, count, data.tree, stray)
+                status = hl_graph_expand(
+                    &self.c, done, count, data.tree, stray, most, threads, &steps)
             check(status)
             PyErr_CheckSignals()
             done += count
+        return steps
 
     def solve(self, guess, const double[::1] doubts, double unknown, double tolerance, int rounds):
         """Give the value of each node, by value iteration from a guess."""
+        cdef int32_t threads = plan_threads()
         while self.c.linked < len(self):
             with nogil:
-                status = hl_graph_link(&self.c, NODES_PER_POLL)
+                status = hl_graph_link(&self.c, EDGES_PER_POLL // self.c.n_actions, threads)
             check(status)
             PyErr_CheckSignals()
 
@@ -113,8 +124,17 @@ cdef class Lookahead:
     def blend(self):
         return self.c.blend
 
-    def rehearse(self, const double[::1] start, int32_t steps):
-        """Give the return that the model expects within some steps, and how many it took."""
-        with nogil:
-            total = hl_lookahead_rehearse(&self.c, &start[0], &steps)
-        return total, steps
+
+def rehearse(policies, const double[:, ::1] starts, int32_t steps):
+    """Run each policy in the model from each start. Give their total returns, and all the steps."""
+    cdef int32_t i, count = len(policies) * len(starts), threads = plan_threads()
+    memory = np.empty(count * sizeof(hl_rehearsal), np.uint8)
+    cdef hl_rehearsal *runs = <hl_rehearsal *>address(memory)
+    cdef Lookahead policy
+    for i in range(count):
+        policy = policies[i % len(policies)]
+        runs[i] = hl_rehearsal(&policy.c, &starts[i // len(policies), 0], steps, 0)
+    with nogil:
+        hl_rehearse(runs, count, threads)
+    returns = np.reshape([runs[i].total for i in range(count)], (len(starts), -1))
+    return returns.sum(axis=0), sum([runs[i].steps for i in range(count)])

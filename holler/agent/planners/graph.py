@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from holler.agent.planners._graph import MAX_HOLD, Graph, Lookahead
+from holler._cores import plan_threads
+from holler.agent.planners._graph import MAX_HOLD, Graph, Lookahead, rehearse
 from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import Dynamics, Points
+from holler.model.costs import search_cost, step_cost
 from holler.model.steps import Steps
 
 STRAY = 0.8  # how far from the data a node may lie, where the data span [-1, 1]
@@ -15,6 +17,11 @@ FINEST = 0.005  # the least spacing of nodes
 TO_EXPLORE, TO_EXPLOIT = (2500, STRAY), (8000, 0.5)  # the most nodes, and how far they stray
 HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pass a node
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
+USUAL_STEPS = 10  # in an edge
+FIELD = 12  # the most policies in a race
+# The estimated nanoseconds that each of covering, linking and racing may take. Only a costly model
+# with many actions meets this, and gets fewer nodes, shorter edges and a smaller race.
+EFFORT = 1.5e9
 CAUTION = 0.003  # the greedy policy's chance, each step, that the model fails at STRAY
 CURIOSITY = 0.05  # the explorer's, at first and at the most novel nodes, that it finds something
 MARGIN = 0.02  # how far it takes the unknown to beat the best known, as a share of a whole return
@@ -47,31 +54,38 @@ def make_plan(
     steps: Steps,
     last: Plan | None,
     cautious: bool,
+    rough: bool,
 ) -> Plan:
     """Plan afresh. ``actions`` holds the features of each action to choose among.
 
     A ``cautious`` greedy policy keeps within the range of the data, whatever may lie beyond.
+    A ``rough`` plan is only to explore by, so no race picks its policy.
     """
     horizon = 1 / (1 - gamma)
     reward = dynamics.model.outputs[-1]
     stake = max(abs(reward["least"]), abs(reward["most"])) or np.abs(steps.rewards).max() or 1.0
     # Until some state has proved better than another there is only exploring to do, which needs
     # a rough plan and a large incentive.
-    rewards = dynamics.step(steps.states, np.tile(actions[0], (len(steps.states), 1)))[1]
+    states = steps.thinned(2000).states
+    rewards = dynamics.step(states, np.tile(actions[0], (len(states), 1)))[1]
     informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)
 
     nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
-    holds = _holds(nodes, steps)
-    if informed:
+    holds, longest = _holds(nodes, steps), int(min(horizon, 1000))
+    # A field that is halved after each pair of runs makes four runs for each entrant.
+    field = int(EFFORT / (4 * longest * _choice_cost(nodes, holds[1] // 2)))
+    if rough or not informed or field < 2:
+        greedy = _policies(nodes, gamma, steps, holds[1:2], cautious)[0]
+    else:
         champion = last and _carried_over(last.greedy, dynamics, actions, gamma)
-        if champion:  # edges far shorter or longer than its own have lost before
+        if field < FIELD:
+            holds = holds[1:2] if field < 8 else holds[:2]
+        elif champion:  # edges far shorter or longer than its own have lost before
             holds = [h for h in holds if 0.25 <= h / champion.graph.hold <= 4] or holds
-        longest = int(min(horizon, 1000))
-        greedy = _best_in_rehearsal(_policies(nodes, gamma, steps, holds, cautious), steps, longest)
+        entrants = _policies(nodes, gamma, steps, holds, cautious)[:field]
+        greedy = _best_in_rehearsal(entrants, steps, longest)
         if champion:
             greedy = _best_in_rehearsal([greedy, champion], steps, longest)
-    else:
-        greedy = _policies(nodes, gamma, steps, holds[1:2], cautious)[0]
     best = max(greedy.values.max(), reward["most"] * horizon)
     optimistic = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
     return with_new_goals(Plan(greedy, greedy, optimistic), gamma, steps, rounds=40)
@@ -94,15 +108,24 @@ def _cover(
 ) -> Graph:
     """Project forward from the data at ever finer spacings, until the nodes fill their budget."""
     count, dim = steps.states.shape
-    budget = max(300, min(4 * count, 200 * 3**dim, most, 5 * most // len(actions)))
-    graph, spacing = Graph(dynamics, actions, gamma, STRAY, hold=1), STRAY
-    data = Points(_places(graph, steps.nexts))
-    while len(graph) < 0.75 * budget and spacing > FINEST:
-        graph.add(steps.states[steps.first], spacing)
-        graph.add(steps.states, spacing)
-        graph.cover(spacing, data, stray, int(1.5 * budget))
+    step = step_cost(dynamics.model)
+    node = len(actions) * (USUAL_STEPS * step + len(HOLDS) * _blend_cost(most, dim, 2 * dim))
+    wanted = min(4 * count, 200 * 3**dim, most, 5 * most // len(actions), EFFORT // node)
+    budget, spacing = max(300, int(wanted)), STRAY
+    limit, seeds = int(1.5 * budget), np.vstack([steps.states[steps.first], steps.states])
+    while True:  # many variables need a wider spacing, for the data alone to fit
+        graph = Graph(dynamics, actions, gamma, spacing, hold=1)
+        graph.add(seeds, spacing, limit)
+        if len(graph) < limit:
+            break
+        spacing *= 1.3
+    data, allowed = Points(_places(graph, steps.nexts)), EFFORT / step
+    while True:
+        allowed -= graph.cover(spacing, data, stray, limit, allowed)
         spacing *= max(0.6, (len(graph) / budget) ** (1 / min(dim, 4)))
-    return graph
+        if len(graph) >= 0.75 * budget or spacing <= FINEST:
+            return graph
+        graph.add(seeds, spacing, limit)
 
 
 def _holds(nodes: Graph, steps: Steps) -> list[int]:
@@ -118,6 +141,8 @@ def _holds(nodes: Graph, steps: Steps) -> list[int]:
     crossing = nodes.spacing / max(np.median(speeds), nodes.spacing / 4)
     # Rehearsal cannot catch an edge that is longer than the model stays true.
     longest = np.clip(nodes.spacing / (2 * np.quantile(errors, 0.9) + 1e-9), 3, MAX_HOLD)
+    each_step = len(nodes) * len(nodes.actions) * step_cost(nodes.dynamics.model)
+    longest = max(1, min(longest, EFFORT / each_step))
     return [round(np.clip(crossing * factor, 1, longest)) for factor in HOLDS]
 
 
@@ -125,7 +150,7 @@ def _policies(
     nodes: Graph, gamma: float, steps: Steps, holds: list[int], cautious: bool
 ) -> list[Lookahead]:
     """Solve the graph for each length of edge, and read each solution in several ways."""
-    states, (_, dim) = nodes.states, steps.states.shape
+    states, widest = nodes.states, _widest_blend(nodes)
     ongoing = steps.rewards[~steps.terminated] if not steps.terminated.all() else np.zeros(1)
     poor, usual = np.quantile(ongoing, (0.1, 0.5)) / (1 - gamma)
     pessimistic = steps.rewards[steps.terminated].min(initial=poor)
@@ -137,7 +162,6 @@ def _policies(
         outside = np.abs(states - states.clip(*np.where(arcs, reached, [[-1], [1]])))
         hazards += OUTSIDE * (1 - gamma) * np.maximum(outside.max(axis=1) - SLACK, 0)
         pessimistic = min(pessimistic, 2 * poor - ongoing.max() / (1 - gamma))
-    widest = max(4, min(8 * dim, 48, 160 // len(nodes.actions)))
 
     policies = []
     for hold in dict.fromkeys(holds):
@@ -181,14 +205,15 @@ def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) ->
     starts = np.vstack([starts, rng.choice(steps.states, max(0, 3 - len(starts)))])
     totals = np.zeros(len(policies))
     racing = np.arange(len(policies))
+    cost = _choice_cost(policies[0].graph, max(policy.steps for policy in policies))
     while len(racing) > 1:
         spent = 0
-        for trial in range(HEAT_TRIALS):
-            start = rng.choice(starts) + rng.normal(0, 0.005, starts.shape[1])
-            returns, lengths = np.array([policies[i].rehearse(start, horizon) for i in racing]).T
+        for _ in range(HEAT_TRIALS // 2):
+            pair = rng.choice(starts, 2) + rng.normal(0, 0.005, (2, starts.shape[1]))
+            returns, length = rehearse([policies[i] for i in racing], pair, horizon)
             totals[racing] += returns
-            spent += lengths.sum()
-            if trial and spent > HEAT_STEPS:
+            spent += length
+            if spent > min(HEAT_STEPS, EFFORT / FIELD / cost):
                 break
         racing = racing[np.argsort(-totals[racing], kind="stable")[: (len(racing) + 1) // 2]]
     return policies[racing[0]]
@@ -202,6 +227,21 @@ def _solve(
     return graph.solve(guess, -np.expm1(-hazards * graph.hold), unknown, tolerance, rounds)
 
 
+def _widest_blend(graph: Graph) -> int:
+    return max(4, min(8 * len(graph.dynamics.model.variables), 48, 160 // len(graph.actions)))
+
+
+def _blend_cost(nodes: int, dim: int, count: int) -> float:
+    return search_cost(nodes, dim, dim, count) + count * dim**2 / 2
+
+
+def _choice_cost(graph: Graph, ahead: int) -> float:
+    """Of one step of a policy that tries each action for some steps."""
+    model = graph.dynamics.model
+    blend = _blend_cost(len(graph), len(model.variables), _widest_blend(graph))
+    return len(graph.actions) * (max(ahead, 1) * step_cost(model) + blend)
+
+
 def _places(graph: Graph, states: Floats) -> Floats:
     return states @ graph.dynamics.model.to_place.T
 
@@ -209,4 +249,5 @@ def _places(graph: Graph, states: Floats) -> Floats:
 def _distances(graph: Graph, steps: Steps) -> Floats:
     """From each node to the nearest state that has been visited."""
     visited = np.vstack([steps.nexts, steps.states[steps.first]])
-    return KDTree(_places(graph, visited)).query(_places(graph, graph.states))[0]
+    tree = KDTree(_places(graph, visited))
+    return tree.query(_places(graph, graph.states), workers=plan_threads())[0]
