@@ -9,6 +9,8 @@ from holler.control.design import Design
 from holler.data.archive import StrPath
 from holler.export.source import write_c
 
+PARTS = "design", "optimiser", "estimator", "solver"  # each after those that it includes
+
 DECLARATIONS = """
 /* Call before the first step, and before switching on again. */
 void hl_init(hl_state *state);
@@ -78,7 +80,7 @@ def export(
     }
     return write_c(
         path,
-        headers=["model/response.h", "control/solver.h"],
+        headers=["model/response.h", *(f"control/{part}.h" for part in PARTS)],
         sizes=sizes,
         data=("hl_design design", design),
         names=names,
