@@ -144,7 +144,7 @@ static inline double follow(const hl_law *law, const hl_response *r, const hl_se
     } else {
         const double variance = e->variance, load = e->gain[HL_LOAD];
         hl_predict(r, e, f->v);
-        if (!isnan(reading)) error = hl_correct(r, e, reading);
+        if (!isnan(reading)) error = hl_correct(r, e, reading, r->noise);
         const int is_calm = !r->units && !r->is_curved && !isnan(reading) &&
                             fabs(e->variance - variance) <= SETTLED * (variance - r->noise) &&
                             fabs(e->gain[HL_LOAD] - load) <= SETTLED * fabs(load);

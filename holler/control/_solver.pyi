@@ -11,8 +11,8 @@ SIGNALS: int
 MEMORY: int
 POINTS: int
 KNOTS: int
-PATIENCE: int
 FAULTY_READING: int
+STUCK_READING: int
 PID: np.dtype[np.void]
 DESIGN: np.dtype[np.void]
 

@@ -12,8 +12,8 @@ from holler.model._identify import RESPONSE as _RESPONSE, struct
 
 cdef extern from "control/loop.h" nogil:
     enum:
-        HL_ACTIONS, HL_OUTPUTS, HL_SIGNALS, HL_MEMORY, HL_POINTS, HL_KNOTS, HL_CODES, HL_PATIENCE
-        HL_FAULTY_READING
+        HL_ACTIONS, HL_OUTPUTS, HL_SIGNALS, HL_MEMORY, HL_POINTS, HL_KNOTS, HL_CODES
+        HL_FAULTY_READING, HL_STUCK_READING
     ctypedef struct hl_sensor:
         pass
     ctypedef struct hl_actuator:
@@ -47,8 +47,8 @@ cdef extern from "control/loop.h" nogil:
     )
 
 ACTIONS, OUTPUTS, SIGNALS, MEMORY = HL_ACTIONS, HL_OUTPUTS, HL_SIGNALS, HL_MEMORY
-POINTS, KNOTS, PATIENCE = HL_POINTS, HL_KNOTS, HL_PATIENCE
-FAULTY_READING = HL_FAULTY_READING
+POINTS, KNOTS = HL_POINTS, HL_KNOTS
+FAULTY_READING, STUCK_READING = HL_FAULTY_READING, HL_STUCK_READING
 
 _INT = ("i",)
 _SENSOR = struct(sizeof(hl_sensor), place=_INT, centre=(), scale=(), leap=())
@@ -57,7 +57,8 @@ _ACTUATOR = struct(
     output=_INT, input=_INT,
 )
 _AIM = struct(
-    sizeof(hl_aim), target=_INT, lead=_INT, least=(), most=(), floor=(), ceiling=(), pace=()
+    sizeof(hl_aim), target=_INT, lead=_INT, least=(), most=(), floor=(), ceiling=(), pace=(),
+    span=(), margin=(), grain=(), flicker=(),
 )
 PID = struct(sizeof(hl_pid), output=_INT, action=_INT, gain=(), integral=(), derivative=())
 DESIGN = struct(

@@ -15,7 +15,15 @@ from holler.control.exporting import export
 from holler.control.plant import Plant, Wishes
 from holler.control.targets import Targets, as_finite, as_range, as_rate, by_place
 from holler.control.tuning import made_safe, tune
-from holler.control.verdict import Verdict, approach, duration, span, step_figures, tolerances
+from holler.control.verdict import (
+    Verdict,
+    approach,
+    duration,
+    load_borne,
+    span,
+    step_figures,
+    tolerances,
+)
 from holler.data import archive
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
@@ -183,16 +191,15 @@ class Controller:
     def _adopt(self, tuning: Floats) -> None:
         plant, self._tuning = self._plant, tuning
         self._kept = {}
-        for o, column in enumerate(plant.columns):
-            if column in self._limits:
-                low, high = self._limits[column]
-                margin = plant.margin(o) * plant.model.scale[plant.actions + column]
-                if high - low <= 2 * margin:
-                    self._refuse(
-                        f"{self._columns[column]} is predicted only to ±{margin:.2g}, "
-                        f"too coarsely to keep it from {span(low, high)}"
-                    )
-                self._kept[o] = np.array([low + margin, high - margin])
+        for o, scaled in plant.margins.items():
+            low, high = self._limits[column := plant.columns[o]]
+            margin = scaled * plant.model.scale[plant.actions + column]
+            if high - low <= 2 * margin:
+                self._refuse(
+                    f"{self._columns[column]} is predicted only to ±{margin:.2g}, "
+                    f"too coarsely to keep it from {span(low, high)}"
+                )
+            self._kept[o] = np.array([low + margin, high - margin])
         self._unlimited = tuned(untuned(plant), plant, tuning)
         self._design = limited(self._unlimited, plant, self.targets.ranges, self._kept)
         self._solver = _solver.Solver(self._design)
@@ -236,6 +243,7 @@ class Controller:
                 self._columns[plant.columns[o]]: tuple(ends.tolist())
                 for o, ends in self._kept.items()
             },
+            self._loads_borne,
             notes,
             self._log.period,
         )
@@ -243,6 +251,14 @@ class Controller:
     @cached_property
     def _tolerances(self) -> tuple[tuple[float, float], tuple[float, float]]:
         return tolerances(self._unlimited, self._plant)
+
+    @cached_property
+    def _loads_borne(self) -> dict[str, tuple[str, float]]:
+        plant, found = self._plant, {}
+        for o in plant.margins:
+            action, load = load_borne(self._unlimited, plant, o)
+            found[self._columns[plant.columns[o]]] = self.actions[action], load
+        return found
 
     def step(self, readings: Any, applied: Any = None) -> Any:
         """Take one period's readings, and return the actions to apply until the next.
@@ -258,7 +274,8 @@ class Controller:
         Raises
         ------
         ValueError
-            If a reading has been missing or faulty for more than five steps in a row.
+            If a reading has been missing or faulty for more than five steps in a row, or has
+            stood still for two responses after the moves should have changed it.
         """
         by_name = hasattr(readings, "keys")
         if by_name:
@@ -278,6 +295,12 @@ class Controller:
             name, value = self.readings[self._solver.culprit], values[self._solver.culprit]
             why = "missing or no number" if np.isnan(value) else f"an implausible {value:g}"
             raise ValueError(f"the reading {name!r} is {why}, and the model cannot stand in for it")
+        if status == _solver.STUCK_READING:
+            name, value = self.readings[self._solver.culprit], values[self._solver.culprit]
+            raise ValueError(
+                f"the reading {name!r} stays at {value:g}, where the model says that it must have "
+                f"moved: check its sensor, and that {' and '.join(self.actions)} took effect"
+            )
         if status:
             raise FloatingPointError("no plan could be found, and the last move still stands")
         move = self._solver.move or []

@@ -16,12 +16,16 @@
 #define HL_CODES 96
 #define HL_UNKNOWNS (HL_KNOTS * HL_ACTIONS)
 #define HL_ROWS (2 * HL_POINTS * HL_OUTPUTS + 3 * HL_UNKNOWNS)
-#define HL_PATIENCE 5 /* faulty readings in a row that are bridged by the model */
-#define HL_SPIKE 2    /* readings in a row after which a leap within the log's range is believed */
-#define HL_FAR 21     /* in half ranges of the log from its middle: no true value lies beyond */
-#define HL_FAMILIAR 1.2 /* likewise: a reading within it is like those of the log */
+#define HL_FAR 21 /* in half ranges of the log from its middle: no true value lies beyond */
 
-enum { HL_MOVED, HL_FAULTY_READING, HL_FAULTY_TARGET, HL_FAULTY_ACTION, HL_NO_PLAN };
+enum {
+    HL_MOVED,
+    HL_FAULTY_READING,
+    HL_FAULTY_TARGET,
+    HL_FAULTY_ACTION,
+    HL_NO_PLAN,
+    HL_STUCK_READING
+};
 
 typedef struct {
     int place;            /* in the array of readings */
@@ -40,6 +44,9 @@ typedef struct {
     double least, most;    /* the targets that may be set, in the log's units */
     double floor, ceiling; /* scaled limits, with their margin */
     double pace;           /* samples that its response takes */
+    double span;           /* the same with its dead time */
+    double margin;         /* scaled: what has been taken off each limit */
+    double grain, flicker; /* scaled: its sensor's least step, and how far it moves at rest */
 } hl_aim;
 
 typedef struct {
@@ -67,6 +74,26 @@ typedef struct {
     int faults;  /* in a row since then */
 } hl_health;
 
+/* The load on an output, by how far it would move the reading. */
+typedef struct {
+    double now, lately; /* when the reading last changed, and its mean over the last few spans */
+} hl_load;
+
+/* How much more than its margin is kept from a reading's limits, since loads have passed them. */
+typedef struct {
+    double size, earlier; /* now, and when the reading was last within them */
+    int is_armed;         /* it has been within them under the controller's own moves */
+} hl_retreat;
+
+/* A spell for which a reading has stood still. Sizes are scaled. */
+typedef struct {
+    int age, overdue;     /* samples since it began, and since the reading should have moved */
+    double level, hidden; /* the reading's mean, and how far it may have moved unseen */
+    double loads[HL_OUTPUTS], excuse; /* as it began, and what their changes might account for */
+    double upset;                     /* how far its own load had just changed */
+    hl_estimate due;                  /* what the inputs should have made of it */
+} hl_spell;
+
 typedef struct {
     double value, low, high, weight, slope[HL_UNKNOWNS];
     double change; /* along the direction that is being tried */
@@ -75,11 +102,18 @@ typedef struct {
 
 typedef struct {
     int has_begun, has_move, wait;
+    int doubts;              /* strange readings before the start */
+    int is_guess;            /* the move is only a stand-in for what is being applied */
+    int is_nearing;          /* actions that began outside the log are on their way into it, */
+    double outside;          /* from which this has been their least distance */
     int culprit;             /* the place of the reading or the target that an error is about */
     double move[HL_ACTIONS]; /* the last that was made or applied, in the log's units */
     double targets[HL_OUTPUTS], plan[HL_UNKNOWNS];
     hl_health disturbance[HL_SIGNALS], sensor[HL_OUTPUTS];
     hl_estimate estimate[HL_OUTPUTS];
+    hl_load load[HL_OUTPUTS];
+    hl_retreat retreat[HL_OUTPUTS];
+    hl_spell spell[HL_OUTPUTS];
     hl_history history;
     int rows; /* the rest is working space */
     hl_row row[HL_ROWS];

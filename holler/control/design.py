@@ -15,6 +15,7 @@ PLANS_A_PACE = 24  # at least: more cost time, and gain nothing on an oversample
 KNOT_POINTS = (0, 1, 2, 4, 6, 9, 12, 16, 21, 27)  # where among the points each move starts
 CAUTION = 1e4  # a limit's weight against a target's: more is firmer, and moves more near it
 LEAP = 0.5  # in half ranges: the least change in one sample that counts as a spike
+FLICKER = 6  # standard deviations of noise that two readings at rest seldom differ by
 NO_LIMIT = 1e9
 
 # A tuning is four logarithms: the price of a move, the damping, and the filter's readiness to
@@ -64,18 +65,18 @@ def untuned(plant: Plant) -> Design:
     for i, signal in list(enumerate(plant.signals))[m:]:
         design["disturbance"][i] = sensor(signal, 2.5)  # it may step across its whole range
     for o, column in enumerate(plant.columns):
-        largest = np.quantile(np.abs(np.diff(plant.table[m + column])), 0.999)
+        readings = plant.table[m + column]
+        largest = np.quantile(np.abs(np.diff(readings)), 0.999)
         design["sensor"][o] = sensor(m + column, max(LEAP, 2 * largest))
-        target = o if o < len(wishes.targets) else -1
-        design["aim"][o] = (
-            target,
-            plant.leads[o],
-            -np.inf,
-            np.inf,
-            -NO_LIMIT,
-            NO_LIMIT,
-            plant.paces[o],
-        )
+        aim = design["aim"][o]
+        aim["target"] = o if o < len(wishes.targets) else -1
+        aim["least"], aim["most"] = -np.inf, np.inf
+        aim["floor"], aim["ceiling"] = -NO_LIMIT, NO_LIMIT
+        aim["margin"] = NO_LIMIT  # so that no trial's own limits are ever backed off
+        aim["lead"], aim["pace"] = plant.leads[o], plant.paces[o]
+        aim["span"] = plant.paces[o] + plant.delays[o].max()
+        aim["grain"] = np.diff(np.unique(readings)).min()
+        aim["flicker"] = max(FLICKER * plant.noise[o], 1.5 * aim["grain"])
     return design
 
 
@@ -111,5 +112,5 @@ def limited(design: Design, plant: Plant, ranges: Floats, limits: dict[int, Floa
     for o, ends in limits.items():
         sensor = design["sensor"][o]
         states = np.clip((ends - sensor["centre"]) / sensor["scale"], -NO_LIMIT, NO_LIMIT)
-        aims["floor"][o], aims["ceiling"][o] = states
+        aims["floor"][o], aims["ceiling"][o], aims["margin"][o] = *states, plant.margins[o]
     return design

@@ -9,15 +9,16 @@ from holler.control.design import Design
 from holler.data.archive import StrPath
 from holler.export.source import write_c
 
-PARTS = "design", "optimiser", "estimator", "solver"  # each after those that it includes
+PARTS = "design", "optimiser", "health", "estimator", "solver"  # each after those that it includes
 
 DECLARATIONS = """
 /* Call before the first step, and before switching on again. */
 void hl_init(hl_state *state);
 
 /* Call once every %s. The arrays are in the order at the top of this file. Pass NAN for a
- * reading that is missing. Returns 0, or else HL_FAULTY_READING, HL_FAULTY_TARGET or HL_NO_PLAN
- * with the last move in `actions`, which are left alone if there has been none. */
+ * reading that is missing. Returns 0, or else HL_FAULTY_READING, HL_STUCK_READING,
+ * HL_FAULTY_TARGET or HL_NO_PLAN with the last move in `actions`, which are left alone if there has
+ * been none. */
 int hl_step(hl_state *state, const float *readings, const float *targets, float *actions);
 
 /* Before a step, report what was really applied, if that was not the last move. Before the first

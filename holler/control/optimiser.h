@@ -103,7 +103,8 @@ static inline void hl_output_rows(const hl_design *d, hl_state *s, int o) {
     const hl_aim *aim = &d->aim[o];
     const int unknowns = d->actions * HL_KNOTS;
     const int has_limit = aim->ceiling < 1e5 || aim->floor > -1e5;
-    const double low = hl_state_of(r, aim->floor), high = hl_state_of(r, aim->ceiling);
+    const double low = hl_state_of(r, aim->floor + s->retreat[o].size);
+    const double high = hl_state_of(r, aim->ceiling - s->retreat[o].size);
     const double target = hl_clip(hl_state_of(r, s->targets[o]), low, high);
     hl_forecast f;
     f.time = f.begun = 0;

@@ -61,6 +61,7 @@ class Plant:
         )
         self.noise = np.maximum([law["noise"] for law in self.laws], LEAST_NOISE)
         delays = [law["delay"][: len(law.sources)][np.less(law.sources, m)] for law in self.laws]
+        self.delays = delays  # of each output, from the actions
         self.leads = np.array([int(delay.min()) for delay in delays])
         self.delay = max(delay.max() for delay in delays)
         self.memories = [min(4 / -law.poles.real.max(), LONGEST) for law in self.laws]
@@ -68,7 +69,7 @@ class Plant:
         self.pace = float(np.exp(np.log(self.paces[: len(wishes.targets)]).mean()))
         self.span = int(self.paces.max() + self.delay)  # samples in which every reading responds
 
-    def _steps(self, o: int, n: int) -> Floats:
+    def steps(self, o: int, n: int) -> Floats:
         """Step responses of an output: by action, by the law and each of its folds, by time."""
         output, signal = self.model.outputs[self.columns[o]], self.actions + self.columns[o]
         # The solver undoes curves, but units are fitted together with them.
@@ -82,14 +83,14 @@ class Plant:
 
     def _pace(self, o: int) -> float:
         """Samples, past its dead time, in which a large move takes a reading well on its way."""
-        steps = self._steps(o, int(self.delay + self.memories[o]) + 3)[:, 0] * self.room[:, None]
+        steps = self.steps(o, int(self.delay + self.memories[o]) + 3)[:, 0] * self.room[:, None]
         step = (steps * np.sign(steps[:, -1:])).sum(axis=0)
         return max(2.0, float(np.argmax(step >= min(0.63 * step[-1], 0.7)) - self.leads[o]))
 
     @cached_property
     def responses(self) -> Floats:
         """Of the targets to each action over three spans: (law and folds, time, target, action)."""
-        steps = [self._steps(o, 3 * self.span) for o in range(len(self.wishes.targets))]
+        steps = [self.steps(o, 3 * self.span) for o in range(len(self.wishes.targets))]
         return np.transpose(steps, (2, 3, 0, 1))
 
     @property
@@ -133,7 +134,13 @@ class Plant:
         law = self.laws[o]
         return not (law["units"] or law["bends"].any() or law["input_bends"].any())
 
-    def margin(self, o: int) -> float:
+    @cached_property
+    def margins(self) -> dict[int, float]:
+        """What is kept from the limits of each output that has any."""
+        limited = (o for o, column in enumerate(self.columns) if column in self.wishes.limits)
+        return {o: self._margin(o) for o in limited}
+
+    def _margin(self, o: int) -> float:
         """From the 99th percentile of the log's errors of prediction, up to one response ahead."""
         i = self.actions + self.columns[o]
         series = Series(self.table, np.where(self._known[i], self.table[i], np.nan), self._ages)

@@ -21,7 +21,10 @@ static inline int hl_override(const hl_design *d, hl_state *s, const double *act
             return HL_FAULTY_ACTION;
     }
     for (int i = 0; i < d->actions; i++) {
-        if (fabs(actions[i] - s->move[i]) > 0.01 * d->actuator[i].scale) s->wait = 0;
+        if (fabs(actions[i] - s->move[i]) > 0.01 * d->actuator[i].scale) {
+            s->wait = s->is_guess = 0;
+            for (int o = 0; o < d->outputs; o++) s->retreat[o].is_armed = 0;
+        }
         s->move[i] = actions[i];
     }
     s->has_move = 1;
@@ -31,11 +34,10 @@ static inline int hl_override(const hl_design *d, hl_state *s, const double *act
 /* One sample. The result is `s->move`, if `s->has_move`. After an error it is the last one. */
 static inline int hl_decide(const hl_design *d, hl_state *s, const double *readings,
                             const double *targets) {
-    const int faults = hl_observe(d, s, readings);
+    const int status = hl_observe(d, s, readings);
     for (int i = 0; i < d->actions; i++)
         s->move[i] = hl_clip(s->move[i], d->actuator[i].low, d->actuator[i].high);
-    if (faults > HL_PATIENCE || !s->has_move) return HL_FAULTY_READING;
-    if (!s->has_begun) return HL_MOVED;
+    if (status || !s->has_begun) return status;
     for (int o = 0; o < d->outputs; o++) {
         const hl_aim *aim = &d->aim[o];
         if (aim->target < 0) continue;

@@ -202,6 +202,13 @@ class Margins:
         return borne
 
 
+def pinned(design: Design, plant: Plant, o: int, room: float) -> Design:
+    """A copy in which limits hold an output this near to its usual value."""
+    design, at = design.copy(), plant.usual[plant.actions + plant.columns[o]]
+    design["aim"]["floor"][o], design["aim"]["ceiling"][o] = at - room, at + room
+    return design
+
+
 def made_safe(design: Design, plant: Plant, tuning: Floats, speed: float) -> Floats | None:
     """The tuning at this speed, slowed until its margins hold, or None if they never do.
 
@@ -214,10 +221,9 @@ def made_safe(design: Design, plant: Plant, tuning: Floats, speed: float) -> Flo
     for pace in [*np.arange(np.log(speed), 0, -0.1), *paces]:
         calm = tuned(design, plant, calmer := tuning + pace * FASTER)
         others = [Margins(calm, plant, start) for start in ends]
-        for o in range(count, len(plant.columns)):
-            pinned, at = calm.copy(), plant.usual[plant.actions + plant.columns[o]]
-            pinned["aim"]["floor"][o], pinned["aim"]["ceiling"][o] = at - 0.01, at + 0.01
-            others.append(Margins(pinned, plant))
+        others += [
+            Margins(pinned(calm, plant, o, 0.01), plant) for o in range(count, len(plant.columns))
+        ]
         if Margins(calm, plant).hold(speed) and all(other.is_stable(rough) for other in others):
             return calmer
     return None

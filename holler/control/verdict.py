@@ -6,7 +6,7 @@ import numpy as np
 
 from holler.control.design import Design
 from holler.control.plant import Plant
-from holler.control.tuning import Margins, Trace, Trial
+from holler.control.tuning import Margins, Trace, Trial, pinned
 from holler.data.arrays import Floats
 
 BAND = 0.05  # of a step: a reading has settled once it stays this near its end
@@ -37,6 +37,9 @@ class Verdict:
         The values that each target may be set to.
     limits : dict
         Each limit as it is kept, with the margin for the model's error taken off.
+    load_tolerance : dict
+        For each limit, an action and the largest sudden load, in that action's units, that does not
+        carry a reading past the limit when it is held there.
     notes : list of str
         What else to know before switching on.
     """
@@ -51,6 +54,7 @@ class Verdict:
     covered: dict[str, tuple[float, float]]
     target_range: dict[str, tuple[float, float]]
     limits: dict[str, tuple[float, float]]
+    load_tolerance: dict[str, tuple[str, float]]
     notes: list[str]
     period: float | None
 
@@ -76,6 +80,9 @@ class Verdict:
             "The log covers": each({k: span(*v) for k, v in self.covered.items()}),
             "Targets may be": each({k: span(*v) for k, v in self.target_range.items()}),
             "Limits, with their margin": each({k: span(*v) for k, v in self.limits.items()}),
+            "Limits bear a sudden load": each(
+                {k: f"worth {x:.2g} of {name}" for k, (name, x) in self.load_tolerance.items()}
+            ),
         }
         return {heading: text for heading, text in rows.items() if text}
 
@@ -148,3 +155,18 @@ def tolerances(design: Design, plant: Plant) -> tuple[tuple[float, float], tuple
         for share in shares
     )
     return (weakest, strongest), (float(earliest), float(latest))
+
+
+def load_borne(design: Design, plant: Plant, o: int) -> tuple[int, float]:
+    """The action that moves an output most, and the load on it that uses up a limit's margin."""
+    signal, n = plant.actions + plant.columns[o], 8 * plant.span
+    effects = plant.steps(o, plant.span)[:, 0, -1] * plant.room
+    action = int(np.argmax(np.abs(effects)))
+    rest = plant.usual[np.add(plant.wishes.targets, plant.actions)]
+    loop, true, load = pinned(design, plant, o, 1e-6), plant.variant(), 0.1
+    for _ in range(4):  # bounds and rates make the excursion grow faster than the load
+        loads = np.outer(np.arange(n) >= LEAD_IN, load * np.eye(plant.actions)[action])
+        run = Trial(plant, plant.usual, np.tile(rest, (n, 1)), loads, noisy=False).run(loop, true)
+        excursion = np.abs(run.outputs[:, o] - run.outputs[0, o]).max() / plant.model.scale[signal]
+        load = min(load * (plant.margins[o] / (excursion + 1e-9)) ** 0.8, plant.room[action])
+    return action, float(load * plant.model.scale[action])

@@ -146,11 +146,16 @@ static inline void hl_rest(const hl_response *r, double reading, const double *v
     }
 }
 
-/* Allow for a shift of the reading's zero, which moves every state alike. */
+/* Shift the reading's zero, which moves every state alike. */
+static inline void hl_shift(const hl_response *r, double *x, double by) {
+    for (int i = 0; i < r->order; i++) x[i] += by;
+    x[HL_LOAD] += by * r->rate[r->order - 1];
+}
+
+/* Allow for such a shift. */
 static inline void hl_allow_drift(const hl_response *r, hl_estimate *e, double variance) {
-    double shift[HL_STATES];
-    for (int i = 0; i < HL_ORDER; i++) shift[i] = i < r->order;
-    shift[HL_LOAD] = r->rate[r->order - 1];
+    double shift[HL_STATES] = {0};
+    hl_shift(r, shift, 1);
     for (int i = 0; i < HL_STATES; i++)
         for (int k = 0; k < HL_STATES; k++) e->covariance[i][k] += variance * shift[i] * shift[k];
 }
@@ -162,8 +167,8 @@ static inline void hl_begin(const hl_response *r, hl_estimate *e, double reading
     hl_allow_drift(r, e, r->noise);
 }
 
-/* The filter's prediction, one sample on. */
-static inline void hl_predict(const hl_response *r, hl_estimate *e, const double *v) {
+/* Move an estimate on by a sample, as if the load could not change. */
+static inline void hl_propagate(const hl_response *r, hl_estimate *e, const double *v) {
     hl_slopes slopes;
     hl_advance(r, 0, e->x, v, &slopes);
     for (int side = 0; side < 2; side++) { /* F P F', as two products that each transpose */
@@ -177,21 +182,27 @@ static inline void hl_predict(const hl_response *r, hl_estimate *e, const double
         }
         memcpy(e->covariance, product, sizeof product);
     }
+}
+
+/* The filter's prediction, one sample on. */
+static inline void hl_predict(const hl_response *r, hl_estimate *e, const double *v) {
+    hl_propagate(r, e, v);
     e->covariance[HL_LOAD][HL_LOAD] += r->load_noise;
     hl_allow_drift(r, e, r->drift_noise);
 }
 
-/* The filter's correction by a reading. Returns how far out the prediction was. */
-static inline double hl_correct(const hl_response *r, hl_estimate *e, double reading) {
+/* The filter's correction by a reading with noise of this variance. Returns how far out the
+ * prediction was. */
+static inline double hl_correct(const hl_response *r, hl_estimate *e, double reading,
+                                double noise) {
     double slope, shared[HL_STATES];
     const double error = reading - hl_reading(r, e->x[0], &slope);
     if (r->is_curved && fabs(error) > 1e-9) { /* the chord, since a tangent can overshoot far */
         const double chord = error / (hl_state_of(r, reading) - e->x[0]);
-        if (chord > slope)
-            slope += (chord - slope) * error * error / (error * error + 9 * r->noise);
+        if (chord > slope) slope += (chord - slope) * error * error / (error * error + 9 * noise);
     }
     for (int i = 0; i < HL_STATES; i++) shared[i] = slope * e->covariance[0][i];
-    e->variance = slope * shared[0] + r->noise;
+    e->variance = slope * shared[0] + noise;
     const double precision = 1 / e->variance;
     for (int i = 0; i < HL_STATES; i++) {
         e->gain[i] = shared[i] * precision;

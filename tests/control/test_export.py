@@ -44,10 +44,10 @@ def in_c(controller, rows, folder):
     return name, int(size), *np.loadtxt(lines).T
 
 
-def in_python(controller, plant, targets, faulty=(), manual=()):
+def in_python(controller, plant, targets, faulty=(), manual=(), frozen=()):
     rows, results, seen, move = [], [], plant(0.0), 0.0
     for t, target in enumerate(targets):
-        seen = np.float32(seen) * (np.nan if t in faulty else 1)
+        seen = np.float32(rows[-1][2:] if t in frozen else seen) * (np.nan if t in faulty else 1)
         applied = 12.5 if t in manual else np.nan
         controller.targets[next(iter(controller.targets))] = target
         rows.append([target, applied, *seen.tolist()])
@@ -55,8 +55,8 @@ def in_python(controller, plant, targets, faulty=(), manual=()):
             results.append(
                 (0, move := controller.step(seen, [applied] if t in manual else None)[0])
             )
-        except ValueError:
-            results.append((1, move))
+        except ValueError as error:
+            results.append((5 if "must have moved" in str(error) else 1, move))
         seen = plant(12.5 if t + 1 in manual else move)
     return rows, *np.transpose(results)
 
@@ -72,12 +72,14 @@ def test_limits_faults_overrides_and_an_awkward_name(tmp_path):
     rows, statuses, moves = in_python(
         controller,
         lambda heat: [*heater(heat).values()],
-        np.repeat([50, 35, 54], 200),
+        np.repeat([50, 35, 54, 45], 200),
         faulty={40, 41, *range(300, 309)},
         manual={0, *range(120, 140)},
+        frozen=range(590, 760),
     )
     shown, size, c_statuses, c_moves = in_c(controller, rows, tmp_path)
-    assert shown == name and statuses.sum() == 4 and size < 40_000
+    assert shown == name and (statuses == 1).sum() == 4 and size < 40_000
+    assert statuses[759] == 5 and not statuses[760:].any()
     np.testing.assert_array_equal(c_statuses, statuses)
     np.testing.assert_allclose(c_moves, moves, atol=2e-3)
     c_moves = c_moves.astype(np.float32).astype(float)
