@@ -112,5 +112,6 @@ def limited(design: Design, plant: Plant, ranges: Floats, limits: dict[int, Floa
     for o, ends in limits.items():
         sensor = design["sensor"][o]
         states = np.clip((ends - sensor["centre"]) / sensor["scale"], -NO_LIMIT, NO_LIMIT)
-        aims["floor"][o], aims["ceiling"][o], aims["margin"][o] = *states, plant.margins[o]
+        aims["floor"][o], aims["ceiling"][o] = states
+        aims["margin"][o] = plant.margins[o]
     return design
