@@ -2,10 +2,14 @@
 
 import os
 import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_clib import build_clib
+from setuptools.modified import newer_group
 
 
 def find(folder: str, pattern: str) -> list[str]:
@@ -18,7 +22,7 @@ else:
     # Without contraction, every instruction set rounds alike and so gives the same bits.
     SHARED_FLAGS = ["-std=c11", "-ffp-contract=off", "-fvisibility=hidden", "-g0"]
     CORE_FLAGS = [*SHARED_FLAGS, "-O3", "-fno-trapping-math", "-fno-math-errno"]
-    GLUE_FLAGS = [*SHARED_FLAGS, "-O2"]
+    GLUE_FLAGS = [*SHARED_FLAGS, "-O1"]  # inner loops are in csrc/, and -O2 takes twice as long
     LIBRARIES = ["m", "pthread"]
 
 if os.environ.get("HOLLER_SANITIZE"):  # for `.ci/run sanitizers`
@@ -31,27 +35,48 @@ if os.environ.get("HOLLER_SANITIZE"):  # for `.ci/run sanitizers`
     GLUE_FLAGS += [*CHECKS, "-O0"]
     LIBRARIES = ["asan", "ubsan", *LIBRARIES]
 
+# A free-threaded Python has no stable ABI. No module claims to be safe without the GIL, so such an
+# interpreter takes it back on import.
+STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
+
 # The headers under holler/ are the C that `export` also writes out, so they ship in the wheel.
 HEADERS, SOURCES = find("csrc", "*.h") + find("holler", "*.h"), find("csrc", "*.c")
+INCLUDES = ["csrc", "holler"]
 
 core = {
     "sources": SOURCES,
-    "include_dirs": ["csrc", "holler"],
+    "include_dirs": INCLUDES,
     "cflags": CORE_FLAGS,
     "obj_deps": {"": HEADERS},
 }
+
+
+class BuildCore(build_clib):
+    """Compile on every core. setuptools, which would use one, then only makes the archive."""
+
+    def build_libraries(self, libraries: list) -> None:
+        def compile_one(source: str) -> None:
+            (target,) = self.compiler.object_filenames([source], output_dir=self.build_temp)
+            if self.force or newer_group([source, *HEADERS], target):
+                self.compiler.compile(
+                    [source], self.build_temp, include_dirs=INCLUDES, extra_postargs=CORE_FLAGS
+                )
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(compile_one, SOURCES))
+        super().build_libraries(libraries)
 
 
 def extension(name: str, sources: list[str]) -> Extension:
     return Extension(
         name,
         sources,
-        include_dirs=["csrc", "holler"],
+        include_dirs=INCLUDES,
         depends=HEADERS + SOURCES,
         libraries=["holler", *LIBRARIES],
         extra_compile_args=GLUE_FLAGS,
-        define_macros=[("Py_LIMITED_API", "0x030B0000")],
-        py_limited_api=True,
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
     )
 
 
@@ -65,6 +90,7 @@ modules = [extension(SUPPORT, [])] + [
 if __name__ == "__main__":  # Cython's worker processes may import this file
     setup(
         libraries=[("holler", core)],
+        cmdclass={"build_clib": BuildCore},
         ext_modules=cythonize(
             modules,
             build_dir="build/cython",
@@ -73,7 +99,7 @@ if __name__ == "__main__":  # Cython's worker processes may import this file
             nthreads=min(os.cpu_count() or 1, 8),
         ),
         options={
-            "bdist_wheel": {"py_limited_api": "cp311"},
+            "bdist_wheel": {"py_limited_api": "cp311"} if STABLE_ABI else {},
             "build_ext": {"parallel": os.cpu_count()},
         },
     )
