@@ -110,7 +110,7 @@ static hl_status greedy(void *self, const double *obs, const uint8_t *mask, doub
     return HL_OK;
 }
 
-static hl_status act(void *self, const double *obs, const uint8_t *mask, double *action) {
+static hl_status explore(void *self, const double *obs, const uint8_t *mask, double *action) {
     hl_actor *actor = self;
     const hl_agent *table = &actor->table;
     if (actor->networks.explorer) {
@@ -131,6 +131,40 @@ static hl_status act(void *self, const double *obs, const uint8_t *mask, double 
     return HL_OK;
 }
 
+static bool leads_to(const hl_transition *step, const double *obs, int32_t size) {
+    bool same = !step->terminated && !step->truncated;
+    for (int32_t i = 0; i < size; i++) same &= step->next_obs[i] == obs[i];
+    return same;
+}
+
+/* Widens an observation with the latest stored steps, as far back as they lead up to it. */
+static const double *widen(const hl_actor *actor, const double *obs, double *wide) {
+    const int32_t size = actor->table.obs_dim, count = actor->widened.obs_dim - size;
+    if (!count) return obs;
+    double rows[HL_DEPTH][HL_WIDEST + HL_MAX_ACTION];
+    const double *past[HL_DEPTH];
+    int32_t known = 0;
+    for (size_t i = hl_experience_size(&actor->experience); i && known < HL_DEPTH; known++) {
+        const hl_transition step = hl_experience_get(&actor->experience, --i);
+        if (!leads_to(&step, known ? rows[known - 1] : obs, size)) break;
+        memcpy(rows[known], step.obs, (size_t)size * sizeof *obs);
+        memcpy(rows[known] + size, step.action, (size_t)actor->table.action_dim * sizeof *obs);
+        past[known] = rows[known];
+    }
+    hl_recall(actor->memory, count, size, past, known, obs, wide);
+    return wide;
+}
+
+static hl_status act(void *self, const double *obs, const uint8_t *mask, double *action) {
+    double wide[HL_WIDEST];
+    return explore(self, widen(self, obs, wide), mask, action);
+}
+
+static hl_status act_greedily(void *self, const double *obs, const uint8_t *mask, double *action) {
+    double wide[HL_WIDEST];
+    return greedy(self, widen(self, obs, wide), mask, action);
+}
+
 static hl_status observe(void *self, const hl_transition *transition) {
     hl_actor *actor = self;
     return hl_experience_add(&actor->experience, transition);
@@ -139,9 +173,11 @@ static hl_status observe(void *self, const hl_transition *transition) {
 void hl_actor_start(hl_actor *actor, uint32_t seed) {
     hl_agent *table = &actor->table;
     table->self = actor;
+    actor->widened = *table;
+    actor->widened.q_values = q_values;
+    actor->widened.greedy = greedy;
     table->act = act;
-    table->q_values = q_values;
-    table->greedy = greedy;
+    table->greedy = act_greedily;
     table->observe = observe;
     table->steps_per_poll = 16;
     actor->experience.obs_dim = table->obs_dim;

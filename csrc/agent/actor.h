@@ -7,7 +7,10 @@
 
 #include "agent/planners/graph.h"
 #include "agent/planners/policy.h"
+#include "agent/recall.h"
 #include "runtime/experience.h"
+
+enum { HL_MAX_ACTION = 32 }; /* numbers in an action */
 
 typedef struct {
     const hl_lookahead *greedy, *explorer;
@@ -24,7 +27,9 @@ typedef struct {
 } hl_on_networks;
 
 typedef struct {
-    hl_agent table;
+    hl_agent table;   /* remembers what it has stored of the episode under way */
+    hl_agent widened; /* only values and chooses, on observations that are already widened */
+    const hl_remembered *memory; /* one for each number by which they are wider */
     hl_rng rng;
     hl_experience experience;
     const double *low, *high; /* the bounds of a flat action */
@@ -35,7 +40,7 @@ typedef struct {
     hl_wander wander;
 } hl_actor;
 
-/* Fills in the table, whose sizes and grid are set. The actor must not move afterwards. */
+/* Fills in the tables, given the first's sizes and grid. The actor must not move afterwards. */
 void hl_actor_start(hl_actor *actor, uint32_t seed);
 
 #endif

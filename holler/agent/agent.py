@@ -1,8 +1,7 @@
 """The agent with nothing to tune."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from gymnasium import Space
@@ -12,11 +11,14 @@ from numpy.typing import ArrayLike, NDArray
 from holler._checks import whole
 from holler.agent.basis import Basis, Brief, Forecast
 from holler.agent.evidence import FEWEST, with_rewards
+from holler.agent.explaining import Explanation
 from holler.agent.exporting import Exporter
 from holler.agent.labels import LabelLearner, are_labels
 from holler.agent.learner import ModelLearner
+from holler.agent.memory import NOT_GIVEN, Histories, Memory
 from holler.agent.migrations import FORMAT
 from holler.agent.rewards import UserReward
+from holler.agent.scheduling import Scheduler
 from holler.baselines.finite.explanation import Retrieval
 from holler.data.archive import StrPath
 from holler.data.arrays import Floats
@@ -32,30 +34,6 @@ from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
 
 SAVED = "saved"  # stands for a reward function in a file's settings
-POLL = 10  # steps of `learn` between looks at a plan that is being made in the background
-
-
-class Explanation(NamedTuple):
-    """What lies behind a choice.
-
-    Attributes
-    ----------
-    action
-        The greedy action.
-    q_values : ndarray
-    forecasts : list of Forecast
-        Like ``q_values``, one for each of ``Agent.actions`` or, without those, of the action alone.
-    similar : Transitions
-        The stored transitions most like this step under the learned metric, nearest first.
-    distances : ndarray
-        Theirs, under that metric.
-    """
-
-    action: Any
-    q_values: Floats
-    forecasts: list[Forecast]
-    similar: Transitions
-    distances: Floats
 
 
 class Agent(BaseAgent):
@@ -82,6 +60,9 @@ class Agent(BaseAgent):
         observations are flat. The agent then seeks this, whatever rewards it is paid.
     background : bool
         Plan on a thread, so that ``act`` and ``observe`` never wait for a plan.
+    memory : bool
+        Let the policy remember earlier steps, if the data show that one observation is not the
+        whole state. ``predict`` then needs its ``state``.
     seed : int, optional
 
     Examples
@@ -104,6 +85,7 @@ class Agent(BaseAgent):
         gamma: float | None = None,
         reward: RewardFunction | None = None,
         background: bool = False,
+        memory: bool = True,
         seed: int | None = None,
     ) -> None:
         super().__init__(
@@ -111,7 +93,9 @@ class Agent(BaseAgent):
         )
         self._reward: UserReward | None = None
         if callable(reward) or (isinstance(reward, str) and reward == SAVED):
-            self._reward = UserReward(reward if callable(reward) else None, self._actions)
+            self._reward = UserReward(
+                reward if callable(reward) else None, self._observations.size, self._actions
+            )
         elif reward is not None:
             raise TypeError(
                 f"reward must be a function of (obs, action, next_obs), not {reward!r:.80}"
@@ -130,14 +114,12 @@ class Agent(BaseAgent):
                 raise ValueError("gamma must be less than 1")
             limit = min(self._step_limit or 0, 2**62)
             brief = Brief(usual, gamma is not None, limit, self._core_seed, self._reward)
-            self._learner = ModelLearner(self._observations, self._actions, brief)
+            self._learner = ModelLearner(self._observations, self._actions, brief, bool(memory))
             self._next_refit, self._keeps_faults = FEWEST, True
         self._core, self._first_gamma = self._learner.core, self._learner.gamma
         self._shortfall: str | None = None  # why its logs alone cannot support a policy
-        self._planner = ThreadPoolExecutor(1, "holler") if background else None
-        self._pending: Future[tuple[Basis | None, int]] | None = None
-        if self._planner:
-            self._planner.submit(int)  # starts the thread, which no step should wait for
+        self._scheduler, self._may_remember = Scheduler(bool(background)), bool(memory)
+        self._histories = Histories(self._observations.size + self._actions.size)
 
     @classmethod
     def from_log(
@@ -146,6 +128,7 @@ class Agent(BaseAgent):
         *,
         reward: RewardFunction | None = None,
         gamma: float | None = None,
+        memory: bool = True,
         seed: int | None = None,
     ) -> Self:
         """Learn from a log alone. The actions that it spans become the action space."""
@@ -155,6 +138,7 @@ class Agent(BaseAgent):
             action_space=actions,
             gamma=gamma,
             reward=reward,
+            memory=memory,
             seed=seed,
         )
         return agent.ingest(log)
@@ -180,25 +164,28 @@ class Agent(BaseAgent):
             return self._measuring("experience").experience
 
     @property
+    def memory(self) -> Memory | None:
+        """What the present policy remembers, or None if one observation is all that it needs."""
+        return (basis.evidence.memory or None) if (basis := self._present_basis()) else None
+
+    @property
     def metric(self) -> Holler | None:
         """The metric behind the present plan, or None while the data show no state.
 
-        Its ``feature_importances_`` and ``dropped_`` are for the columns of a flat observation.
+        Its ``feature_importances_`` and ``dropped_`` are for the columns of a flat observation,
+        and then those of any ``memory``. Every plan leaves out the dropped ones. Its distances
+        serve ``explain`` and the graph, but not a graph with wrapping angles or stacked frames.
         """
-        with self._lock:
-            self._catch_up()
-            basis = self._learner.basis if isinstance(self._learner, ModelLearner) else None
-            return basis.evidence.metric if basis else None
+        return basis.evidence.metric if (basis := self._present_basis()) else None
 
     @property
     def model(self) -> Model | None:
         """What the present plan has learned of the task, or None before the first plan.
 
         A plan on a graph has no ensemble, so one is fitted to the same steps when first asked for.
+        With ``memory``, it takes logs from ``agent.memory.widen``.
         """
-        with self._lock:
-            self._catch_up()
-            basis = self._learner.basis if isinstance(self._learner, ModelLearner) else None
+        basis = self._present_basis()
         return Model._of(basis.evidence.log, basis.predictor, self.seed) if basis else None
 
     @property
@@ -218,7 +205,7 @@ class Agent(BaseAgent):
         with self._lock:
             super()._catch_up()
             super().learn(steps, episodes=episodes)
-            if self._planner:
+            if self._scheduler.background:
                 self._plan_on_everything()
         return self
 
@@ -239,10 +226,38 @@ class Agent(BaseAgent):
             raise ValueError("this agent has its reward function: for another, make a new agent")
         self._reward.function = function
 
-    def q_values(self, obs: Any, actions: ArrayLike | None = None) -> Floats:
+    def predict(
+        self,
+        observation: Any,
+        state: Any = NOT_GIVEN,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_mask: ArrayLike | None = None,
+    ) -> tuple[Any, Any]:
+        """The greedy action for one observation or for each of a batch, and the next ``state``.
+
+        The signature is Stable-Baselines3's. An agent with ``memory`` needs the state that it last
+        returned, or None to begin an episode; ``episode_start`` begins one in some rows of a batch.
+        Any other agent ignores both, and returns None. Nothing in the agent changes.
+        """
+        rows, batched = self._observations.flatten_batch(observation)
+        with self._lock:
+            self._prepare_to_predict(rows)
+            if memory := self._learner.memory:
+                past = self._histories.read(state, episode_start, len(rows))
+                self._histories.watch(state, episode_start)
+            flat = self._greedy(memory.recall(rows, past) if memory else rows, action_mask)
+        actions = self._actions.unflatten_batch(flat)
+        state = self._histories.after(past, rows, flat) if memory else None
+        return (actions if batched else actions[0]), state
+
+    def q_values(
+        self, obs: Any, actions: ArrayLike | None = None, *, state: Any = NOT_GIVEN
+    ) -> Floats:
         """The value of each of ``actions``, for one observation or for each of a batch.
 
-        By default those are ``agent.actions``.
+        By default those are ``agent.actions``. ``state`` is what ``predict`` would be given.
         """
         if actions is None and not self._actions.choices:
             raise ValueError(f"in {self.action_space}, give q_values a batch of actions to value")
@@ -256,16 +271,16 @@ class Agent(BaseAgent):
         rows, batched = self._observations.flatten_batch(obs)
         with self._lock:
             self._catch_up()
-            q = self._learner.q_values(rows, flat)
+            q = self._learner.q_values(self._widened(rows, state), flat)
         return q if batched else q[0]
 
-    def forecast(self, obs: Any, action: Any) -> Forecast:
+    def forecast(self, obs: Any, action: Any, *, state: Any = NOT_GIVEN) -> Forecast:
         """What the model expects of an action, and how far from the data it has to guess."""
         flat, taken = self._observations.flatten(obs), self._actions.flatten(action)
         with self._lock:
-            return self._basis().forecasts(flat, taken[None])[0]
+            return self._basis().forecasts(self._widened(flat[None], state)[0], taken[None])[0]
 
-    def explain(self, obs: Any, k: int = 5) -> Explanation | Retrieval:
+    def explain(self, obs: Any, k: int = 5, *, state: Any = NOT_GIVEN) -> Explanation | Retrieval:
         """The greedy action, with the values, forecasts and ``k`` stored transitions behind it.
 
         Where observations are labels, it gives the cases retrieved, as ``CAPI.explain`` does.
@@ -274,23 +289,20 @@ class Agent(BaseAgent):
         with self._lock:
             if isinstance(self._learner, LabelLearner):
                 return self._learner.capi.explain(obs)
-            basis, stored = self._basis(), self._learner.evidence(self._core.rows)
-            action = self._core.greedy(flat[None], self._actions.masks(None, 1))
+            basis, wide = self._basis(), self._widened(flat[None], state)
+            action = self._greedy(wide)
             valued = self._actions.listed if self._actions.choices else action
-            q = self._learner.q_values(flat[None], valued)[0]
-        offsets = basis.keys(stored.log.observations, stored.actions) - basis.keys(
-            flat[None], action
-        )
-        distances = np.linalg.norm(offsets, axis=1)
-        nearest = np.argsort(distances, kind="stable")[:k]
-        chosen, forecasts = self._actions.unflatten_batch(action)[0], basis.forecasts(flat, valued)
-        return Explanation(chosen, q, forecasts, stored.log[nearest], distances[nearest])
+            q = self._learner.q_values(wide, valued)[0]
+            similar = self._learner.similar(wide[0], action[0], k)
+        chosen = self._actions.unflatten_batch(action)[0]
+        return Explanation(chosen, q, basis.forecasts(wide[0], valued), *similar)
 
     def export(self, path: StrPath) -> list[Path]:
         """Write the greedy policy as a C99 file and its header, and return both paths.
 
         ``policy.c`` has ``policy_act(observation, action)``, which does what ``predict`` does with
-        no mask. It allocates nothing, and needs no library but libm.
+        no mask. With ``memory`` it has ``policy_init`` and ``policy_step`` instead. It allocates
+        nothing, and needs no library but libm.
         """
         exporter = Exporter(path, self._observations, self._actions)
         with self._lock:
@@ -299,7 +311,7 @@ class Agent(BaseAgent):
             if isinstance(self._learner, LabelLearner) and self._samples:
                 exporter.follow_table(self._greedy)
             elif isinstance(self._learner, ModelLearner) and self._learner.basis:
-                self._learner.basis.direct(exporter)
+                self._learner.direct(exporter, self._learner.basis)
             else:
                 raise InsufficientData("the agent has no policy yet: let it learn, or ingest a log")
         return exporter.written
@@ -315,6 +327,19 @@ class Agent(BaseAgent):
             raise AttributeError(f"an agent whose observations are labels has no {wanted}")
         return self._learner
 
+    def _present_basis(self) -> Basis | None:
+        with self._lock:
+            self._catch_up()
+            return self._learner.basis if isinstance(self._learner, ModelLearner) else None
+
+    def _widened(self, rows: Floats, state: Any) -> Floats:
+        memory = self._learner.memory
+        return memory.recall(rows, self._histories.read(state, None, len(rows))) if memory else rows
+
+    @property
+    def _needs_predict(self) -> bool:
+        return super()._needs_predict or bool(self._learner.memory)
+
     def _basis(self) -> Basis:
         self._catch_up()
         if (basis := self._measuring("forecasts").basis) is None:
@@ -326,37 +351,18 @@ class Agent(BaseAgent):
         return self._samples > 2 * self.steps
 
     def _refit(self) -> int:
-        learner = self._measuring("plan")
-        if self._planner is None:
-            return self._adopt(*learner.plan(self._core.rows, self._cautious, afresh=False))
-        if self._pending is None:
-            self._pending = self._planner.submit(
-                learner.plan, self._core.rows, self._cautious, False
-            )
-        elif self._pending.done():
-            pending, self._pending = self._pending, None
-            return self._adopt(*pending.result())
-        return self._samples + POLL
-
-    def _adopt(self, basis: Basis | None, due: int) -> int:
-        self._measuring("plan").adopt(basis)
-        return due
+        return self._scheduler.refit(self._measuring("plan"), self._cautious)
 
     def _catch_up(self) -> None:
         if self._reward and self._reward.function is None and not self._digesting:
             return  # it acts on its saved plan, and only a new step asks for the function
-        if self._pending and self._pending.done():
+        if self._scheduler.ready:
             self._next_refit = self._samples
         super()._catch_up()
 
     def _plan_on_everything(self) -> None:
-        learner = self._learner
-        if self._pending:
-            pending, self._pending = self._pending, None
-            self._next_refit = self._adopt(*pending.result())
-        if isinstance(learner, ModelLearner) and FEWEST <= self._samples > learner.planned_at:
-            made = learner.plan(self._core.rows, self._cautious, afresh=True)
-            self._next_refit = self._adopt(*made)
+        if isinstance(learner := self._learner, ModelLearner):
+            self._next_refit = self._scheduler.finish(learner, self._cautious, self._next_refit)
 
     def _after_ingest(self) -> None:
         # A log may be all that the agent ever gets, so none of it waits for a later plan.
@@ -373,8 +379,12 @@ class Agent(BaseAgent):
             raise InsufficientData(self._shortfall)
 
     def _settings(self) -> dict[str, Any]:
-        reward = SAVED if self._reward else None
-        return {"gamma": self._first_gamma, "reward": reward, "background": bool(self._planner)}
+        return {
+            "gamma": self._first_gamma,
+            "reward": SAVED if self._reward else None,
+            "background": self._scheduler.background,
+            "memory": self._may_remember,
+        }
 
     def _exchange(self, io: Exchange) -> None:
         self._learner.exchange(io, self._samples)

@@ -102,11 +102,12 @@ class Basis(ABC):
         """Steps in a space where those with like outcomes are near."""
 
     def forecasts(self, obs: Floats, actions: Floats) -> list[Forecast]:
-        """One for each flat action, at a flat observation."""
+        """One for each flat action, at a widened observation."""
         nearest = self._visited.query(self.places(obs[None]))[0]
         distances = np.hypot(nearest, self.evidence.strangeness(obs, actions))
         afters, *rest = self.step(obs, actions)
         table = np.transpose([*rest, distances]).tolist()
+        afters = afters[:, : self.evidence.sound.observations.shape[1]]  # less the memory
         return [Forecast(after, *numbers) for after, numbers in zip(afters, table, strict=True)]
 
     @cached_property

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from holler.agent.choices import Choices
+from holler.agent.hindsight import Reach, find_reach
+from holler.agent.memory import Memory, action_terms, periods_of
 from holler.data.arrays import Floats
 from holler.data.faults import sound_steps
 from holler.data.task import RewardFunction
@@ -26,16 +28,41 @@ USUAL = 0.25  # the share of steps with the very same reward that makes it a cos
 
 
 class Evidence:
-    """The steps that a model may rest on: the first ``count`` stored, less those with faults."""
+    """The steps that a model may rest on: the first ``count`` stored, less those with faults.
+
+    Those are ``sound``. In ``log`` they are widened with the ``memory``, and ``rows`` numbers them.
+    """
 
     def __init__(
-        self, experience: Transitions, choices: Choices, reward: RewardFunction | None = None
+        self,
+        experience: Transitions,
+        choices: Choices,
+        reward: RewardFunction | None = None,
+        reach: Reach | None = None,
     ) -> None:
         self.count, self.choices, self._reward = len(experience), choices, reward
-        self.rows = np.flatnonzero(sound_steps(experience))
-        self.log = experience if len(self.rows) == self.count else experience[self.rows]
+        self._experience, self.rows = experience, np.flatnonzero(sound_steps(experience))
+        self.log = self.sound = (
+            experience if len(self.rows) == self.count else experience[self.rows]
+        )
+        self.memory = Memory.of(reach if reach and self.log else Reach(), self.log, choices.actions)
+        if self.memory:
+            self.log, self.rows = (
+                self.memory.widen(self.log),
+                self.rows[self.memory.informed(self.log)],
+            )
         self.actions = choices.actions.flatten_batch(self.log.actions, "the action")
         self.features = choices.features_of(self.actions)
+
+    def with_hindsight(self, last: Reach) -> "Evidence":
+        """This evidence, which has no memory, with as much as it shows to be needed."""
+        terms = [values for *_, values in action_terms(self.log, self.choices.actions)]
+        features = np.reshape(terms, (-1, len(self.log))).T
+        reach = find_reach(self.log, features, periods_of(self.log), lambda: self.columns, last)
+        if not reach.steps:
+            return self
+        widened = Evidence(self._experience, self.choices, self._reward, reach)
+        return widened if len(widened.log) >= FEWEST else self
 
     @cached_property
     def paid(self) -> Transitions:
@@ -93,9 +120,11 @@ class Evidence:
 
     @property
     def columns(self) -> list[int]:
-        """The columns of an observation that matter."""
+        """The columns of an observation that matter. Earlier actions do, though they seem noise."""
         dropped = self.metric.dropped_ if self.metric else {}
-        return [c for c in range(self.log.observations.shape[1]) if c not in dropped]
+        width = self.log.observations.shape[1]
+        actions = np.count_nonzero(self.memory.table["source"] >= self.sound.observations.shape[1])
+        return [c for c in range(width) if c not in dropped or c >= width - actions]
 
     @cached_property
     def stand_ins(self) -> Floats:
@@ -125,7 +154,8 @@ class Evidence:
         """Raise ``InsufficientData`` unless a policy on these columns can rest on the steps."""
         require_aim(np.asarray(self.paid.rewards), self.log.terminated)
         if (self.choices.actions.low < self.choices.actions.high).all():
-            require_excitation(self.log, columns)
+            size = self.sound.observations.shape[1]
+            require_excitation(self.sound, [c for c in columns if c < size] or [0])
 
     def _nearest_tried(self, features: Floats, rank: int) -> tuple[Floats, NDArray[np.intp]]:
         gaps, rows = self._taken.query(features, rank)

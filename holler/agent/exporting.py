@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from holler.agent._actor import REMEMBERED
 from holler.agent.planners._graph import Lookahead
 from holler.agent.planners._policy import Policy
 from holler.data.archive import StrPath
 from holler.data.arrays import Floats
-from holler.export.source import write_c
+from holler.export.source import initialiser, write_c
 from holler.model.records import CONTACT, OUTPUT, TERM, VARIABLE
 from holler.runtime.spaces import Actions, Observations
 
@@ -38,6 +39,54 @@ int hl_act(const float *observation, float *action) {
         seen[i] = observation[i];
         if (!isfinite(seen[i])) return 1;
     }%s    return 0;
+}
+"""
+
+STEP_DECLARATIONS = """
+/* This policy remembers the latest steps of its episode. */
+typedef struct {
+    int known;
+    double steps[HL_DEPTH][HL_OBSERVATIONS + HL_ACTIONS]; /* latest first */
+} hl_state;
+
+/* Begins an episode. */
+void hl_init(hl_state *memory);
+
+/* Writes the greedy action, and is called once a step. The arrays are flat, in the order at the top
+ * of this file, and a label is its number. Returns 0, or else 1 if a reading is not finite: it then
+ * leaves `action` alone, and forgets the earlier steps. */
+int hl_step(hl_state *memory, const float *observation, float *action);
+
+/* Says what was really applied, if that was not the action just written. */
+void hl_applied(hl_state *memory, const float *action);
+"""
+
+STEP = """
+void hl_init(hl_state *memory) { memory->known = 0; }
+
+void hl_applied(hl_state *memory, const float *action) {
+    for (int i = 0; i < HL_ACTIONS; i++) {
+        memory->steps[0][HL_OBSERVATIONS + i] = action[i];
+        if (!isfinite(action[i])) hl_init(memory);
+    }
+}
+
+int hl_step(hl_state *memory, const float *observation, float *action) {
+    double now[HL_OBSERVATIONS], seen[HL_WIDEST];
+    const double *past[HL_DEPTH];
+    for (int i = 0; i < HL_OBSERVATIONS; i++) {
+        now[i] = observation[i];
+        if (!isfinite(now[i])) return hl_init(memory), 1;
+    }
+    for (int back = 0; back < HL_DEPTH; back++) past[back] = memory->steps[back];
+    hl_recall(remembered, HL_WIDEST - HL_OBSERVATIONS, HL_OBSERVATIONS, past, memory->known, now,
+              seen);%s    memory->known += memory->known < HL_DEPTH;
+    for (int back = memory->known - 1; back > 0; back--)
+        for (int i = 0; i < HL_OBSERVATIONS + HL_ACTIONS; i++)
+            memory->steps[back][i] = memory->steps[back - 1][i];
+    for (int i = 0; i < HL_OBSERVATIONS; i++) memory->steps[0][i] = now[i];
+    hl_applied(memory, action);
+    return 0;
 }
 """
 
@@ -69,8 +118,13 @@ class Exporter:
         self.path, self.observations, self.actions = path, observations, actions
         self.whole = np.dtype(actions.space.dtype).kind != "f"
         self.written: list[Path] = []
+        self.memory = np.empty(0, REMEMBERED)
         if self.whole:
             _require_exact(actions)
+
+    def remember(self, table: NDArray[np.void]) -> None:
+        self.memory = table.copy()
+        self.memory["label"] += self.actions.start
 
     def follow_networks(
         self,
@@ -105,7 +159,7 @@ class Exporter:
         }
         sizes = {"HIDDEN": first.shape[1], "OUTPUTS": width}
         data = "hl_network plan", _record(fields)
-        self._write(["export/network.h"], sizes, data, ACT % BY_NETWORK)
+        self._write(["export/network.h"], sizes, data, BY_NETWORK)
 
     def follow_graph(
         self, greedy: Lookahead, explorer: Lookahead, stand_ins: Floats | None, epsilon: float
@@ -176,7 +230,7 @@ class Exporter:
         }
         headers = ["export/nearest.h", "model/dynamics.h"]
         headers += ["agent/planners/blend.h", "agent/planners/lookahead.h"]
-        self._write(headers, sizes, _flat(fields), structs + ACT % BY_GRAPH)
+        self._write(headers, sizes, _flat(fields), BY_GRAPH, structs)
 
     def follow_table(self, greedy: Callable[[Floats], Floats]) -> None:
         """``greedy`` gives the flat actions at a batch of flat observations, which are labels."""
@@ -185,7 +239,7 @@ class Exporter:
         rows = np.array(list(np.ndindex(*labels))) + seen.low
         actions = (greedy(rows) + self.actions.start).astype(np.float32)
         data = _flat({"first": seen.low, "labels": labels, "actions": actions})
-        self._write(["export/table.h"], {}, data, ACT % BY_TABLE)
+        self._write(["export/table.h"], {}, data, BY_TABLE)
 
     def _bounds(self, least: Floats, most: Floats) -> list[NDArray[np.float32]]:
         """As floats within the space, rounded inward so that no action passes them."""
@@ -195,9 +249,18 @@ class Exporter:
         return [*np.where(inward * (near - ends) < 0, np.nextafter(near, inward * np.inf), near)]
 
     def _write(
-        self, headers: Sequence[str], sizes: Mapping[str, int], data: tuple[str, Any], code: str
+        self,
+        headers: Sequence[str],
+        sizes: Mapping[str, int],
+        data: tuple[str, Any],
+        choice: str,
+        structs: str = "",
     ) -> None:
-        seen, taken = self.observations, self.actions
+        seen, taken, memory = self.observations, self.actions, self.memory
+        sizes = {"WIDEST": seen.size + len(memory), **sizes}
+        if len(memory):
+            headers, sizes = [*headers, "agent/recall.h"], {"DEPTH": memory["lag"].max(), **sizes}
+            structs += f"static const hl_remembered remembered[] = {initialiser(memory)};\n"
         self.written = write_c(
             self.path,
             headers=headers,
@@ -207,8 +270,8 @@ class Exporter:
                 "observation": seen.names or [f"x{i}" for i in range(seen.size)],
                 "action": taken.names or [f"u{i}" for i in range(taken.size)],
             },
-            declarations=DECLARATION,
-            definitions=code,
+            declarations=STEP_DECLARATIONS if len(memory) else DECLARATION,
+            definitions=structs + (STEP if len(memory) else ACT) % choice,
         )
 
 

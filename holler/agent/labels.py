@@ -22,6 +22,8 @@ def are_labels(observations: Space[Any], actions: Space[Any]) -> bool:
 class LabelLearner:
     """A CAPI that counts its own model, and whose core the agent drives."""
 
+    memory = None
+
     def __init__(
         self,
         observations: Space[Any],

@@ -8,6 +8,10 @@ from holler.agent._actor import Actor
 from holler.agent.basis import Basis, Brief
 from holler.agent.choices import Choices
 from holler.agent.evidence import FEWEST, Evidence
+from holler.agent.explaining import Precedents
+from holler.agent.exporting import Exporter
+from holler.agent.hindsight import Reach
+from holler.agent.memory import Memory, exchange_reach
 from holler.agent.on_graph import GraphBasis
 from holler.agent.on_networks import NetworkBasis
 from holler.agent.routing import suits_graph
@@ -24,10 +28,14 @@ KINDS: tuple[type[Basis], ...] = (GraphBasis, NetworkBasis)  # a file names one 
 class ModelLearner:
     """Stores transitions, fits a model to them from time to time, and plans on it."""
 
-    def __init__(self, observations: Observations, actions: Actions, brief: Brief) -> None:
+    def __init__(
+        self, observations: Observations, actions: Actions, brief: Brief, remembers: bool
+    ) -> None:
+        self.remembers = remembers
         self.observations, self.choices, self.brief = observations, Choices(actions), brief
         self.core = Actor(observations.size, actions, brief.seed)
         self.basis: Basis | None = None
+        self._precedents: Precedents | None = None
 
     @property
     def gamma(self) -> float:
@@ -45,15 +53,28 @@ class ModelLearner:
         """How many samples there were at the latest plan."""
         return self.basis.evidence.count if self.basis else 0
 
-    def evidence(self, rows: Floats) -> Evidence:
+    @property
+    def memory(self) -> Memory | None:
+        """That of the present plan, if it has any."""
+        return (self.basis and self.basis.evidence.memory) or None
+
+    @property
+    def reach(self) -> Reach:
+        return self.basis.evidence.memory.reach if self.basis else Reach()
+
+    def evidence(self, rows: Floats, reach: Reach | None = None) -> Evidence:
         log = from_rows(rows, self.observations, self.choices.actions)
-        return Evidence(log, self.choices, self.brief.reward)
+        return Evidence(log, self.choices, self.brief.reward, reach)
 
     def plan(self, rows: Floats, cautious: bool, afresh: bool) -> tuple[Basis | None, int]:
         """Make the next plan aside, and say at how many samples to make another."""
         evidence, last = self.evidence(rows), self.basis
         if len(evidence.log) < FEWEST:
             return last, evidence.count + FEWEST // 2
+        if self.remembers:
+            evidence = evidence.with_hindsight(self.reach)
+        if evidence.memory.reach != self.reach:
+            last = None  # it has other columns
         kind = KINDS[0 if suits_graph(evidence, cautious, last) else 1]
         last = last if type(last) is kind else None
         return kind.make(self.brief, evidence, cautious, last, afresh)
@@ -61,11 +82,28 @@ class ModelLearner:
     def adopt(self, basis: Basis | None) -> None:
         """Act on a plan from now on."""
         if basis:
-            basis.direct(self.core)
+            self.direct(self.core, basis)
             self.basis = basis
 
+    @staticmethod
+    def direct(actor: Actor | Exporter, basis: Basis) -> None:
+        """Have an actor follow a plan, with its memory."""
+        actor.remember(basis.evidence.memory.table)
+        basis.direct(actor)
+
+    def similar(self, obs: Floats, action: Floats, k: int) -> tuple[Transitions, Floats]:
+        """The ``k`` stored steps most like a flat one, and their distances. It needs a plan."""
+        assert self.basis is not None
+        index, self._precedents = self._precedents, None  # Ctrl-C must not leave half of one
+        if index is None or index.basis.evidence is not self.basis.evidence:
+            index = Precedents(self.basis)
+        index.catch_up(self.core.stored, lambda at: self.evidence(self.core.take(at), self.reach))
+        self._precedents = index
+        rows, distances = index.nearest(obs, action, k)
+        return from_rows(self.core.take(rows), self.observations, self.choices.actions), distances
+
     def q_values(self, observations: Floats, actions: Floats) -> Floats:
-        """The value of each flat action at each observation. An untried label has none."""
+        """The value of each flat action at each widened observation. An untried label has none."""
         if self.basis is None:
             return np.zeros((len(observations), len(actions)))
         values = self.basis.q_values(self.core, observations, actions)
@@ -103,7 +141,11 @@ class ModelLearner:
             kind = KINDS[cache("kind", place, within=(not len(self.choices.flat), len(KINDS) - 1))]
             count = cache("planned_at", self.planned_at, within=(FEWEST, samples))
             cautious = cache("cautious", bool(basis and basis.cautious))
-            evidence = basis.evidence if basis else self.evidence(rows[:count])
+            with cache.part("memory") as own:
+                reach = exchange_reach(own, self.reach, size, actions)
+            evidence = basis.evidence if basis else self.evidence(rows[:count], reach)
+            if len(evidence.log) < FEWEST:
+                raise ValueError("the saved plan rests on too few steps")
             basis = kind.exchange(cache, basis, self.brief, evidence, cautious)
         if io.loading:
             self.adopt(basis)

@@ -18,6 +18,7 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
     """Version 1's plans from logs trust what the logs never showed. Its other plans hold."""
     epsilon, planned_at = arrays.pop("agent.epsilon"), arrays.pop("agent.planned_at")
     header["shortfall"] = None
+    header["settings"]["memory"] = False  # its programs pass `predict` no state
     # It kept neither the step limit nor whether the discount had followed from that.
     limit = round(horizon := 1 / (1 - header["settings"]["gamma"]))
     usual = 20 <= limit <= 1000 and abs(horizon - limit) < 1e-6
@@ -31,6 +32,8 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
         return
     arrays[PLAN + "epsilon"], arrays[PLAN + "planned_at"] = epsilon, planned_at
     arrays[PLAN + "kind"], arrays[PLAN + "cautious"] = np.array(0, np.int64), np.array(False)
+    arrays[PLAN + "memory.columns"] = np.zeros(0, np.int64)
+    arrays[PLAN + "memory.changes"] = arrays[PLAN + "memory.actions"] = np.array(0, np.int64)
     arrays[PLAN + "optimistic_value"] = arrays.pop(PLAN + "hope")
     arrays[PLAN + "best_reward"] = np.array(arrays["agent.experience"][:, -3].max())
 

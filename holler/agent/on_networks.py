@@ -1,6 +1,7 @@
 """Planning by practice: a policy that is learned inside an ensemble of small networks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -86,20 +87,25 @@ class NetworkBasis(Basis):
         return np.reshape(values, (len(observations), len(actions)))
 
     def places(self, observations: Floats) -> Floats:
-        seen = self.evidence.log.observations[:, self.columns]
-        spans = np.ptp(seen, axis=0)
-        return (observations[:, self.columns] * SPAN / np.where(spans, spans, np.inf)).clip(
-            -1e100, 1e100
-        )
+        return (observations[:, self.columns] * self._gains).clip(-1e100, 1e100)
 
     def keys(self, observations: Floats, actions: Floats) -> Floats:
-        metric, states = self.evidence.metric, self.places(observations)
-        if metric:
-            spread = np.linalg.norm(
-                np.ptp(self.evidence.log.observations @ metric.components_.T, axis=0)
-            )
-            states = observations @ metric.components_.T * SPAN / spread
+        states = self.places(observations) if self._to_key is None else observations @ self._to_key
         return np.hstack([states, ACTION_WEIGHT * self.evidence.choices.features_of(actions)])
+
+    @cached_property
+    def _gains(self) -> Floats:
+        spans = np.ptp(self.evidence.log.observations[:, self.columns], axis=0)
+        return SPAN / np.where(spans, spans, np.inf)
+
+    @cached_property
+    def _to_key(self) -> Floats | None:
+        if not self.evidence.metric:
+            return None
+        factor = self.evidence.metric.components_.T
+        return (
+            factor * SPAN / np.linalg.norm(np.ptp(self.evidence.log.observations @ factor, axis=0))
+        )
 
     def _counted(self, actions: Floats) -> Floats:
         return actions - _first_labels(self.evidence.choices.actions)

@@ -8,8 +8,8 @@ from holler.runtime.spaces import Actions
 class UserReward:
     """Calls the function with actions as the env takes them. A loaded agent has it given again."""
 
-    def __init__(self, function: RewardFunction | None, actions: Actions) -> None:
-        self.function, self.actions = function, actions
+    def __init__(self, function: RewardFunction | None, size: int, actions: Actions) -> None:
+        self.function, self.size, self.actions = function, size, actions
 
     def __call__(self, obs: Floats, flat_actions: Floats, next_obs: Floats) -> Floats:
         if self.function is None:
@@ -18,4 +18,5 @@ class UserReward:
                 "give it again with `agent.use_reward(function)`"
             )
         actions = self.actions.unflatten_batch(flat_actions)
-        return checked_rewards(self.function(obs.copy(), actions, next_obs.copy()), len(obs))
+        before, after = obs[:, : self.size].copy(), next_obs[:, : self.size].copy()  # no memory
+        return checked_rewards(self.function(before, actions, after), len(obs))

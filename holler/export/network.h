@@ -6,10 +6,10 @@
 
 /* The last row of a layer holds its biases. */
 typedef struct {
-    double centre[HL_OBSERVATIONS], gain[HL_OBSERVATIONS];
-    float low[HL_OBSERVATIONS], high[HL_OBSERVATIONS]; /* of what the model has imagined, scaled */
-    float first[HL_OBSERVATIONS + 1][HL_HIDDEN], second[HL_HIDDEN + 1][HL_HIDDEN];
-    float last[HL_HIDDEN + 1][HL_OUTPUTS], linear[HL_OBSERVATIONS][HL_OUTPUTS];
+    double centre[HL_WIDEST], gain[HL_WIDEST];
+    float low[HL_WIDEST], high[HL_WIDEST]; /* of what the model has imagined, scaled */
+    float first[HL_WIDEST + 1][HL_HIDDEN], second[HL_HIDDEN + 1][HL_HIDDEN];
+    float last[HL_HIDDEN + 1][HL_OUTPUTS], linear[HL_WIDEST][HL_OUTPUTS];
     int labels[HL_ACTIONS];          /* of each part of an action, or 0 for an amount */
     unsigned char tried[HL_OUTPUTS]; /* whether each label may be chosen */
     int whole;                       /* whether amounts are rounded */
@@ -36,17 +36,17 @@ static void layer(const float weights[][HL_HIDDEN], int count, const float *inpu
 }
 
 static void hl_follow(const hl_network *net, const double *seen, float *action) {
-    float state[HL_OBSERVATIONS], lower[HL_HIDDEN], upper[HL_HIDDEN], outputs[HL_OUTPUTS];
-    for (int i = 0; i < HL_OBSERVATIONS; i++) {
+    float state[HL_WIDEST], lower[HL_HIDDEN], upper[HL_HIDDEN], outputs[HL_OUTPUTS];
+    for (int i = 0; i < HL_WIDEST; i++) {
         const double scaled = (seen[i] - net->centre[i]) * net->gain[i];
         state[i] = (float)fmin(fmax(scaled, net->low[i]), net->high[i]);
     }
-    layer(net->first, HL_OBSERVATIONS, state, lower);
+    layer(net->first, HL_WIDEST, state, lower);
     layer(net->second, HL_HIDDEN, lower, upper);
     for (int j = 0; j < HL_OUTPUTS; j++) {
         outputs[j] = net->last[HL_HIDDEN][j];
         for (int i = 0; i < HL_HIDDEN; i++) outputs[j] += upper[i] * net->last[i][j];
-        for (int i = 0; i < HL_OBSERVATIONS; i++) outputs[j] += state[i] * net->linear[i][j];
+        for (int i = 0; i < HL_WIDEST; i++) outputs[j] += state[i] * net->linear[i][j];
     }
     for (int i = 0, at = 0; i < HL_ACTIONS; at += net->labels[i++]) {
         int best = at;

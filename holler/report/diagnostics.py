@@ -13,6 +13,7 @@ from holler.data.transitions import Transitions
 from holler.report.animation import Recording
 from holler.report.board import Board
 from holler.runtime.base import BaseAgent
+from holler.runtime.episodes import PredictAdapter
 from holler.runtime.spaces import Observations, size_of
 
 MAX_SENSORS = 256
@@ -97,6 +98,8 @@ def _inspect(
     learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
     sensitivity = _sensitivity(agent, space, visited)
     importance = sensitivity if learned is None else np.asarray(learned)
+    if learned is not None and isinstance(agent, holler.Agent) and agent.memory:
+        importance = agent.memory.by_sensor(importance)
     found: dict[str, Any] = {"importance": importance, "importance_is_learned": learned is not None}
 
     chart = _Chart(visited)
@@ -165,7 +168,13 @@ def _labels(env: Any, size: int) -> tuple[list[str], list[str]]:
 
 
 def _values(agent: Any, space: Observations, rows: Array) -> Array:
-    return np.array([np.max(agent.q_values(space.unflatten(row))) for row in rows])
+    first = _with_no_past(agent)
+    return np.array([np.max(agent.q_values(space.unflatten(row), **first)) for row in rows])
+
+
+def _with_no_past(agent: Any) -> dict[str, None]:
+    """An agent with memory is drawn as at the first step of an episode."""
+    return {"state": None} if isinstance(agent, holler.Agent) and agent.memory else {}
 
 
 def _sensitivity(agent: Any, space: Observations, visited: Array) -> Array:
@@ -191,7 +200,8 @@ def _maps(
     grid = np.tile(np.quantile(points, 0.5, axis=0, method="lower"), (len(cells), 1))
     grid[:, chief] = low + cells * span
     rows = chart.unfold(np.where(_is_whole(points), grid.round(), grid))
-    actions = [agent.predict(space.unflatten(row), deterministic=True)[0] for row in rows]
+    predict = PredictAdapter(agent)
+    actions = [predict(space.unflatten(row), None, start=True) for row in rows]
     maps = {
         "value": _values(agent, space, rows),
         "policy": np.reshape(actions, (len(rows), -1))[:, 0],

@@ -41,10 +41,12 @@ cdef class Core:
     cdef hl_rng *generator
     cdef hl_experience *experience
 
+    cdef hl_agent *consulted(self)
     cdef object consult(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks, bint acting)
     cdef int learn_from(self, const double[::1] row) except -1
 
 
+cdef int require(bint sizes_fit) except -1
 cdef object to_array(const void *data, object shape, object dtype)
 cdef object experience_rows(const hl_experience *store)
 cdef object rng_to_array(const hl_rng *rng)

@@ -55,8 +55,12 @@ cdef class Core:
         """The greedy action at each row of ``obs``."""
         return self.consult(obs, masks, True)
 
+    cdef hl_agent *consulted(self):
+        """The table that ``q_values`` and ``greedy`` ask."""
+        return &self.table
+
     cdef object consult(self, const double[:, ::1] obs, const uint8_t[:, ::1] masks, bint acting):
-        cdef hl_agent *agent = &self.table
+        cdef hl_agent *agent = self.consulted()
         require(obs.shape[1] == agent.obs_dim and masks.shape[1] == agent.n_actions)
         require(obs.shape[0] == masks.shape[0])
         answers = np.empty((obs.shape[0], agent.action_dim if acting else agent.n_actions))

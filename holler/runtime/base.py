@@ -261,7 +261,7 @@ class BaseAgent(ABC):
         deterministic: bool = True,
         *,
         action_mask: ArrayLike | None = None,
-    ) -> tuple[Any, None]:
+    ) -> tuple[Any, Any]:
         """The greedy action for one observation or for each of a batch. It changes nothing.
 
         The signature is Stable-Baselines3's. The policy has no memory and no randomness, so
@@ -269,11 +269,19 @@ class BaseAgent(ABC):
         """
         rows, batched = self._observations.flatten_batch(observation)
         with self._lock:
-            self._catch_up()
-            self._require_policy()
-            self._check_deployed_units(rows)
+            self._prepare_to_predict(rows)
             actions = self._actions.unflatten_batch(self._greedy(rows, action_mask))
         return (actions if batched else actions[0]), None
+
+    def _prepare_to_predict(self, rows: Floats) -> None:
+        self._catch_up()
+        self._require_policy()
+        self._check_deployed_units(rows)
+
+    @property
+    def _needs_predict(self) -> bool:
+        """Whether there is more to its greedy policy than the core knows."""
+        return bool(self._logs_alone)
 
     def _greedy(self, rows: Floats, action_mask: ArrayLike | None = None) -> Floats:
         masks = self._actions.masks(action_mask, len(rows))

@@ -96,8 +96,8 @@ def evaluate(
         raise TypeError(f"evaluate needs an agent with a predict method, not {agent!r:.80}")
     driver = _driver(env, np.random.default_rng(seed))
     cap = _cap(env, max_episode_steps)
-    ours = isinstance(agent, BaseAgent) and type(agent).predict is BaseAgent.predict
-    if ours:
+    in_c = False
+    if isinstance(agent, BaseAgent) and type(agent).predict.__module__.startswith("holler."):
         enclosed = encloses(env, agent.observation_space, agent.action_space)
         if not enclosed:
             require_same(env, agent.observation_space, agent.action_space)
@@ -105,10 +105,9 @@ def evaluate(
         with agent._lock:
             agent._catch_up()
             agent._require_policy()
-    if ours and not (enclosed or agent._logs_alone):  # only `predict` keeps to what was logged
-        with agent._lock:
-            driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
-    else:
+            if in_c := not (enclosed or agent._needs_predict):
+                driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
+    if not in_c:
         predictor, begun = PredictAdapter(agent), -1
 
         def choose(obs: Floats, mask: Mask) -> Floats:
