@@ -11,7 +11,8 @@
 #define BF16 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx512bf16")))
 #endif
 
-#define EACH(index, count) _Pragma("GCC unroll 8") for (ptrdiff_t index = 0; index < count; index++)
+#define EACH(index, count)                                                                         \
+    _Pragma("GCC unroll 16") for (ptrdiff_t index = 0; index < count; index++)
 
 /* ---- Loops that the compiler vectorises ---- */
 
@@ -56,37 +57,7 @@ HL_KERNEL void adam(bool fused, ptrdiff_t count, float *restrict weights,
     }
 }
 
-#define TRANSPOSE_PARAMETERS                                                                       \
-    ptrdiff_t m, ptrdiff_t n, const float *from, ptrdiff_t down, const int32_t *chosen, float *to, \
-        ptrdiff_t to_down
-
-HL_KERNEL void transpose(TRANSPOSE_PARAMETERS) {
-    ptrdiff_t i = 0;
-    for (; i + 4 <= m; i += 4) {
-        const float *rows[4];
-        EACH (r, 4) rows[r] = from + (chosen ? chosen[i + r] : i + r) * down;
-        ptrdiff_t j = 0;
-#if HL_X86
-        for (; j + 4 <= n; j += 4) {
-            __m128 tile[4];
-            EACH (r, 4) tile[r] = _mm_loadu_ps(rows[r] + j);
-            _MM_TRANSPOSE4_PS(tile[0], tile[1], tile[2], tile[3]);
-            EACH (r, 4) _mm_storeu_ps(to + (j + r) * to_down + i, tile[r]);
-        }
-#endif
-        for (; j < n; j++)
-            EACH (r, 4) to[j * to_down + i + r] = rows[r][j];
-    }
-    for (; i < m; i++) {
-        const float *row = from + (chosen ? chosen[i] : i) * down;
-        for (ptrdiff_t j = 0; j < n; j++) to[j * to_down + i] = row[j];
-    }
-}
-
 #define LOOPS(isa, TARGET, fused)                                                                  \
-    TARGET static void transpose_##isa(TRANSPOSE_PARAMETERS) {                                     \
-        transpose(m, n, from, down, chosen, to, to_down);                                          \
-    }                                                                                              \
     TARGET static void activate_##isa(ptrdiff_t count, float *values, float *slopes) {             \
         if (slopes) activate(fused, count, values, slopes);                                        \
         if (!slopes) activate(fused, count, values, NULL);                                         \
@@ -100,10 +71,76 @@ HL_KERNEL void transpose(TRANSPOSE_PARAMETERS) {
     }
 #define LOOPS_OF(isa) transpose_##isa, activate_##isa, multiply_##isa, adam_##isa
 
+/* ---- Transposes ---- */
+
+#define TRANSPOSE_PARAMETERS                                                                       \
+    ptrdiff_t m, ptrdiff_t n, const float *from, ptrdiff_t down, const int32_t *chosen, float *to, \
+        ptrdiff_t to_down
+#define TRANSPOSE_ARGUMENTS m, n, from, down, chosen, to, to_down
+#define ROW(i) (from + (chosen ? chosen[i] : (i)) * down)
+
+/* Does the rows from i on. */
+HL_KERNEL void transpose_singly(ptrdiff_t i, TRANSPOSE_PARAMETERS) {
+    for (; i + 4 <= m; i += 4)
+        for (ptrdiff_t j = 0; j < n; j++)
+            EACH (r, 4) to[j * to_down + i + r] = ROW(i + r)[j];
+    for (; i < m; i++)
+        for (ptrdiff_t j = 0; j < n; j++) to[j * to_down + i] = ROW(i)[j];
+}
+
+#if HL_X86
+/* Four numbers from every fourth row. */
+#define QUADS_128(rows, j) _mm_loadu_ps((rows)[0] + j)
+#define QUADS_256(rows, j)                                                                         \
+    _mm256_insertf128_ps(_mm256_castps128_ps256(QUADS_128(rows, j)), QUADS_128(rows + 4, j), 1)
+#define QUADS_512(rows, j)                                                                         \
+    _mm512_insertf32x8(_mm512_castps256_ps512(QUADS_256(rows, j)), QUADS_256(rows + 8, j), 1)
+
+/* By tiles of four numbers from as many rows as a vector has lanes. The last tiles may overlap.
+ * Returns the first row that is left. */
+#define TRANSPOSE(BITS, TARGET, mm)                                                                \
+    TARGET HL_KERNEL ptrdiff_t transpose_##BITS(ptrdiff_t i, TRANSPOSE_PARAMETERS) {               \
+        for (; n >= 4 && i + BITS / 32 <= m; i += BITS / 32) {                                     \
+            const float *rows[BITS / 32];                                                          \
+            EACH (r, BITS / 32) rows[r] = ROW(i + r);                                              \
+            for (ptrdiff_t next = 0; next < n; next += 4) {                                        \
+                const ptrdiff_t j = next < n - 4 ? next : n - 4;                                   \
+                __m##BITS in[4];                                                                   \
+                EACH (r, 4) in[r] = QUADS_##BITS(rows + r, j);                                     \
+                const __m##BITS a = mm##_unpacklo_ps(in[0], in[1]),                                \
+                                b = mm##_unpacklo_ps(in[2], in[3]);                                \
+                const __m##BITS c = mm##_unpackhi_ps(in[0], in[1]),                                \
+                                d = mm##_unpackhi_ps(in[2], in[3]);                                \
+                float *out = to + j * to_down + i;                                                 \
+                mm##_storeu_ps(out, mm##_shuffle_ps(a, b, 0x44));                                  \
+                mm##_storeu_ps(out + to_down, mm##_shuffle_ps(a, b, 0xEE));                        \
+                mm##_storeu_ps(out + 2 * to_down, mm##_shuffle_ps(c, d, 0x44));                    \
+                mm##_storeu_ps(out + 3 * to_down, mm##_shuffle_ps(c, d, 0xEE));                    \
+            }                                                                                      \
+        }                                                                                          \
+        return i;                                                                                  \
+    }
+TRANSPOSE(128, , _mm)
+TRANSPOSE(256, AVX2, _mm256)
+TRANSPOSE(512, AVX512, _mm512)
+
+AVX2 static void transpose_avx2(TRANSPOSE_PARAMETERS) {
+    const ptrdiff_t i = transpose_256(0, TRANSPOSE_ARGUMENTS);
+    transpose_singly(transpose_128(i, TRANSPOSE_ARGUMENTS), TRANSPOSE_ARGUMENTS);
+}
+
+AVX512 static void transpose_avx512(TRANSPOSE_PARAMETERS) {
+    const ptrdiff_t i = transpose_512(0, TRANSPOSE_ARGUMENTS);
+    transpose_singly(transpose_128(i, TRANSPOSE_ARGUMENTS), TRANSPOSE_ARGUMENTS);
+}
+#endif
+
+static void transpose_baseline(TRANSPOSE_PARAMETERS) { transpose_singly(0, TRANSPOSE_ARGUMENTS); }
+
 /* ---- Products ---- */
 
-/* Works by tiles of up to 6 rows and WIDEST vectors, whose sums stay in registers. Tiles of 4 rows
- * are nearly as fast, and lower ones wait for their own last sums. */
+/* Works by tiles of up to 6 rows and WIDEST vectors, whose sums stay in registers. The rows are
+ * shared out evenly, since a low tile waits for its own last sums. */
 #define PRODUCT(name, TARGET, vector, WIDEST, SPLAT, MULTIPLY_ADD)                                 \
     TARGET HL_KERNEL void name##_tile(const hl_product *p, ptrdiff_t i, ptrdiff_t j, int rows,     \
                                       int vectors) {                                               \
@@ -140,11 +177,15 @@ HL_KERNEL void transpose(TRANSPOSE_PARAMETERS) {
     }                                                                                              \
     TARGET static void name(const hl_product *given) {                                             \
         const hl_product p = *given;                                                               \
-        ptrdiff_t i = 0;                                                                           \
-        for (; p.m - i >= 6 && p.m - i != 8 && p.m - i != 9; i += 6) name##_band(&p, i, 6);        \
-        for (; p.m - i >= 4; i += 4) name##_band(&p, i, 4);                                        \
-        for (; p.m - i >= 2; i += 2) name##_band(&p, i, 2);                                        \
-        if (i < p.m) name##_band(&p, i, 1);                                                        \
+        for (ptrdiff_t i = 0, bands = (p.m + 5) / 6, rows; bands; bands--, i += rows) {            \
+            rows = p.m - i > 5 * bands ? 6 : (p.m - i) / bands;                                    \
+            if (rows == 6) name##_band(&p, i, 6);                                                  \
+            if (rows == 5) name##_band(&p, i, 5);                                                  \
+            if (rows == 4) name##_band(&p, i, 4);                                                  \
+            if (rows == 3) name##_band(&p, i, 3);                                                  \
+            if (rows == 2) name##_band(&p, i, 2);                                                  \
+            if (rows == 1) name##_band(&p, i, 1);                                                  \
+        }                                                                                          \
     }
 
 #if defined(__GNUC__)
@@ -164,16 +205,18 @@ HL_KERNEL four MULTIPLY_ADD_FOUR(four a, four b, four c) {
 
 LOOPS(baseline, , false)
 PRODUCT(product_baseline, , four, 2, SPLAT_FOUR, MULTIPLY_ADD_FOUR)
-static const hl_kernels baseline = {HL_BASELINE, product_baseline, NULL, NULL, LOOPS_OF(baseline)};
+static const hl_kernels baseline = {"baseline", HL_BASELINE, product_baseline,
+                                    NULL,       NULL,        LOOPS_OF(baseline)};
 
 #if HL_X86
 LOOPS(avx2, AVX2, true)
 PRODUCT(product_avx2, AVX2, __m256, 2, _mm256_set1_ps, _mm256_fmadd_ps)
-static const hl_kernels avx2 = {HL_AVX2, product_avx2, NULL, NULL, LOOPS_OF(avx2)};
+static const hl_kernels avx2 = {"avx2", HL_AVX2, product_avx2, NULL, NULL, LOOPS_OF(avx2)};
 
 LOOPS(avx512, AVX512, true)
 PRODUCT(product_avx512, AVX512, __m512, 4, _mm512_set1_ps, _mm512_fmadd_ps)
-static const hl_kernels avx512 = {HL_AVX512, product_avx512, NULL, NULL, LOOPS_OF(avx512)};
+static const hl_kernels avx512 = {"avx512", HL_AVX512, product_avx512,
+                                  NULL,     NULL,      LOOPS_OF(avx512)};
 
 AVX512 static void pair(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) {
     const __m512i half = _mm512_set1_epi32(0x8000);
@@ -188,7 +231,8 @@ AVX512 static void pair(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) 
 
 #define MULTIPLY_ADD_PAIRS(a, b, c) _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b)
 PRODUCT(product_bf16, BF16, __m512, 4, _mm512_set1_ps, MULTIPLY_ADD_PAIRS)
-static const hl_kernels bf16 = {HL_AVX512, product_avx512, pair, product_bf16, LOOPS_OF(avx512)};
+static const hl_kernels bf16 = {"avx512 with bfloat16", HL_AVX512,       product_avx512, pair,
+                                product_bf16,           LOOPS_OF(avx512)};
 
 /* Intel's cores have the instruction too, but run it no faster than two of float32. */
 static bool bf16_wanted(void) {

@@ -24,6 +24,7 @@ typedef struct {
 } hl_product;
 
 typedef struct {
+    const char *name;
     hl_isa isa;
     void (*product)(const hl_product *);
 

@@ -14,7 +14,9 @@ cdef extern from "model/ensemble.h" nogil:
         HL_MAX_FEATURES
         HL_MAX_MEMBERS
 
-    ctypedef struct hl_kernels
+    ctypedef struct hl_kernels:
+        const char *name
+
     ctypedef struct hl_factor
     ctypedef void (*hl_loss)() noexcept
 

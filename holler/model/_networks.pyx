@@ -20,6 +20,18 @@ cdef object aligned_zeros(Py_ssize_t size):
     return aligned(np.zeros(size + HL_LANES, np.float32))
 
 
+cdef bint within(const int32_t[:, ::1] indices, Py_ssize_t count) noexcept:
+    """Whether there are any, and all are from 0 to below the count."""
+    cdef Py_ssize_t i, size = indices.shape[0] * indices.shape[1]
+    if not size:
+        return False
+    cdef const int32_t *each = &indices[0, 0]
+    for i in range(size):
+        if not 0 <= each[i] < count:
+            return False
+    return True
+
+
 cdef class Network:
     """Two hidden layers and a linear path. Its weights are a copy of those given, or zeros."""
 
@@ -48,6 +60,11 @@ cdef class Network:
     @property
     def sizes(self):
         return self.c.inputs, self.c.hidden, self.outputs
+
+    @property
+    def instructions(self):
+        """The name of the vector instructions that run it."""
+        return self.c.kernels.name.decode()
 
     @property
     def layers(self):
@@ -125,12 +142,12 @@ cdef class Optimiser:
     def learn(self, const float[:, ::1] inputs, const float[:, ::1] targets, batches, rates):
         """Take one step for each row of indices in ``batches``, each at its own rate."""
         cdef const int32_t[:, ::1] chosen = np.ascontiguousarray(batches, np.int32)
-        cdef const float[::1] rate = np.full(len(batches), rates, np.float32)
+        cdef const float[::1] rate = np.full(len(chosen), rates, np.float32)
         if inputs.shape[1] != self.network.c.inputs or targets.shape[1] != self.loss.targets:
             raise ValueError("the examples do not fit the network and its loss")
         if chosen.shape[1] % self.loss.together:
             raise ValueError("this loss takes rows in pairs")
-        if not 0 <= np.min(batches) <= np.max(batches) < min(len(inputs), len(targets)):
+        if not within(chosen, min(len(inputs), len(targets))):
             raise IndexError("a batch names an example that is not there")
         cdef hl_examples examples = hl_examples(
             &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.function, self.loss.settings
