@@ -13,7 +13,7 @@ ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NU
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    text = f"any of: {', '.join(TOPICS)}. sweep:WORD,WORD or suites:WORD runs only those rows"
+    text = f"any of: {', '.join(TOPICS)}. Some take TOPIC:WORD,WORD, to run only those rows"
     parser.add_argument("topics", nargs="*", metavar="TOPIC", help=text)
     topics = [asked.partition(":")[::2] for asked in parser.parse_args().topics or TOPICS]
     if unknown := [topic for topic, _ in topics if topic not in TOPICS]:

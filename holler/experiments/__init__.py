@@ -1,7 +1,6 @@
 """Experiments described as data: run them, load their results, and report on them."""
 
-from holler.data.results import Results, load
-from holler.experiments.report import write_report
-from holler.experiments.runner import TrialsFailed, run
+import lazy_loader
 
-__all__ = ["Results", "TrialsFailed", "load", "run", "write_report"]
+# Lazily, so that a worker starts without the runner and the reports.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

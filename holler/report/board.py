@@ -4,7 +4,6 @@ import io
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv
 from numpy.typing import NDArray
 
 from holler.envs._tasks import GOAL, WALL
@@ -21,10 +20,10 @@ if TYPE_CHECKING:
 MOST_CELLS = 4096  # on a larger board an arrow is a speck
 _SHADES = 8
 _UP, _DOWN, _LEFT, _RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
-_MOVES = {
-    Maze: [_UP, _DOWN, _LEFT, _RIGHT],
-    FrozenLakeEnv: [_LEFT, _DOWN, _RIGHT, _UP],
-    CliffWalkingEnv: [_UP, _RIGHT, _DOWN, _LEFT],
+_MOVES = {  # by the module of the env's class
+    "holler.envs.maze": [_UP, _DOWN, _LEFT, _RIGHT],
+    "gymnasium.envs.toy_text.frozen_lake": [_LEFT, _DOWN, _RIGHT, _UP],
+    "gymnasium.envs.toy_text.cliffwalking": [_UP, _RIGHT, _DOWN, _LEFT],
 }
 
 
@@ -42,10 +41,10 @@ class Board(NamedTuple):
             env.observation_space == task.observation_space
             and env.action_space == task.action_space
         )
-        if type(task) not in _MOVES or not own:
+        if (home := type(task).__module__) not in _MOVES or not own:
             return None
-        moves = np.array(_MOVES[type(task)])
-        rows, columns = np.shape(task.desc) if isinstance(task, FrozenLakeEnv) else task.shape
+        moves = np.array(_MOVES[home])
+        rows, columns = np.shape(task.desc) if hasattr(task, "desc") else task.shape
         if rows * columns > MOST_CELLS:
             return None
         if isinstance(task, Maze):
