@@ -9,7 +9,10 @@ import click
 if TYPE_CHECKING:
     from holler.data.transitions import Transitions
 
-_NO_GUESS = "Do not look for angles, codes, endings, gaps, next, order, padding, rates or resets."
+_NO_GUESS = (
+    "Do not look for angles, blanks, codes, endings, episode, flags, gaps, next, order, padding, "
+    "rates, resets, reward or time."
+)
 
 
 def reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,9 +34,13 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
         columns("--terminated", "The flag on a task's end.  [default: by its name]"),
         columns("--truncated", "The flag on a time-out.  [default: by its name]"),
         click.option("--period", type=float, metavar="SECONDS", help="Put the log on this clock."),
+        click.option(
+            "--time-format", metavar="FORM", help="The clock's unit or form: ms, %d/%m/%Y."
+        ),
         either("--discrete/--continuous", "Whether the actions are labels."),
         either("--late-action/--no-late-action", "Whether a row holds the action that led to it."),
         click.option("--no-guess", multiple=True, metavar="WHAT", help=_NO_GUESS),
+        click.option("--axes", metavar="A,B", help="The arrays' first axes, as in episodes,steps."),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
         click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
         click.option("--skip-bad-rows", is_flag=True, help="Leave out rows with bad cells."),
@@ -49,7 +56,7 @@ def read(
     """Read logs as one, and print how they were understood, on standard error if `err`."""
     from holler.logs import understand
     from holler.logs.infer.account import describe
-    from holler.logs.infer.request import Request
+    from holler.logs.request import Request
 
     paths = [paths] if isinstance(paths, str | Path) else paths
     try:

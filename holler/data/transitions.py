@@ -226,6 +226,12 @@ def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]
     return changes - periods * np.round(changes / np.where(periods, periods, np.inf))
 
 
+def may_wrap(values: NDArray[np.float64]) -> bool:
+    """Whether a column spans enough of some turn for `find_period` to see a step across it."""
+    span = np.fmax.reduce(values) - np.fmin.reduce(values)
+    return bool(0.8 <= span / (2 * np.pi) <= 1.002 or span >= 128)
+
+
 def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> float:
     """Return a full turn if a column crosses from one end of it to the other by ordinary steps."""
     if len(changes) < 2:

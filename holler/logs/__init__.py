@@ -1,8 +1,8 @@
 """Read users' logs as Transitions.
 
-    file -- parse/ --> Table -- infer/ --> Transitions, and an account of each guess
+    file -- parse/ --> Table or Nested -- infer/ --> Transitions, and an account of each guess
 
-Neither half imports the other. They share `table`, `cells` and `names`.
+Neither half imports the other. They share `table`, `cells`, `names` and `request`.
 docs/guide/logs.md states every rule.
 """
 
@@ -16,10 +16,13 @@ from holler.data.transitions import Transitions
 from holler.logs import names
 from holler.logs.infer.account import describe
 from holler.logs.infer.clock import on_one_clock
-from holler.logs.infer.request import Request
-from holler.logs.infer.roles import ACTIONS, assign_roles
+from holler.logs.infer.joining import joined
+from holler.logs.infer.nested import tabulate
+from holler.logs.infer.roles import assign_roles
 from holler.logs.infer.steps import StepFinder
-from holler.logs.parse.formats import Hints, open_table
+from holler.logs.parse.formats import find_parts
+from holler.logs.request import Request
+from holler.logs.table import Nested, Table, check_size
 
 Names = str | Iterable[str] | None
 
@@ -36,9 +39,11 @@ def read_log(
     terminated: Names = None,
     truncated: Names = None,
     period: float | None = None,
+    time_format: str | None = None,
     discrete: bool | None = None,
     late_action: bool | None = None,
     no_guess: Names = None,
+    axes: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     skip_bad_rows: bool = False,
@@ -63,12 +68,17 @@ def read_log(
         By default, the columns with such names, if there are any.
     period : float, optional
         The seconds from one step to the next. A log that tells the time is put on this clock.
+    time_format : str, optional
+        The clock's unit, such as ``"ms"``, or how its dates are written, such as ``"%d/%m/%Y"``.
     discrete : bool, optional
         Whether the actions are labels rather than amounts.
     late_action : bool, optional
         Whether each row holds the action that led to it, and not the one taken from it.
     no_guess : str or list of str, optional
-        What not to look for: angles, codes, endings, gaps, next, order, padding, rates or resets.
+        What not to look for: angles, blanks, codes, endings, episode, flags, gaps, next, order,
+        padding, rates, resets, reward or time.
+    axes : {"steps", "columns,steps", "episodes,steps", "steps,episodes"}, optional
+        What the first axes of a file's arrays are.
     sheet : str, optional
         Needed only for a workbook with several tables.
     decimal : {".", ","}, optional
@@ -94,7 +104,7 @@ def read_log(
     """
     named = (action, state, episode, reward, time, next_state, terminated, truncated, no_guess)
     lists: list[Any] = [_listed(item, getattr(source, "columns", ())) for item in named]
-    lists += [period, discrete, late_action, sheet, decimal, skip_bad_rows]
+    lists += [period, time_format, discrete, late_action, axes, sheet, decimal, skip_bad_rows]
     steps, log = understand(source, Request(*lists))
     if verbose:
         print(describe(steps, log))
@@ -105,14 +115,27 @@ def read_log(
 def understand(source: Any, request: Request) -> tuple[StepFinder, Transitions]:
     """Return a log's transitions, after what `describe` needs to say how they were found."""
     try:
-        table = open_table(source, Hints(request.action or ACTIONS, request.decimal, request.sheet))
-        table, request = on_one_clock(table, request)
+        table, request = on_one_clock(_read_table(source, request), request)
         steps = StepFinder(table, assign_roles(table, request), request)
         return steps, steps.transitions()
     except (ValueError, OverflowError, RecursionError) as error:
         if not isinstance(source, str | os.PathLike):
             raise
         raise ValueError(f"{source}: {error}") from None
+
+
+def _read_table(source: Any, request: Request) -> Table:
+    """Read the parts of a source as one table. An error in one of several names it."""
+    parts, rows = find_parts(source), 0
+    tables: dict[str, Table] = {}
+    for title, read in parts.items():
+        try:
+            found = read(request)
+            tables[title] = tabulate(found, request.axes) if isinstance(found, Nested) else found
+        except ValueError as error:
+            raise ValueError(f"{title}: {error}" if len(parts) > 1 else str(error)) from None
+        check_size(rows := rows + tables[title].rows, len(tables[title].columns))
+    return joined(tables, request)
 
 
 def _listed(given: Any, columns: Iterable[object]) -> list[str]:

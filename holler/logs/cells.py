@@ -4,10 +4,13 @@ import math
 import re
 import unicodedata
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
@@ -78,15 +81,17 @@ def unit(text: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def vector(text: str) -> list[float]:
-    """Read a list, tuple, array or tensor as Python prints it; anything else is empty."""
-    if not _VECTOR.match(text):
+def vector(cell: object) -> Any:
+    """Read a list, tuple, array or tensor, or its text as Python prints it. All else is empty."""
+    if isinstance(cell, str) and not _VECTOR.match(cell):
         return []
-    text = _WRAPPER.sub(" ", text).replace(",", "." if ";" in text else " ").replace(";", " ")
-    try:
-        return [float(TRUTH.get(part.lower(), part)) for part in text.split()]
-    except ValueError:
-        return []
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(cell, str):
+            array = np.asarray(cell.tolist() if isinstance(cell, np.ndarray) else cell, np.float64)
+            return array.ravel() if array.ndim else []
+        text = _WRAPPER.sub(" ", cell).replace(",", "." if ";" in cell else " ")
+        return [float(TRUTH.get(p.lower(), p)) for p in text.replace(";", " ").split()]
+    return []
 
 
 def label(text: object) -> str:
@@ -106,6 +111,8 @@ def seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
     examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
     if any(_CLOCK.fullmatch(example) for example in examples):
         return _clock_seconds(cells)
+    if (times := _iso_seconds(cells)) is not None:
+        return times
     if any(_ODD_TIME.search(example) for example in examples) and not _is_iso(examples):
         cells = cells.astype(object).replace(_ODD_TIME, r" \1:\2:\3.\g<4>0", regex=True)
         examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
@@ -117,12 +124,23 @@ def seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
 def unpacked(times: NDArray[np.float64]) -> NDArray[np.float64]:
     """Read numbers such as 20240305 or 20240305095800 as dates, if all are, and return seconds."""
     for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
-        if ((times >= 1.97 * 10 ** (digits - 1)) & (times < 2.1 * 10 ** (digits - 1))).all():
+        low, high = 1.97 * 10 ** (digits - 1), 2.1 * 10 ** (digits - 1)
+        if low <= times[0] < high and low <= times.min() <= times.max() < high:
             texts = pd.Series(times.astype(np.int64).astype(str))
             dates = pd.to_datetime(texts, format=spelling, errors="coerce")
             if dates.notna().all() and not (times % 1).any():
                 return seconds(dates)
     return times
+
+
+def _iso_seconds(cells: "pd.Series[Any]", day: str = "") -> NDArray[np.float64] | None:
+    """Read a column that is ISO 8601 throughout, which PyArrow does ten times as fast as pandas."""
+    for zone in (None, "UTC"):
+        with suppress(pa.ArrowException):
+            texts = pa.array(cells).cast(pa.string())
+            stamps = pc.binary_join_element_wise(day, texts, "").cast(pa.timestamp("ns", zone))
+            return stamps.cast(pa.int64()).to_numpy(zero_copy_only=False) / 1e9
+    return None
 
 
 def _is_iso(examples: list[str]) -> bool:
@@ -165,7 +183,8 @@ def _clock_seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
             hour = hour % 12 + 12 * (half.lower() == "pm")
         return int(days or 0) * DAY + hour * 3600 + minute * 60 + float(f"{second}.{fraction or 0}")
 
-    times = np.fromiter(map(read, cells), np.float64, len(cells))
+    if (times := _iso_seconds(cells, "1970-01-01 ")) is None:
+        times = np.fromiter(map(read, cells), np.float64, len(cells))
     known = np.flatnonzero(~np.isnan(times))
     steps = np.diff(times[known])
     if np.count_nonzero(steps < 0) < len(steps) / 3:  # rows in order: carry on past midnight

@@ -4,8 +4,9 @@ import difflib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 UNNAMED = "unnamed"
 
@@ -47,6 +48,7 @@ def natural(name: object) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
 
 
+@lru_cache(4096)
 def key(name: str) -> str:
     """Return what is left of a name without its case, spacing and punctuation."""
     return re.sub(r"[^\w'*]|_", "", unicodedata.normalize("NFKC", name).casefold())
@@ -57,6 +59,7 @@ def whole(name: str) -> str:
     return _COMPONENT.sub("", name)
 
 
+@lru_cache(4096)
 def bare(name: str) -> str:
     """Return a name without its unit, as in ``speed (m/s)``."""
     return _UNIT.sub("", name.translate(_WIDE_BRACKETS))
@@ -97,6 +100,11 @@ def matching(request: str, names: Collection[str]) -> list[str]:
         name for name in names if "." in name and bare_key(whole(name).split(".")[-1]) == wanted
     ]
     return found or (_one(request, ends) if wanted and not wanted.isdigit() else [])
+
+
+def any_of(requests: Iterable[str], names: Collection[str]) -> bool:
+    """Whether a user means any of these columns."""
+    return any(matching(request, [name]) for request in requests for name in names)
 
 
 def _one(request: str, found: list[str]) -> list[str]:

@@ -1,25 +1,29 @@
 """A log as named columns, whichever format it came in."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from holler._cores import usable_cores
 from holler.data.arrays import Floats
 from holler.logs import cells
-from holler.logs.names import distinct, key, tidy
+from holler.logs.names import distinct, tidy
 
 MAX_BYTES = 2_000_000_000
 MAX_OBJECT_BYTES = 200_000_000  # of a format that is parsed into Python objects, ten times its size
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
+_SAMPLE = 4096  # values that stand for a long column; more cost time, and move quantiles by 2%
+_MOST_THREADS = 8  # each holds a few MB
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -46,7 +50,21 @@ def check_size(
 
 def thinned(values: NDArray[Any]) -> NDArray[Any]:
     """Return enough values to stand for all, from all over."""
-    return values[:: len(values) // 20_000 | 1]
+    return values[:: len(values) // _SAMPLE | 1]
+
+
+def threaded(work: Callable[[Any], Any], items: Iterable[Any], rows: int) -> Iterator[Any]:
+    """Map `work` over parts of a log of so many `rows`, with few parts in memory at once."""
+    if (threads := min(usable_cores(), _MOST_THREADS, rows // (8 * _SAMPLE))) < 2:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:
+        pending: deque[Future[Any]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
 
 
 @dataclass(eq=False)
@@ -57,12 +75,14 @@ class Column:
     cells: "pd.Series[Any]"
     decimal: str | None = "."  # the file's decimal mark, if it shows one
     origin: Rows | None = None  # each cell's row in the source, if that is not its own
+    lacking: str = ""  # a file, of several, that has no such column
 
     @cached_property
     def sample(self) -> list[str]:
-        """Some cells that hold something, from all over the column."""
+        """Some cells that hold something, from all over the column, as the file spells them."""
         rows = np.flatnonzero(self.cells.notna())
-        texts = map(tidy, self.cells.iloc[rows[:: len(rows) // 300 + 1]])
+        some = self.cells.iloc[rows[:: len(rows) // 300 + 1]]
+        texts = (_spelled(cell, self.decimal or ".") for cell in some)
         return [text for text in texts if text not in cells.MISSING]
 
     @cached_property
@@ -85,49 +105,63 @@ class Column:
     @cached_property
     def numbers(self) -> Floats:
         """The cells as numbers, with NaN for each that is missing, infinite or unreadable."""
+        if self._is_finite:
+            return self.cells.to_numpy()
         if self.kind == "moments":
             return cells.seconds(self.cells)
         if self.cells.dtype.kind in "biuf":
-            filler = {} if isinstance(self.cells.dtype, np.dtype) else {"na_value": np.nan}
-            values = self.cells.to_numpy(np.float64, **filler)  # type: ignore[call-overload]
+            values = self.cells.astype(np.float64).to_numpy()
         elif self.kind == "switch":
             words = cells.SWITCH | {"0": 0.0, "1": 1.0}
             values = self._map(lambda cell: words.get(cells.label(cell), math.nan), math.nan)
         else:
             values = self._map(self._number, math.nan)
-        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+        return np.where(np.isinf(values), np.nan, values)
 
     @cached_property
     def blank(self) -> Mask:
         """Which cells hold nothing."""
-        if self.cells.dtype.kind != "O":
+        if self._is_finite:
+            return np.zeros(len(self.cells), dtype=bool)
+        if self.cells.dtype.kind != "O" or self.kind == "moments":
             return self.cells.isna().to_numpy()
         nothing = {*cells.MISSING, *(cells.NO_NUMBER if self.kind != "words" else ())}
         return self._map(lambda cell: str(cell).strip().lower() in nothing, True)
+
+    @property
+    def unusable(self) -> Mask:
+        """Which cells hold neither a number nor, in a column of words, a word."""
+        return self.blank if self._is_finite or self.kind == "words" else np.isnan(self.numbers)
 
     @cached_property
     def labels(self) -> tuple[Rows, list[str]]:
         """Number the distinct cells, with -1 for blanks, and give each its commonest spelling."""
         codes, found = pd.factorize(self.cells)
-        if self.cells.dtype.kind != "O":
-            return codes, [_spelled(cell) for cell in found]
         spelled = [_spelled(cell) for cell in found]
+        if self.cells.dtype.kind != "O":
+            return codes, spelled
         merged = pd.factorize(np.array([cells.label(text) for text in spelled], dtype=object))[0]
         by_count = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
         commonest = {merged[i]: spelled[i] for i in by_count[::-1]}
         codes = np.where(self.blank, -1, np.append(merged, -1)[codes])
         return codes, [commonest[code] for code in range(len(commonest))]
 
-    def keep(self, rows: Rows) -> None:
-        """Free all cells but these. Row -1 gives a blank."""
+    def keep(self, rows: Rows) -> "Column":
+        """Keep only these cells, in this order. Row -1 gives a blank."""
         self.cells = self.cells.reindex(rows).reset_index(drop=True)
         self.origin = rows if self.origin is None else self.origin[rows]
-        for cached in ("numbers", "blank", "labels"):
+        for cached in ("numbers", "blank", "labels", "_is_finite"):
             vars(self).pop(cached, None)
+        return self
+
+    @cached_property
+    def _is_finite(self) -> bool:
+        """Whether all cells are floats with a value, as one pass shows of most columns."""
+        return self.cells.dtype == np.float64 and bool(np.isfinite(self.cells.to_numpy()).all())
 
     def _map(self, read: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
         codes, found = pd.factorize(self.cells)
-        return np.array([*map(read, found), missing])[codes]
+        return np.array([*map(read, found.tolist()), missing])[codes]
 
     def _is_number(self, text: str) -> bool:
         """Under either decimal mark, so that a column which mixes them is not taken for text."""
@@ -167,116 +201,80 @@ class Table:
     notes: list[str] = field(default_factory=list)
     discrete: bool | None = None  # whether the actions are labels, if the format says
     parts: list[Column] = field(default_factory=list)  # which file or run each row is from
-    rows: int = field(init=False)
+    is_sparse: bool = False  # whether each row is known to hold only some of the signals
 
     def __post_init__(self) -> None:
-        self.rows = max((len(column.cells) for column in self.columns.values()), default=0)
         if self.rows == 0:
             raise ValueError("the log has no rows of data")
+
+    @property
+    def rows(self) -> int:
+        return next((len(column.cells) for column in self.columns.values()), 0)
 
     def place(self, column: Column, row: int) -> str:
         """Say where a cell came from."""
         return self.locate(row if column.origin is None else column.origin[row])
 
     def keep(self, rows: Rows) -> None:
-        """Drop all rows but these."""
+        """Keep only these rows, in this order."""
         for column in [*self.columns.values(), *self.parts]:
             column.keep(rows)
-        self.restarts, self.rows = np.searchsorted(rows, self.restarts).tolist(), len(rows)
+        self.restarts = np.searchsorted(rows, self.restarts).tolist()
 
 
-def joined(tables: dict[str, Table]) -> Table:
-    """Put tables one below another, matching their columns by name."""
-    titles, parts = list(tables), list(tables.values())
-    if len(parts) == 1:
-        return parts[0]
-    starts = np.cumsum([0, *(part.rows for part in parts)])
-    found: dict[str, dict[int, Column]] = {}
-    for start, part in zip(starts, parts, strict=False):
-        for name, column in part.columns.items():
-            alike = found.setdefault(key(name), {})
-            (found.setdefault(f"={name}", {}) if start in alike else alike)[start] = column
-    check_size(starts[-1], len(found))
-    columns = {}
-    for alike in found.values():
-        pieces = [c.cells.set_axis(c.cells.index + start) for start, c in alike.items()]
-        mark = max(alike.values(), key=lambda column: column.cells.dtype.kind == "O").decimal
-        name = next(iter(alike.values())).name
-        columns[name] = Column(name, pd.concat(pieces).reindex(range(starts[-1])), mark)
-    owners = np.repeat(np.arange(len(parts)), np.diff(starts))
-    places = [part.locate for part in parts]
-    inner = [p.parts[0].numbers if p.parts else np.zeros(p.rows) for p in parts]
-    return Table(
-        f"{len(parts):,} parts: " + "; ".join(dict.fromkeys(part.format for part in parts)),
-        columns,
-        lambda row: f"{titles[(i := owners[row])]}, {places[i](row - starts[i])}",
-        [start + row for start, part in zip(starts, parts, strict=False) for row in part.restarts],
-        [f"{title}: {note}" for title, part in tables.items() for note in part.notes],
-        parts[0].discrete,
-        [Column("file or run", pd.Series(starts[owners] + np.concatenate(inner)))],
-    )
+class Nested(NamedTuple):
+    """Arrays or records in dicts and lists, as a file nests them, with no row or column yet."""
+
+    format: str
+    content: Any
+    pickled: tuple[str, ...] = ()  # the names of arrays that were not loaded
+    discrete: bool | None = None
 
 
 def make_columns(
     named: Iterable[tuple[object, "pd.Series[Any]"]], decimal: str | None = "."
 ) -> dict[str, Column]:
     """Name the columns distinctly, and give each part of a vector or a dict a column of its own."""
-    pairs = list(named)
-    columns: list[Column] = []
+    pairs, parts = list(named), []
     for name, (_, series) in zip(distinct([name for name, _ in pairs]), pairs, strict=True):
-        for column in _components(Column(name, series, decimal)):
-            columns.append(column)
-            check_size(len(series), len(columns))
-    for name, column in zip(distinct([column.name for column in columns]), columns, strict=True):
-        column.name = name
-    return {column.name: column for column in columns}
+        for part in _components(name, series):
+            parts.append(part)
+            check_size(len(series), len(parts))
+    titled = zip(distinct([name for name, _ in parts]), parts, strict=True)
+    return {name: Column(name, series, decimal) for name, (_, series) in titled}
 
 
-def _spelled(cell: object) -> str:
-    return tidy(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+def _spelled(cell: object, decimal: str = ".") -> str:
+    if not isinstance(cell, float):
+        return tidy(cell)
+    return str(int(cell) if cell.is_integer() else cell).replace(".", decimal)
 
 
-def _vector(cell: object) -> Any:
-    if isinstance(cell, str):
-        return cells.vector(cell)
-    try:
-        array = np.asarray(cell.tolist() if isinstance(cell, np.ndarray) else cell, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        return ()
-    return array.ravel() if array.ndim else ()
-
-
-def _components(column: Column) -> Iterator[Column]:
-    series = column.cells
-    if series.dtype.kind != "O":
-        yield column
-        return
-    present = series.dropna()
+def _components(name: str, series: "pd.Series[Any]") -> Iterator[tuple[str, "pd.Series[Any]"]]:
+    present = series.dropna() if series.dtype.kind == "O" else series.iloc[:0]
     if len(present) and all(isinstance(cell, dict) for cell in present):
-        fields = dict.fromkeys(name for cell in present for name in cell)
+        fields = dict.fromkeys(key for cell in present for key in cell)
         check_size(len(series), len(fields))
-        for name in fields:
-            part = [cell.get(name) if isinstance(cell, dict) else None for cell in series]
-            yield from _components(Column(f"{column.name}.{name}", pd.Series(part)))
+        for key in fields:
+            part = [cell.get(key) if isinstance(cell, dict) else None for cell in series]
+            yield from _components(f"{name}.{key}", pd.Series(part))
         return
-    some = present.iloc[:: len(present) // 100 + 1]
-    width, count = (Counter(len(_vector(cell)) for cell in some).most_common(1) or [(0, 0)])[0]
-    if width == 0 or count <= len(some) / 2:
-        is_nested = (isinstance(cell, list | dict | set | np.ndarray) for cell in present)
-        if series.dtype == object and any(is_nested):
-            column.cells = series.map(str, na_action="ignore")
-        yield column
+    widths = [len(cells.vector(cell)) for cell in present.iloc[:: len(present) // 100 + 1]]
+    width = max(widths, key=widths.count, default=0)
+    if width == 0 or widths.count(width) <= len(widths) / 2:
+        nested = (isinstance(cell, list | dict | set | np.ndarray) for cell in present)
+        is_nested = series.dtype == object and any(nested)
+        yield name, series.map(str, na_action="ignore") if is_nested else series
         return
     check_size(len(series), width)
-    values = np.full((width, len(series)), np.nan)
-    unread = {}
+    values, unread = np.full((width, len(series)), np.nan), {}
     for row, cell in enumerate(series):
-        if len(parts := _vector(cell)) == width:
+        if len(parts := cells.vector(cell)) == width:
             values[:, row] = parts
         elif isinstance(cell, str) or len(parts):
             unread[row] = str(cell)
-    for i, numbers in enumerate(values):
-        component = pd.Series(numbers, dtype=object if unread and i == 0 else None, copy=False)
-        if unread and i == 0:  # kept, so that the error can show them
-            component.iloc[list(unread)] = list(unread.values())
-        yield Column(f"{column.name}[{i}]" if width > 1 else column.name, component)
+    columns = [pd.Series(numbers, copy=False) for numbers in values]
+    if unread:  # kept, so that the error can show them
+        columns[0] = columns[0].astype(object)
+        columns[0].update(pd.Series(unread))
+    yield from ((f"{name}[{i}]" if width > 1 else name, part) for i, part in enumerate(columns))

@@ -241,8 +241,39 @@ def test_several_files_are_joined_by_name(tmp_path):
     write("csv", tables[2].drop(columns="vel")[:20], paths[2])
     with pytest.raises(ValueError, match=r"day10\.json, line 2, column 'vel' has no value"):
         read_log(tmp_path, "u")
+    with pytest.raises(ValueError, match=r"day10\.json has no column 'vel', hence 20 bad cells"):
+        read_log(tmp_path, "u")
     with pytest.raises(FileNotFoundError):
         read_log(tmp_path / "night*", "u")
+
+
+@pytest.mark.parametrize(("name", "unit"), [("pos", "mm"), ("u", "%"), ("time", "ms")])
+def test_files_that_differ_in_a_unit_are_refused(name, unit):
+    files = [rig(0).rename(columns={name: f"{name} ({its})"}) for its in ("s", "s", unit)]
+    message = rf"differ in a unit: log 0 has '{name} \(s\)', but log 2 has '{name} \({unit}\)'"
+    with pytest.raises(ValueError, match=message):
+        read_log(files, "u", skip_bad_rows=True)
+
+
+def test_the_unit_of_a_column_that_is_not_used_may_differ():
+    files = [rig(seed).assign(**{f"room ({unit})": 20.5}) for seed, unit in enumerate("CF")]
+    assert_is(read_log(files, "u", "pos,vel"), rig(0), rig(1))
+
+
+@pytest.mark.parametrize("form", ["timed", "alone", "value", "no header", "longer"])
+def test_files_of_one_column_each_lie_side_by_side(form, tmp_path):
+    table = rig(0)
+    for name in ("pos", "vel", "u"):
+        part = table[[name] if form in ("alone", "no header") else ["time", name]]
+        if form == "longer" and name == "u":
+            part = pd.concat([part[:1].assign(time=-0.25), part])
+        part = part.rename(columns={name: "value"} if form == "value" else {})
+        part.to_csv(tmp_path / f"{name}.csv", index=False, header=form != "no header")
+    assert_is(read_log(tmp_path, "u", period=0.25), table)
+    if form == "alone":
+        table.u[1:].to_csv(tmp_path / "u.csv", index=False)
+        with pytest.raises(ValueError, match="by which to join files of different lengths"):
+            read_log(tmp_path, "u")
 
 
 def test_episode_ids_count_within_each_file():

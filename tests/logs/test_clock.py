@@ -147,6 +147,11 @@ BASE = {"time": N / 10, "x": np.sin(N / 9), "action": N % 3}
         ("order", {"time": np.r_[0:50, 51, 50, 52:120]}, lambda log: len(log) == 119, True, False),
         ("rates", {"y": np.where(N % 4, np.nan, N / 7)}, lambda log: len(log.names), 2, 1),
         ("codes", {"x": np.where(N == 119, -999, N / 9), "y": np.cos(N / 7)}, len, 118, 119),
+        ("episode", {"run": N // 60}, len, 118, 119),
+        ("flags", {"done": N == 60}, len, 118, 119),
+        ("reward", {"reward": np.cos(N)}, lambda log: log.rewards is None, False, True),
+        ("time", {"time": N / 10 % 6}, len, 118, 119),
+        ("blanks", {"reward": np.where(N < 9, 1, np.nan)}, len, 119, 8),
         ("endings", {"done": N % 40 == 39}, lambda log: log.terminated.sum(), 0, 3),
     ],
 )
@@ -166,6 +171,23 @@ def test_options_say_what_names_do_not():
     assert read_log(rig, late_action=True).actions[:3].tolist() == [1, 2, 0]
     with pytest.raises(ValueError, match="no_guess takes angles"):
         read_log(rig, no_guess="weather")
+
+
+@pytest.mark.parametrize(
+    ("times", "form", "guessed", "period"),
+    [
+        (N * 20, "ms", 20, 0.02),
+        ([f"{i // 60}:{i % 60:02}" for i in N], "%M:%S", 60, 1),
+        ([f"{i // 60:02}h{i % 60:02}" for i in N], "%Hh%M", None, 60),
+    ],
+)
+def test_the_form_of_the_time_can_be_given(times, form, guessed, period):
+    rig = pd.DataFrame(BASE | {"time": times})
+    assert read_log(rig).period == guessed
+    assert read_log(rig, time="time", time_format=form).period == period
+    assert len(read_log(rig, time="time", time_format=form, period=2 * period)) == 59
+    with pytest.raises(ValueError, match="'time' does not fit '%Y-%m'"):
+        read_log(rig, time="time", time_format="%Y-%m")
 
 
 def test_a_log_shows_itself():

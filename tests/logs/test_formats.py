@@ -75,6 +75,20 @@ def test_npz_of_stacked_episodes(npz, time_first, actions):
     assert (log.actions == log.observations[:, 0] % 3).all()
 
 
+def test_the_axes_can_be_given(npz):
+    obs = np.arange(30.0).reshape(3, 5, 2)
+    path = npz(obs=obs, actions=obs[..., 0] % 3)
+    for axes, lengths, change in [("episodes,steps", [4] * 3, 2), ("steps, episodes", [2] * 5, 10)]:
+        log = read_log(path, axes=axes)
+        assert (log.episode_lengths.tolist(), set(log.changes.flat)) == (lengths, {change})
+    assert read_log(path, axes="steps").observations.tolist() == obs.reshape(3, 10)[:2].tolist()
+    assert_expected(read_log(npz(obs=STATES.T, actions=ACTIONS[None]), axes="columns,steps"))
+    log = read_log(npz(x=obs[..., 0], u=obs[..., 1] % 3), "u", axes="episodes,steps")
+    assert log.changes.tolist() == [[2]] * 12
+    with pytest.raises(ValueError, match="axes must be 'steps' or"):
+        read_log(path, axes="time")
+
+
 def test_npz_runs_no_pickle(npz, tmp_path):
     class Trap:
         def __reduce__(self):

@@ -6,6 +6,7 @@ import pytest
 
 from holler import read_log
 from holler.logs import table
+from holler.logs.parse.text import Text
 
 HEADER = ["run", "Temp °C", "level", "valve"]
 ROWS = [
@@ -106,8 +107,11 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.parametrize("block", [None, 23])
 @pytest.mark.parametrize("name", SPELLINGS)
-def test_every_spelling_reads_alike(read, name):
+def test_every_spelling_reads_alike(read, name, block, monkeypatch):
+    if block:  # so that footers and quoted cells cross from one to the next
+        monkeypatch.setattr(Text.blocks, "__defaults__", (block,))
     log = read(SPELLINGS[name])
     assert log.names == ("Temp °C", "level")
     assert log.observations.T.tolist() == [
@@ -209,6 +213,20 @@ def test_symbols_in_windows_1252(read, name):
 
 def test_a_code_for_no_reading_is_a_reading_among_its_like(read):
     assert len(read("x,valve\n-9000,0\n-9999,1\n-11000,1\n")) == 2
+
+
+def test_a_long_text_keeps_its_order_and_its_line_numbers(read):
+    """Long enough for several blocks and threads, of which some must be sifted."""
+    rows = [f"{i},5;{i % 2}\n" for i in range(400_000)]
+    rows[150_000] += "\n# a comment\n"
+    rows[200_000] += "Total;1\nx;valve\n"
+    rows[390_000] = "ERR;0\n"
+    content = "x;valve\n" + "".join(rows) + "End of log\n"
+    with pytest.raises(ValueError, match="1 bad cell: line 390006, column 'x' holds 'ERR'"):
+        read(content)
+    log = read(content, skip_bad_rows=True)
+    assert log.episode_lengths.tolist() == [200_000, 189_998, 9_998]
+    assert (log.changes == 1).all() and (log.actions == log.observations[:, 0] // 1 % 2).all()
 
 
 def test_ambiguous_decimal_mark(read):

@@ -21,7 +21,7 @@ def describe(steps: StepFinder, log: Transitions) -> str:
         ("format", f"{table.format}; {counted(table.rows, 'row')}"),
         ("steps", f"{counted(len(log), 'transition')} in {counted(episodes, 'episode')}"),
         ("endings", f"{terminated:,} terminated, {episodes - terminated:,} timed out or cut"),
-        ("state", names.listing(steps.names)),
+        ("state", names.listing(steps.series)),
         ("next state", _listing(roles.next_state) or "the next row"),
         ("action", f"{_listing(roles.action)} ({_action_values(log)})"),
         ("reward", roles.reward.name if roles.reward else "none"),
@@ -30,19 +30,19 @@ def describe(steps: StepFinder, log: Transitions) -> str:
         ("period", f"{log.period:g} s" if log.period else ""),
     ]
     for period in np.unique(log.periods[log.periods > 0]):
-        angles = [name for name, p in zip(steps.names, log.periods, strict=True) if p == period]
+        angles = [name for name, p in zip(steps.series, log.periods, strict=True) if p == period]
         lines.append(("angles", f"{names.listing(angles)} (a turn is {period:.4g})"))
     for reason in dict.fromkeys(roles.left_out.values()):
         columns = [name for name, why in roles.left_out.items() if why == reason]
         lines.append(("left out", f"{names.listing(columns)}: {reason}"))
-    for name, changes in zip(steps.names, log[:_SAMPLE].changes.T, strict=True):
+    for name, changes in zip(steps.series, log[:_SAMPLE].changes.T, strict=True):
         if rows := refresh_interval(changes):
             lines.append(("note", f"{name} is fresh only every {rows} rows, and held in between"))
     actions = log.actions.reshape(len(log), -1).T
     for name, taken in zip(log.action_names or (), actions, strict=True):
         if (taken == taken[0]).all():
             lines.append(("note", f"{name} never changes, so the log cannot show what it does"))
-    lines += [("note", note) for note in table.notes + timeline.notes + steps.notes]
+    lines += [("note", note) for note in table.notes]
     return "\n".join(f"  {title:<12} {text}" for title, text in lines if text)
 
 

@@ -12,22 +12,32 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.logs import names
+from holler.logs import cells, names
 from holler.logs.infer import roles
-from holler.logs.infer.request import Request
-from holler.logs.infer.signals import Signals, find_tags, has_slow_columns, tagged
-from holler.logs.infer.timeline import Timeline, identities, pauses
+from holler.logs.infer.fillers import may_mask
+from holler.logs.infer.timeline import identities, pauses
+from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, check_size
 
+_TAG = re.compile(
+    r"(tag|variable|var|signal|sensor|channel|topic|point|item|param(eter)?|metric|field|entity)"
+    r"(name|id|path|index)?|name|key|measurement"
+)
+_VALUE = re.compile(r"(v|raw|tag|float)?(value|val)|reading|wert")
+_QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good")
+_OPC_GOOD = 192  # and up; other historians write 0 or 100, or whatever is commonest
 _SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
 _SILENCE = 10  # ticks with no record at all, after which not even an actuator is held
 _STEADY, _FEWEST = 1.2, 20  # a long interval over a usual one, and records that show it
+_SHOWS_RATE = 5  # records
+
+Signals = dict[str, tuple[Column, Rows]]  # by name, a column and the rows that hold its records
 
 
 def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     """Return a table with one row for each step, and the request that reads it."""
-    tags = find_tags(table, request)
-    is_sparse = request.guesses("rates") and has_slow_columns(table, request)
+    tags = _find_tags(table, request)
+    is_sparse = table.is_sparse or (request.guesses("rates") and _has_slow_columns(table, request))
     if not (tags or is_sparse or request.period):
         return table, request
     if tags and table.parts:
@@ -35,11 +45,11 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
         if files.loc[0:].max() == 1:  # each tag has one file, so the files lie side by side
             table = replace(table, parts=[])
     others = [column for column in table.columns.values() if column not in (tags or ())]
-    ids, time = roles.episode_and_time(table, request, others)
-    timeline = Timeline(table, ids, time, [c for c in others if c not in ids + time], request)
+    ids, timeline = roles.find_timeline(table, request, others)
     if timeline.times is None or not (unit := timeline.unit or bool(tags or is_sparse)):
-        if tags:
-            raise ValueError(f"name the time column, by which to join each {tags[0].name}")
+        if tags or table.is_sparse:
+            what = f"each {tags[0].name}" if tags else "files of different lengths"
+            raise ValueError(f"name the time column, by which to join {what}")
         return table, request
     if not (tags or is_sparse) and np.isclose(timeline.period or 0, request.period or 0, 0.01, 0):
         return table, request
@@ -48,7 +58,7 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
             raise ValueError("each row brings its next state, so the period cannot be changed")
         return table, request
     rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
-    signals, bad = tagged(table, *tags) if tags else ({}, np.zeros(table.rows, dtype=bool))
+    signals, bad = _tagged(table, request, *tags) if tags else ({}, np.zeros(table.rows, bool))
     signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
     if undated := np.count_nonzero(np.isnan(timeline.times)):
         table.notes.append(f"rows left out, since they have no time: {undated:,}")
@@ -62,7 +72,65 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
         "column has its latest record, and none is interpolated"
     )
     flags = [name for name in request.episode if names.matching(name, merged.columns)]
-    return merged, replace(request, time=[name], episode=flags, period=period)
+    return merged, replace(request, time=[name], time_format=None, episode=flags, period=period)
+
+
+def _find_tags(table: Table, request: Request) -> tuple[Column, Column] | None:
+    """Return the columns of tags and of values, if this is a historian's long form."""
+    columns, wanted = table.columns.values(), request.action_names
+    values = [column for column in columns if _VALUE.fullmatch(names.bare_key(column.name))]
+    # Under another name, the values are the last numbers of a narrow table.
+    found = values or [c for c in columns if len(columns) <= 4 and c.kind == "numbers"][-1:]
+    if not found or names.any_of(request.state, [found[0].name]):
+        return None
+    tags = [c for c in columns if c.kind == "words" or _TAG.fullmatch(names.key(c.name))]
+    named = [column for column in tags if _TAG.fullmatch(names.key(column.name))]
+    others = [column.name for column in columns if column not in named + values[:1]]
+    if names.any_of(wanted, others):
+        return None
+    holding = [c for c in tags if names.any_of(wanted, c.labels[1][:2000])]
+    return next(((tag, found[0]) for tag in holding + named * bool(values)), None)
+
+
+def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple[Signals, Mask]:
+    """Return a signal for each tag, and mark the rows whose quality is bad."""
+    codes, words = tag.labels
+    check_size(columns=len(words))
+    order = np.argsort(codes, kind="stable")
+    groups = np.split(order, np.searchsorted(codes[order], np.arange(len(words))))[1:]
+    bad = np.zeros(table.rows, dtype=bool)
+    for column in table.columns.values() if request.guesses("codes") else ():
+        if _QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
+            grades, spelled = column.labels
+            good = [
+                i
+                for i, word in enumerate(spelled)
+                if re.match("(?i)good|ok", word) or _OPC_GOOD <= cells.number(word) < 256
+            ]
+            usual = int(np.bincount(grades + 1).argmax()) - 1
+            bad |= ~np.isin(grades, [-1, *(good or [usual])])
+    table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
+    found = zip(names.distinct(words), groups, strict=True)
+    return {name: (replace(value, name=name), rows) for name, rows in found if len(rows)}, bad
+
+
+def _has_slow_columns(table: Table, request: Request) -> bool:
+    """Whether an action is written only now and then, or a sensor at a steady lower rate."""
+    sparse = [c for c in table.columns.values() if np.count_nonzero(c.blank) > 0.4 * table.rows]
+    for column in sparse if sparse and not any(map(may_mask, table.columns)) else ():
+        rows, name = np.flatnonzero(~column.blank), column.name
+        if names.any_of(request.action_names, [name]):
+            owners = [len(set(part.numbers[rows])) == len(part.labels[1]) for part in table.parts]
+            if 0 < len(rows) < table.rows / 2 and all(owners):
+                return True
+        is_sensor = (
+            roles.why_not_state(column) in (None, "mostly empty") and len(rows) >= _SHOWS_RATE
+        )
+        if is_sensor and not roles.RECORDED_AT_EVENTS.fullmatch(names.bare_key(name)):
+            usual, long = np.quantile(np.diff(rows), (0.5, 0.9))
+            if usual >= 2 and long <= 2.5 * usual and np.ptp(rows) > table.rows / 2:
+                return True
+    return False
 
 
 class _Clock:
@@ -82,19 +150,17 @@ class _Clock:
         self.records = {
             n: r[np.argsort(self.axis[r], kind="stable")] for n, r in dated.items() if len(r)
         }
-        self.columns = {name: _taken(signals[name][0], rows) for name, rows in self.records.items()}
+        self.columns = {n: replace(signals[n][0]).keep(rows) for n, rows in self.records.items()}
 
     def table(self, request: Request, step: float | None, bad: Mask) -> Table:
         """Return each signal at each tick, but for ticks at which a needed one is unknown."""
-        action = names.select(
-            request.action or [roles.usual_action(self.columns)], self.columns, "action"
-        )
+        action = names.select(roles.action_requests(request, self.columns), self.columns, "action")
         named = [*request.reward, *request.terminated, *request.truncated, *request.episode]
         events = [
             name
             for name in self.columns
             if roles.RECORDED_AT_EVENTS.fullmatch(names.bare_key(name))
-            or any(names.matching(other, [name]) for other in named)
+            or names.any_of(named, [name])
         ]
         sensors = names.select(request.state, self.columns, "state") or [
             name
@@ -120,7 +186,7 @@ class _Clock:
             if name in events and column.kind in ("numbers", "switch"):
                 self.columns[name] = Column(name, pd.Series(self._totals(name, ticks)[known]))
             else:
-                self.columns[name] = _taken(column, latest[name][known])
+                self.columns[name] = replace(column).keep(latest[name][known])
         self.stamps = self.stamps[known]
         stretches = Column("stretch of records", pd.Series((runs + np.cumsum(~known))[known]))
         notes = self.source.notes + [f"records of bad quality: {bad.sum():,}"] * bool(bad.any())
@@ -203,8 +269,3 @@ def _runs(records: list[Rows], times: Floats, ids: Rows, restarts: list[int]) ->
         starts += [row] * int(earlier[row] >= starts[-1])
     counts = np.searchsorted(sorted(starts + restarts), np.arange(len(times)), "right")
     return pd.factorize(ids * (counts[-1] + 1) + counts)[0]
-
-
-def _taken(column: Column, rows: Rows) -> Column:
-    (copy := replace(column)).keep(rows)
-    return copy

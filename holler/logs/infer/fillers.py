@@ -8,13 +8,12 @@ import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.logs import names
-from holler.logs.table import Column, Mask, Rows
+from holler.logs.table import Column, Mask, Rows, thinned
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")
 
 _FEWEST = 20  # rows, below which two columns agree by chance
-_SAMPLE = 5_000  # rows that stand for a long log
 _ROUNDING = 0.005  # of the action's spread; a looser match is a measurement
 
 
@@ -51,20 +50,18 @@ def _is_filler(rows: Mask, action: list[Column], ids: Rows) -> bool:
     return bool(stretches) and all(c.cells[rows].nunique() <= 1 < c.cells.nunique() for c in action)
 
 
-def find_copies(sensors: list[Column], action: list[Column], order: Rows) -> list[Column]:
+def find_copies(sensors: list[Column], action: list[Column]) -> list[Column]:
     """Return the sensors that only repeat an action, in its own unit or another.
 
     Feedback also makes an action proportional to a sensor, but then the gain is negative or the
     action creeps as the sensor does. A unit is a positive factor, and a free action jumps.
     """
-    rows, stride = order[:: len(order) // _SAMPLE + 1], len(order) // (4 * _SAMPLE) | 1
     copies = []
-    for column in action:
-        for amounts in _as_numbers(column):
-            moves = np.abs(amounts[order[1:][::stride]] - amounts[order[:-1][::stride]])
-            if (moves > 0).any():
-                jumps = np.median(moves[moves > 0]) > np.nanstd(amounts[::stride]) / 2
-                copies += [s for s in sensors if _repeats(s.numbers[rows], amounts[rows], jumps)]
+    for amounts in (amounts for column in action for amounts in _as_numbers(column)):
+        some, moves = thinned(amounts), np.abs(thinned(amounts[1:]) - thinned(amounts[:-1]))
+        if (moves > 0).any():
+            jumps = np.median(moves[moves > 0]) > np.nanstd(some) / 2
+            copies += [s for s in sensors if _repeats(thinned(s.numbers), some, jumps)]
     return copies
 
 

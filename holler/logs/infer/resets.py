@@ -1,21 +1,27 @@
-"""Find the resets that a log does not mark, from its readings alone.
+"""Find the resets that a log does not mark, and those of a vector environment.
 
 Step i leads from row i to row i + 1, and `linked[i]` says that nothing else has cut it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.data.transitions import short_way
-from holler.logs.table import Mask, Rows
+from holler.logs.infer import _course
+from holler.logs.table import Mask, Rows, thinned, threaded
 
 _FEWEST_STEPS = 30  # below which nothing can be called unusual
 _FEWEST_RESETS = 3  # that show where or when the others fall
 _FAINT, _CLEAR, _HUGE = 1.0, 2.5, 8.0  # sizes of a jump
 _LONGEST_HOLD = 10  # rows; a reading that stands still for longer is at rest, not stale
-_SAMPLE = 20_000  # steps, from which to judge what is usual
+_MOST = 0.75  # of the endings; the others may be where a copy's rows stop
+_CHANCE = 1e-3  # that ordinary steps earn 0 so many times running
+_LEAP = 2.0  # times a large step: an episode's true last step is often its largest
+_SEVERAL = 5  # endings, whose spread means something
 
 
 class _Jumps(NamedTuple):
@@ -32,11 +38,11 @@ class _Jumps(NamedTuple):
 
 
 def find_resets(
-    series: list[Floats], periods: Floats, linked: Mask, amounts: Floats, marks: Rows
+    columns: list[tuple[Floats, float]], linked: Mask, amounts: Floats, marks: Rows
 ) -> Rows:
     """Return the steps that are resets, beside the `marks` that the log makes itself.
 
-    `amounts` are the actions of the first rows.
+    `columns` come with their full turns, and `amounts` are the actions of the first rows.
 
     A reset makes two smooth columns jump at once, where a bounce, a kick or a new set point
     makes just one. Clear resets then vouch for faint ones that land, or fall due, as they do.
@@ -44,67 +50,58 @@ def find_resets(
     linked = linked & (np.r_[False, linked[:-1]] | np.r_[linked[1:], False])  # or it has no course
     switches = np.flatnonzero((np.abs(np.diff(amounts, axis=0)) > 0).any(axis=1)) + 1
     for floor in (_CLEAR, _FAINT):  # faint jumps are many, and matter only beside clear ones
-        smooth = [
-            jumps
-            for values, period in zip(series, periods, strict=True)
-            if (jumps := _jumps(values, period, linked, switches, floor))
-            and not _is_switched(jumps, amounts)
-        ]
+        found = threaded(partial(_jumps, linked, switches, floor), columns, len(linked))
+        smooth = [jumps for jumps in found if jumps]
+        steps = np.concatenate([marks[:0], *(jumps.steps for jumps in smooth)])
+        if len(columns) > 1 and len(np.unique(steps)) == len(steps):  # no two jump together
+            return marks[:0]
+        smooth = [jumps for jumps in smooth if not _is_switched(jumps, amounts)]
         smooth = [jumps for jumps in smooth if not jumps.is_ramp] or smooth  # timers restart too
-        resets = smooth[0].over(_HUGE) if len(smooth) == len(series) == 1 else _joint(smooth)
-        if len(resets) == 0:
-            break
-    if len(resets) < _FEWEST_RESETS:
-        return resets
+        resets = smooth[0].over(_HUGE) if len(smooth) == len(columns) == 1 else _joint(smooth)
+        if len(resets) < _FEWEST_RESETS:
+            return resets
     resets = np.union1d(resets, _landing_alike(smooth, resets))
     return np.union1d(resets, _falling_due(np.union1d(resets, marks), linked))
 
 
 def _jumps(
-    values: Floats, period: float, linked: Mask, switches: Rows, floor: float
+    linked: Mask, switches: Rows, floor: float, column: tuple[Floats, float]
 ) -> _Jumps | None:
     """Return a column's jumps of over `floor`, or None if it is not smooth.
 
     A jump lies outside the range of the steps before and after it, which a change of speed does
     not. And those run steadily, which they do not around a spike or in a burst of motion.
     """
-    changes = short_way(np.diff(values), period) if period else np.diff(values)
-    moves = np.abs(changes) > 0
-    steps = np.flatnonzero(linked & moves)
+    values, period = column
+    steps, rates = _course.rates(values, linked, period, _LONGEST_HOLD)
     if len(steps) < max(_FEWEST_STEPS, np.count_nonzero(linked) / 5):
         return None
-    rates = changes.take(np.append(steps, steps[-2]))  # so that the last has one on either side
-    some = slice(None, None, len(steps) // _SAMPLE + 1)
-    finest = np.abs(rates[:-1][some]).min()
-    # A sensor that is read more often than it updates makes up for the rows that it stood still.
-    late, holds = np.unique(
-        np.searchsorted(steps, np.flatnonzero(linked & ~moves)), return_counts=True
-    )
-    rates[late] /= np.where(holds < _LONGEST_HOLD, holds + 1, 1)
-    rates[-1] = rates[-3]
-    bends = np.abs(np.diff(rates))
-    usual, scale = np.quantile(np.abs(rates[some]), 0.8), np.nanmax(np.abs(values[some])) or 1
-    if usual >= scale * np.nanstd(values[some] / scale):  # scaled, lest squares overflow
+    rates[-1] = rates[-3]  # so that the last has one on either side
+    speeds, bends = np.abs(thinned(rates[1:])), np.abs(thinned(rates[1:]) - thinned(rates[:-1]))
+    usual, scale = _quantile(speeds, 0.8), np.nanmax(np.abs(some := thinned(values))) or 1
+    if usual >= scale * np.nanstd(some / scale):  # scaled, lest squares overflow
         return None
-    least = max(np.quantile(bends[some], 0.8), finest, usual / 20)
+    at = thinned(steps)
+    finest = np.abs(short_way(values[at + 1] - values[at], period)).min()
+    least = max(_quantile(bends, 0.8), finest, usual / 20)
     # An action held for one step leaves a blip the size of a usual response to a new action.
-    new = np.searchsorted(steps, switches[switches <= steps[-1]])
+    new = steps.searchsorted(thinned(switches[switches <= steps[-1]]).astype(steps.dtype))
     if len(new := new[new >= 2]):
-        least = max(least, np.quantile(np.abs(rates[new] - rates[new - 2]), 0.6))
-    sharp = bends > floor * least
-    at = np.flatnonzero(sharp[:-1] | sharp[1:])
-    at = at[bends[at] + bends[at + 1] > 2 * floor * least]
-    before, rate, after = rates[at], rates[at + 1], rates[at + 2]
-    beside = at + np.array([[-2], [-1], [2], [3]])
-    around = np.where(
-        (beside >= 0) & (beside < len(bends)), bends.take(beside, mode="clip"), 0
-    ).max(0, initial=least)
+        least = max(least, _quantile(np.abs(rates[new] - rates[new - 2]), 0.6))
+    at = _course.bent(rates, 2 * floor * least)
+    near = rates.take(at + np.c_[-3:4], mode="clip")
+    before, rate, after = near[2:5]
+    around = np.abs(np.diff(near, axis=0))[[0, 1, 4, 5]].max(0, initial=least)
     sizes = np.abs(rate - np.clip(rate, np.minimum(before, after), np.maximum(before, after)))
     jumped = sizes > floor * around
     turned = (np.abs(after - before) > 2 * _FAINT * around) & (sizes < _CLEAR * around)
-    is_ramp = bool(np.mean(bends[some] < 1e-3 * usual) > 0.8)
-    at = steps[at + 1]
-    return _Jumps(values, at[jumped], (sizes / around)[jumped], at[turned], is_ramp)
+    is_ramp = bool(np.mean(bends < 1e-3 * usual) > 0.8)
+    return _Jumps(values, steps[at][jumped], (sizes / around)[jumped], steps[at][turned], is_ramp)
+
+
+def _quantile(values: Floats, share: float) -> float:
+    """A value that occurs, which takes a tenth of the time of NumPy's own."""
+    return float(np.partition(values, place := round(share * (len(values) - 1)))[place])
 
 
 def _is_switched(jumps: _Jumps, amounts: Floats) -> bool:
@@ -165,3 +162,65 @@ def _falling_due(resets: Rows, linked: Mask) -> Rows:
     spans = zip(ends[:-1][whole], ends[1:][whole], strict=True)
     due = np.concatenate([np.arange(first + limit, last, limit) for first, last in spans])
     return due[linked[due]]
+
+
+def find_autoresets(
+    states: list[Floats], afters: list[Floats], ended: Mask, rewards: Floats | None, sequels: Rows
+) -> tuple[Rows, Rows]:
+    """Return the rows that only reset, and the endings whose next state is a new start.
+
+    In Gymnasium's NextStep mode the row after an ending leaps to the new start, and earns 0. In
+    SameStep mode, as in Stable-Baselines3, the ending's own row leaps.
+
+    `sequels` gives, for each ending, the row that starts from its next state, or -1.
+    """
+    nothing = np.array([], dtype=np.intp)
+    enough = max(_MOST * np.count_nonzero(ended[:-1]), 1)
+    ends, sequels = np.flatnonzero(ended)[sequels >= 0], sequels[sequels >= 0]
+    others = np.flatnonzero(~ended & ~np.isin(np.arange(len(ended)), sequels))
+    if len(sequels) < enough or len(others) == 0:
+        return nothing, nothing
+    others = thinned(others)
+    moves = [
+        np.nan_to_num(np.abs(_at(afters, rows) - _at(states, rows)))
+        for rows in (others, ends, sequels)
+    ]
+    # A column that moves at resets alone, as a goal does, counts for much.
+    scale = np.maximum(np.quantile(moves[0], 0.99, axis=0), 1e-3 * np.vstack(moves).max(axis=0))
+    scale[scale == 0] = np.inf
+    ordinary, last, following = (np.linalg.norm(move / scale, axis=1) for move in moves)
+    large = np.quantile(ordinary, 0.9)
+    leap = np.median(last)
+    empty = sequels[~ended[sequels] & (rewards is None or rewards[sequels] == 0)]
+    if len(empty) >= enough:
+        unlikely = rewards is not None and np.mean(rewards[others] == 0) ** len(empty) < _CHANCE
+        if np.median(following) > max(large, leap) or (unlikely and leap <= _LEAP * large):
+            return empty, nothing
+    by_chance = 1 + 1 / len(ends)  # a few endings may be large steps
+    # A short leap shows too, if it gathers states from all over to where episodes start.
+    wide, tight = (np.linalg.norm(np.std(_at(x, ends) / scale, axis=0)) for x in (states, afters))
+    overwritten = leap > by_chance * large or (len(ends) >= _SEVERAL and wide > _LEAP * tight)
+    return nothing, np.flatnonzero(ended) if overwritten else nothing
+
+
+def find_sequels(states: list[Floats], afters: list[Floats], ended: Mask) -> Rows:
+    """For each ending, find the row that starts from its next state, or give -1.
+
+    That is the row below or, as where copies take turns, the only such row.
+    """
+    ends = np.flatnonzero(ended)
+    if len(ends) == 0:
+        return ends
+    starts, wanted = (
+        pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns)), copy=False), index=False)
+        for columns in (states, [x[ends] for x in afters])
+    )
+    alike = starts[starts.isin(wanted)].drop_duplicates(keep=False)
+    only = np.append(alike.index, -1)[pd.Index(alike).get_indexer(pd.Index(wanted))]
+    below = np.minimum(ends + 1, len(ended) - 1)
+    follows = (below > ends) & (starts.to_numpy()[below] == wanted.to_numpy())
+    return np.where(follows, below, np.where(only == ends, -1, only)).astype(np.intp)
+
+
+def _at(columns: list[Floats], rows: Rows) -> Floats:
+    return np.column_stack([x[rows] for x in columns])

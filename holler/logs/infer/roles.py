@@ -2,19 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
-from holler.logs.infer.fillers import find_copies, find_padding, following
-from holler.logs.infer.request import Request
+from holler.logs.infer.fillers import find_copies, find_padding, following, may_mask
 from holler.logs.infer.timeline import Timeline, find_interleaving, identities
+from holler.logs.request import Request
 from holler.logs.table import Column, Table
-
-ACTIONS = ("action", "actions", "act")
 
 _REWARD = r"(step|immediate|next)?(rewards?|rews?|rwd)(t1?)?"
 _EPISODE = (
@@ -63,15 +61,11 @@ def assign_roles(table: Table, request: Request) -> Roles:
     def named(role: str, requests: Sequence[str]) -> list[Column]:
         chosen = names.select(requests, table.columns, role)
         if role in ("action", "state") and any("*" in request for request in requests):
-            clocks = Timeline(
-                table, [], [], [table.columns[name] for name in chosen], request
-            ).columns
+            clocks = Timeline(table, [], [], [table.columns[n] for n in chosen], Request()).columns
             meant = names.select([r for r in requests if "*" not in r], table.columns, role)
             stray = {clock.name for clock in clocks} - set(meant)  # t* is torque, but not time
             chosen = [name for name in chosen if name not in stray] or chosen
-        if role == "state" and request.guesses(
-            "next"
-        ):  # so that x* may mean x1 and x2, but not x1_next
+        if role == "state" and request.guesses("next"):  # x* may mean x1, but not x1_next
             twins = set(names.pair_up(chosen).values())
             chosen = [name for name in chosen if name not in twins]
         for name in chosen:
@@ -83,11 +77,11 @@ def assign_roles(table: Table, request: Request) -> Roles:
             raise ValueError(f"the {role} must be one column, not {names.listing(chosen)}")
         return [free.pop(name) for name in chosen]
 
-    def guessed(pattern: str, fits: Callable[[Column], bool]) -> list[Column]:
-        found = [name for name in free if re.fullmatch(pattern, names.bare_key(name))]
-        return [free.pop(name) for name in found if free[name].kind != "empty" and fits(free[name])]
+    def guessed(role: str, pattern: str, fits: Callable[[Column], bool] = bool) -> list[Column]:
+        found = _called(pattern, free.values()) if request.guesses(role) else []
+        return [free.pop(column.name) for column in found if fits(column)]
 
-    action = named("action", request.action or [usual_action(table.columns)])
+    action = named("action", action_requests(request, table.columns))
     for column in filter(_holds_labels, action):
         column.kind = "words"
     afters = named("next state", request.next_state)
@@ -96,28 +90,30 @@ def assign_roles(table: Table, request: Request) -> Roles:
     episode = named("episode", request.episode)
     time = named("time", request.time)
     terse = names.key(action[0].name) in ("a", "at")  # r is a reward only in s, a, r
-    reward = named("reward", request.reward) or guessed(_REWARD + "|rt?" * terse, lambda _: True)
+    reward = named("reward", request.reward) or guessed("reward", _REWARD + "|rt?" * terse)
     if len(reward) > 1:
         raise ValueError(f"name the reward: it may be {names.listing([c.name for c in reward])}")
-    flags = {flag: ends.get(flag) or guessed(pattern, _is_flag) for flag, pattern in _FLAGS.items()}
-    flags["done"] += guessed("d", lambda column: terse and _is_flag(column))
+    flags = {f: ends.get(f) or guessed("flags", pattern, _is_flag) for f, pattern in _FLAGS.items()}
+    flags["done"] += guessed("flags", "d", lambda column: terse and _is_flag(column))
     if len(episode) == 1 and _marks_single_rows(episode[0]):
         flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
-    episode = (episode or guessed(_EPISODE, _is_id)) + table.parts
+    episode = (episode or guessed("episode", _EPISODE, _is_id)) + table.parts
     masks = _drop_padding(table, free, action, episode) if request.guesses("padding") else []
     timeline = Timeline(table, episode, time, list(free.values()), request)
-    if not request.episode and (unit := find_interleaving(timeline, list(free.values()))):
+    guesses_units = not request.episode and request.guesses("episode")
+    if guesses_units and (unit := find_interleaving(timeline, list(free.values()))):
         episode.append(free.pop(unit.name))
         timeline = Timeline(table, episode, time, list(free.values()), request)
+    timeline.put_in_order(table, request)
     for clock in timeline.columns:
         free.pop(clock.name, None)
     roles = Roles(action, reward[0] if reward else None, episode, flags, timeline)
     if afters and len(afters) != len(state):
         raise ValueError("name as many state columns as next-state columns, in the same order")
     twins = dict(zip((column.name for column in state), afters, strict=False))
-    _choose_state(
-        roles, state, free, twins or (_twins(state, free, roles) if request.guesses("next") else {})
-    )
+    if not twins and request.guesses("next"):
+        twins = _twins(state, free)
+    _choose_state(roles, state, free, twins)
     roles.left_out |= dict.fromkeys(masks, "a mask for padding")
     return roles
 
@@ -126,6 +122,8 @@ def _drop_padding(
     table: Table, free: dict[str, Column], action: list[Column], episode: list[Column]
 ) -> list[str]:
     """Drop the rows that masks mark as padding, and take those masks from the `free` columns."""
+    if not any(map(may_mask, free)):
+        return []
     masks = find_padding(free.values(), action, ids := identities(episode, table.rows))
     if (padding := np.any([*masks.values()], axis=0)).any():
         if padding.all():
@@ -136,21 +134,31 @@ def _drop_padding(
     return [free.pop(name).name for name in list(free) if names.whole(name) in masks]
 
 
-def usual_action(columns: Collection[str]) -> str:
-    for name in ACTIONS:
-        if names.matching(name, columns):
-            return name
-    raise ValueError(f"name the action column; the columns are {names.listing(columns)}")
+def action_requests(request: Request, columns: Collection[str]) -> Sequence[str]:
+    usual = [name for name in Request().action_names if names.any_of([name], columns)]
+    if not (request.action or usual):
+        raise ValueError(f"name the action column; the columns are {names.listing(columns)}")
+    return request.action or usual[:1]
 
 
-def episode_and_time(table: Table, request: Request, free: list[Column]) -> list[list[Column]]:
-    """Return the ids and the named clock, of a table whose rows are not yet steps."""
+def find_timeline(
+    table: Table, request: Request, free: list[Column]
+) -> tuple[list[Column], Timeline]:
+    """Return the ids and the timeline of a table whose rows are not yet steps."""
     ids, time = (
         [table.columns[name] for name in names.select(getattr(request, role), table.columns, role)]
         for role in ("episode", "time")
     )
-    ids = ids or [c for c in free if re.fullmatch(_EPISODE, names.bare_key(c.name)) and _is_id(c)]
-    return [[column for column in ids if not _marks_single_rows(column)] + table.parts, time]
+    if not ids and request.guesses("episode"):
+        ids = list(filter(_is_id, _called(_EPISODE, free)))
+    ids = [column for column in ids if not _marks_single_rows(column)] + table.parts
+    return ids, Timeline(table, ids, time, [c for c in free if c not in ids + time], request)
+
+
+def _called(pattern: str, columns: Iterable[Column]) -> list[Column]:
+    return [
+        c for c in columns if re.fullmatch(pattern, names.bare_key(c.name)) and c.kind != "empty"
+    ]
 
 
 def is_first_flag(name: str) -> bool:
@@ -216,13 +224,13 @@ def why_not_state(column: Column) -> str | None:
     return "mostly empty" if np.count_nonzero(column.blank) > len(column.blank) / 2 else None
 
 
-def _twins(chosen: list[Column], free: dict[str, Column], roles: Roles) -> dict[str, Column]:
+def _twins(chosen: list[Column], free: dict[str, Column]) -> dict[str, Column]:
     """Take from the `free` columns those that hold another's next value, under its name."""
     pairs = names.pair_up([*(column.name for column in chosen), *free])
     for column in [*chosen, *free.values()]:  # s2 and x_ are twins only if the values say so
         vector = names.whole(column.name)
         for twin in (column.name.replace(vector, vector + end, 1) for end in ("2", "_2", "_", "p")):
-            if twin in free and _follows(free[twin], column, roles):
+            if twin in free and _follows(free[twin], column):
                 pairs.setdefault(column.name, twin)
     return {name: free.pop(twin) for name, twin in pairs.items() if twin in free}
 
@@ -240,11 +248,11 @@ def _choose_state(
         state = [c for c in vectors if names.key(names.whole(c.name)) in names.OBSERVATION] or state
         why = dict.fromkeys(free, "outside the observation") | why
         roles.doubtful = [c for c in state if c not in vectors and len(state) > 1]
-        copies = find_copies(roles.doubtful, roles.action, roles.timeline.order)
+        copies = find_copies(roles.doubtful, roles.action)
         why |= {column.name: "a copy of the action" for column in copies}
         state = [column for column in state if column not in copies] or state
     paired = [column for column in state if column.name in twins]
-    chained = bool(paired) and _follows(twins[paired[0].name], paired[0], roles)
+    chained = bool(paired) and _follows(twins[paired[0].name], paired[0])
     if not chosen and paired and (2 * len(paired) >= len(state) or not chained):
         why |= {column.name: "no next-state column" for column in state}
         state = paired
@@ -265,11 +273,10 @@ def _choose_state(
     roles.left_out = {name: reason for name, reason in why.items() if name not in used}
 
 
-def _follows(twin: Column, column: Column, roles: Roles) -> bool:
+def _follows(twin: Column, column: Column) -> bool:
     """Whether `twin` mostly holds what `column` does in the next row, on rows where that moves."""
     if not {twin.kind, column.kind} <= {"numbers", "switch"}:
         return False
-    rows = roles.timeline.order[:10_000]
-    values = column.numbers[rows]
-    same = (twin.numbers[rows][:-1] == values[1:])[values[:-1] != values[1:]]
+    values = column.numbers[:10_000]
+    same = (twin.numbers[: len(values) - 1] == values[1:])[values[:-1] != values[1:]]
     return bool(3 * same.sum() > 2 * len(same))

@@ -7,7 +7,7 @@ import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.logs import cells, names
-from holler.logs.infer.request import Request
+from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, thinned
 
 _TIME = re.compile(
@@ -44,9 +44,9 @@ class Timeline:
 
     Attributes
     ----------
-    order : the table's rows, episode by episode and oldest first
-    index : the same, or a slice if that is their own order, which takes a column with no copy
+    index : the table's rows, episode by episode and oldest first; a slice if they lie so already
     columns : those that tell the time or count the rows, the most precise first
+    times, unit : what the first of them says, and its unit in seconds unless it only counts
     starts : the rows that begin an episode, by its id or because a clock went back
     gaps : the rows that come after a pause
     scrambled : whether times are out of order beyond repair
@@ -62,15 +62,13 @@ class Timeline:
     ) -> None:
         self.notes: list[str] = []
         self.scrambled = False
-        if time and time[0].kind not in ("numbers", "moments"):
-            raise ValueError(f"the time column {time[0].name!r} holds neither numbers nor dates")
         self._ids = identities(ids, table.rows)
-        runs = 1 + np.count_nonzero(self._ids[1:] != self._ids[:-1])
-        is_grouped = runs == self._ids.max() + 1
+        runs = 1 + np.count_nonzero(self._ids[1:] != self._ids[:-1]) if ids else 1
+        is_grouped = not ids or runs == self._ids.max() + 1
         self.index: Rows | slice = (
             slice(None) if is_grouped else np.argsort(self._ids, kind="stable")
         )
-        if len(found := list(filter(self._is_clock, others))) > 1:
+        if len(found := [c for c in others if request.guesses("time") and self._is_clock(c)]) > 1:
             found.sort(key=self._precedence)
         self.columns = time + found
         if not is_grouped:
@@ -78,12 +76,12 @@ class Timeline:
                 self.notes.append("episodes were interleaved, so rows are grouped by episode")
             else:  # ids that come round again, as when two files are joined
                 self.index = slice(None)
-        self.times = self._times(time or found)
+        self.times, self.unit = _read_clock(time or found, request.time_format)
         if self.times is not None and request.guesses("order"):
             self._sort(self.times)
-        self.order: Rows = np.arange(table.rows)[self.index]
-        ordered, restarted = self._ids[self.index], np.zeros(table.rows + 1, dtype=bool)
+        restarted = np.zeros(table.rows + 1, dtype=bool)
         restarted[np.minimum(np.array(table.restarts, np.intp), table.rows)] = True
+        ordered = self._ids[self.index]
         self.starts: Mask = np.r_[True, ordered[1:] != ordered[:-1]] | restarted[:-1][self.index]
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
         lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
@@ -94,57 +92,49 @@ class Timeline:
         for clock in ([] if self.times is None else [self.times]) + counters:
             steps = np.diff(clock[self.index])
             self.starts[1:] |= steps < 0
-            self.gaps[1:] |= pauses(np.where(self.starts[1:], np.nan, steps))
+            steps[self.starts[1:]] = np.nan
+            self.gaps[1:] |= pauses(steps)
         self.gaps &= ~self.starts & request.guesses("gaps")
 
     @property
     def period(self) -> float | None:
         """The usual seconds from one row to the next, unless the clock only counts rows."""
-        if self.times is None or not (unit := self.unit):
-            return None
-        steps = np.diff(self.times[self.order[:100_001]])[~(self.starts | self.gaps)[1:100_001]]
-        mean = np.nanmean(steps) if (steps > 0).any() else 0  # a coarse clock has no median
-        return float(f"{mean * unit:.6g}") or None
+        steps = self._seconds(100_001)  # whose mean serves, as a coarse clock has no median
+        return (float(f"{np.nanmean(steps):.6g}") or None) if (steps > 0).any() else None
 
-    def require_one_period(self, table: Table) -> None:
-        """Refuse files that were sampled at different rates, whose steps are not alike."""
-        if not table.parts or self.times is None or not (unit := self.unit):
+    def put_in_order(self, table: Table, request: Request) -> None:
+        """Sort the table. Refuse files that were sampled at different rates, unless told one."""
+        table.notes += self.notes
+        if not isinstance(index := self.index, slice):
+            table.keep(index)
+            self.times, self.index = None if self.times is None else self.times[index], slice(None)
+        if request.period or not (table.parts and self.unit):
             return
-        steps = np.diff(self.times[self.index], prepend=np.nan) * unit
-        steps[self.starts | self.gaps] = np.nan
-        parts = pd.Series(steps, self.order).groupby(table.parts[0].numbers[self.index])
+        parts = pd.Series(self._seconds(table.rows)).groupby((files := table.parts[0]).numbers)
         periods = parts.mean()[parts.count() >= _FEWEST]
         if periods.max() > _UNLIKE * periods.min() > 0:
             fast, slow = (
-                f"{periods.iloc[i]:.3g} s from {table.locate(parts.groups[periods.index[i]][0])}"
-                for i in (int(periods.argmin()), int(periods.argmax()))
+                f"{period:.3g} s from {table.place(files, parts.groups[file][0])}"
+                for file, period in periods.sort_values().iloc[[0, -1]].items()
             )
             raise ValueError(
                 f"rows come every {fast}, but every {slow}; "
                 f"set period to {periods.max():.3g} to put them on one clock"
             )
 
-    @property
-    def unit(self) -> float | None:
-        """The clock's unit in seconds, by its name, or by its size if it counts from 1970."""
-        clock = self.columns[0]
-        if self.times is not clock.numbers or clock.kind == "moments":
-            return 1.0
-        last = names.words(re.sub(r"[][()/]", " ", clock.name))[-1:]
-        for spelling, seconds in _SECONDS.items():
-            if re.fullmatch(spelling, "".join(last)):
-                return seconds
-        name = names.phrase(clock.name)
-        if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
-            return None
-        start = clock.numbers[np.argmax(np.isfinite(clock.numbers))]
-        return next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
+    def _seconds(self, rows: int) -> Floats:
+        """The time since the row above, for so many rows, or NaN where they are not linked."""
+        if self.times is None or not self.unit:
+            return np.array([])
+        steps = np.diff(self.times[self.index][:rows], prepend=np.nan) * self.unit
+        return np.where((self.starts | self.gaps)[:rows], np.nan, steps)
 
     def steps(self, values: Floats, *, sort: bool = False) -> Floats:
         """Return the known changes of a column within an id: row by row, or once it is sorted."""
         order = np.lexsort((values, self._ids)) if sort else self.index
         steps, ids = np.diff(values[order]), self._ids[order]
-        return steps[(ids[1:] == ids[:-1]) & ~np.isnan(steps)]
+        known = (ids[1:] == ids[:-1]) & ~np.isnan(steps)
+        return steps if known.all() else steps[known]
 
     def _counts(self, column: Column) -> bool:
         """Whether a column goes up by one on most rows."""
@@ -154,11 +144,11 @@ class Timeline:
         """Names mislead: T may be a temperature, n a speed, and dwell_time a sensor."""
         name = names.phrase(column.name)
         if column.kind == "moments":
-            return bool(np.isnan(column.numbers).mean() <= 0.5)
+            return _share(column.unusable) <= 0.5
         named = any(pattern.fullmatch(name) for pattern in (_TIME, _PERHAPS_TIME, _COUNTER))
         if column.kind != "numbers" or not (named or _TIMER.search(name)):
             return False
-        if np.isnan(column.numbers).mean() > 0.5 or _TEMPERATURE.search(column.name):
+        if _share(column.unusable) > 0.5 or _TEMPERATURE.search(column.name):
             return False
         if _TIME.fullmatch(name):
             return True
@@ -182,21 +172,10 @@ class Timeline:
         is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
         return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time, _may_roll_over(column)
 
-    def _times(self, clocks: list[Column]) -> Floats | None:
-        """Read the best clock, adding the date to a time of day if it stands in its own column."""
-        if not clocks:
-            return None
-        times = cells.unpacked(clocks[0].numbers)
-        for date in clocks[1:]:
-            is_date = date.kind == "moments" and not np.nanmax(date.numbers % cells.DAY)
-            if is_date and clocks[0].kind == "moments" and re.match(r"\d+:", clocks[0].sample[0]):
-                return times % cells.DAY + date.numbers
-        return times
-
     def _sort(self, times: Floats) -> None:
         """Sort by time, unless the clock goes back because it was started again."""
-        steps = self.steps(times)
-        if not (steps < 0).any():
+        ordered = times[self.index]
+        if not (ordered[1:] < ordered[:-1]).any() or not ((steps := self.steps(times)) < 0).any():
             return
         backward = _share(steps[steps != 0] < 0)
         shortest = self.steps(times, sort=True).min()
@@ -213,11 +192,46 @@ class Timeline:
             self.scrambled = backward > 0.4 and len(steps) > 20
 
 
+def _read_clock(clocks: list[Column], form: str | None) -> tuple[Floats | None, float | None]:
+    """Return the best clock's times and its unit: as given, by its name, or by its size."""
+    if not clocks:
+        return None, None
+    clock, *others = clocks
+    if form and "%" in form:
+        texts = pd.Series([*clock.labels[1], None]).iloc[clock.labels[0]]
+        if (read := pd.to_datetime(texts, format=form, errors="coerce", utc=True)).isna().all():
+            raise ValueError(f"the time column {clock.name!r} does not fit {form!r}")
+        return cells.seconds(read), 1.0
+    if clock.kind not in ("numbers", "moments"):
+        raise ValueError(f"the time column {clock.name!r} holds neither numbers nor dates")
+    if form and not _seconds_in(form):
+        raise ValueError(f"time_format must be a unit such as 'ms', or hold a %, not {form!r}")
+    if clock.kind == "moments":
+        dates = [c for c in others if c.kind == "moments" and not np.nanmax(c.numbers % cells.DAY)]
+        is_split = dates and re.match(r"\d+:", clock.sample[0])  # a time of day beside its date
+        return (clock.numbers % cells.DAY + dates[0].numbers if is_split else clock.numbers), 1.0
+    if not form and (times := cells.unpacked(clock.numbers)) is not clock.numbers:
+        return times, 1.0
+    times, name = clock.numbers, names.phrase(clock.name)
+    if unit := _seconds_in(form or "".join(names.words(re.sub(r"[][()/]", " ", clock.name))[-1:])):
+        return times, unit
+    if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
+        return times, None
+    start = times[np.argmin(clock.unusable)]  # a count from 1970
+    return times, next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
+
+
+def _seconds_in(unit: str) -> float | None:
+    return next((n for text, n in _SECONDS.items() if re.fullmatch(text, unit.casefold())), None)
+
+
 def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None:
     """Find the column that tells apart several rigs, each of which logs a row at every tick."""
-    if timeline.times is None or _share(timeline.steps(timeline.times) == 0) < 0.4:
+    if timeline.times is None:
         return None
     ticks = timeline.times[timeline.index]
+    if _share(ticks[1:] == ticks[:-1]) < 0.2 or _share(timeline.steps(timeline.times) == 0) < 0.4:
+        return None
     tick = np.r_[0, np.cumsum(np.diff(ticks) != 0)]
     rows_per_tick = len(ticks) / (1 + tick[-1])
     for column in others:
@@ -250,7 +264,7 @@ def _may_roll_over(column: Column) -> bool:
 
 
 def _share(mask: Mask) -> float:
-    return float(mask.mean()) if len(mask) else 0.0
+    return np.count_nonzero(mask) / max(len(mask), 1)
 
 
 def _is_even(steps: Floats, share: float) -> bool:
@@ -261,7 +275,7 @@ def _is_even(steps: Floats, share: float) -> bool:
 def pauses(steps: Floats) -> Mask:
     """Mark steps of a clock that are too long to be jitter: one missed sample is enough."""
     moving = steps > 0  # a coarse clock stands still between its ticks
-    lengths = steps[moving]
+    lengths = steps if moving.all() else steps[moving]
     usual = np.quantile(thinned(lengths), 0.5, method="lower") if len(lengths) else 0
     if lengths.max(initial=0) <= _PAUSE * usual:
         return np.zeros_like(moving)

@@ -1,6 +1,5 @@
-"""Turn the chosen columns into arrays, and keep track of the cells that cannot be used."""
+"""Turn the chosen columns into states and actions, and name the cells that cannot be used."""
 
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
@@ -10,85 +9,66 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.transitions import MAX_LEVELS, are_levels
 from holler.logs import cells, names
-from holler.logs.table import Column, Mask, Rows, Table
+from holler.logs.table import Column, Mask, Rows, Table, threaded
 
-_MAX_WORDS = 256
-_SHOWN = 10
-
-
-@dataclass
-class BadCells:
-    """The cells that a step needs and cannot have. Masks are over the rows in `order`."""
-
-    table: Table
-    order: Rows
-    found: dict[str, Mask] = field(default_factory=dict)
-
-    def add(self, column: Column, bad: Mask) -> None:
-        if bad.any():
-            self.found[column.name] = bad | self.found.get(column.name, False)
-
-    def rows(self) -> Mask:
-        return np.any([np.zeros(len(self.order), dtype=bool), *self.found.values()], axis=0)
-
-    def error(self) -> ValueError:
-        """Name the first few by line and column."""
-        count = sum(int(bad.sum()) for bad in self.found.values())
-        position = {name: i for i, name in enumerate(self.table.columns)}
-        places = sorted(
-            (row, position[name], name)
-            for name, bad in self.found.items()
-            for row in np.sort(self.order[bad])[:_SHOWN]
-        )
-        shown = []
-        for row, _, name in places[:_SHOWN]:
-            column = self.table.columns[name]
-            text = names.tidy(column.cells.iloc[row])
-            what = "has no value" if column.blank[row] else f"holds {text[:40]!r}"
-            shown.append(f"{self.table.place(column, row)}, column {name!r} {what}")
-        more = f"; and {count - _SHOWN:,} more" if count > _SHOWN else ""
-        return ValueError(
-            f"{names.counted(count, 'bad cell')}: {'; '.join(shown)}{more} "
-            "(skip_bad_rows=True leaves such rows out)"
-        )
+_MAX_WORDS, _SHOWN = 256, 10
+_BLOCK = 1 << 17  # cells that stay in the cache
+_ENOUGH = 30  # steps, below which the readings cannot tell when an action was taken
 
 
-def unusable(column: Column) -> Mask:
-    """Mark the cells that hold neither a number nor, in a column of words, a word."""
-    return column.blank if column.kind == "words" else np.isnan(column.numbers)
-
-
-def readings(columns: list[Column], index: Rows | slice, models: list[Column]) -> dict[str, Floats]:
-    """Return each part of the state, in order. A column of words gives a 0 or 1 for each word.
-
-    The words of `models`, the other half of each pair of columns, are counted too.
-    """
+def readings(columns: list[Column], twins: list[Column]) -> dict[str, Floats]:
+    """Return each part of the state. A column of words gives a 0 or 1 for each, or its twin's."""
     parts = {}
-    for column, model in zip(columns, models or columns, strict=True):
+    for column, twin in zip(columns, twins or columns, strict=True):
         if column.kind != "words":
-            parts[column.name] = column.numbers[index]
+            parts[column.name] = column.numbers
             continue
         codes, found = column.labels
-        words = sorted({cells.label(word) for word in found + model.labels[1]})
+        words = sorted({cells.label(word) for word in found + twin.labels[1]})
         if len(words) > MAX_LEVELS:
             raise ValueError(f"the state column {column.name!r} holds text, as in {found[0]!r}")
         spelled = np.array([cells.label(word) for word in found])
-        parts |= {f"{column.name}={word}": 1.0 * (spelled == word)[codes[index]] for word in words}
+        parts |= {f"{column.name}={word}": 1.0 * (spelled == word)[codes] for word in words}
     return parts
 
 
-def matrix(series: dict[str, Floats]) -> Floats:
-    """Put columns side by side, in blocks that stay in the cache."""
-    parts = list(series.values())
-    rows = np.empty((len(parts[0]), len(parts)))
-    for start in range(0, len(rows), 8192):
-        block = slice(start, start + 8192)
-        np.stack([part[block] for part in parts], axis=1, out=rows[block])
-    return rows
+def matrix(series: dict[str, Floats], rows: Rows) -> Floats:
+    """Put these rows of the columns side by side. The rows ascend."""
+    result, size = np.empty((len(rows), len(series))), _BLOCK // len(series)
+
+    def fill(start: int) -> None:
+        some = rows[start : start + size]
+        index = slice(some[0], some[-1] + 1) if some[-1] - some[0] < len(some) else some
+        np.stack([x[index] for x in series.values()], axis=1, out=result[start : start + size])
+
+    list(threaded(fill, range(0, len(rows), size), len(rows)))
+    return result
+
+
+def bad_cells(table: Table, found: dict[Column, Mask]) -> ValueError:
+    """Name the first few by line and column."""
+    count, columns = sum(int(bad.sum()) for bad in found.values()), list(table.columns.values())
+    places = sorted(
+        (source[row], columns.index(column), row)
+        for column, bad in found.items()
+        for source in [np.arange(len(bad)) if column.origin is None else column.origin]
+        for row in np.flatnonzero(bad)[np.argsort(source[bad])[:_SHOWN]]
+    )
+    shown = []
+    for _, place, row in places[:_SHOWN]:
+        text = names.tidy((column := columns[place]).cells.iloc[row])
+        what = "has no value" if column.blank[row] else f"holds {text[:40]!r}"
+        shown.append(f"{table.place(column, row)}, column {column.name!r} {what}")
+    more = f"; and {count - _SHOWN:,} more" if count > _SHOWN else ""
+    cause = next((f"{c.lacking} has no column {c.name!r}, hence " for c in found if c.lacking), "")
+    return ValueError(
+        f"{cause}{names.counted(count, 'bad cell')}: {'; '.join(shown)}{more} "
+        "(skip_bad_rows=True leaves such rows out)"
+    )
 
 
 def action_array(
-    columns: list[Column], rows: Rows, discrete: bool | None
+    columns: list[Column], rows: Rows | Mask, discrete: bool | None
 ) -> tuple[NDArray[Any], list[str]]:
     """Return labels of shape (n,) or amounts of shape (n, k), and a name for each column.
 
@@ -116,7 +96,7 @@ def amounts(actions: NDArray[Any]) -> Floats:
     return actions.reshape(len(actions), -1).astype(np.float64)
 
 
-def _action_part(column: Column, rows: Rows) -> NDArray[Any]:
+def _action_part(column: Column, rows: Rows | Mask) -> NDArray[Any]:
     if column.kind == "moments":
         raise ValueError(f"the action column {column.name!r} holds dates or times")
     if column.kind != "words":
@@ -128,3 +108,41 @@ def _action_part(column: Column, rows: Rows) -> NDArray[Any]:
             "not numbers or a few labels"
         )
     return np.array(words)[codes[rows]]
+
+
+def action_comes_late(
+    states: Floats, changes: Floats, own: Floats, following: Floats, earlier: Floats, hinted: bool
+) -> bool:
+    """Whether each row holds the action that led to it, not the one taken from it.
+
+    An action cannot move the state before it is taken. So if changes follow the next row's action
+    and not their own row's, it was logged late, unless a controller chose it from those changes.
+    A controller gives itself away: the state, its last action and the `earlier` change foretell it.
+    Where blank cells have `hinted` at it, it is enough that the readings do not disagree.
+    """
+    if len(states) < _ENOUGH + 5 * (states.shape[1] + own.shape[1]):
+        return hinted
+    states, changes, own, following, earlier = map(
+        _standardised, (states, changes, own, following, earlier)
+    )
+
+    def unexplained(targets: Floats, *inputs: Floats) -> Floats:
+        design = np.column_stack([states, *inputs])
+        weights = np.linalg.lstsq(design.T @ design, design.T @ targets, rcond=1e-13)[0]
+        rest = targets - design @ weights
+        return np.mean(rest**2, axis=0) + 1e-9
+
+    with_both = unexplained(changes, own, following)
+    needs_own = (1 - with_both / unexplained(changes, following)).max()
+    needs_following = (1 - with_both / unexplained(changes, own)).max()
+    if hinted:
+        return bool(needs_own < max(needs_following, 0.2))
+    is_free = unexplained(own).min() > 0.5
+    is_random = (unexplained(following, own, earlier) / unexplained(following)).min() > 0.9
+    return bool(is_free and is_random and needs_following > 0.5 and needs_own < 0.1)
+
+
+def _standardised(values: Floats) -> Floats:
+    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 1e-12, spread, 1)

@@ -29,10 +29,11 @@ class Dialect:
 
     separator: str
     header: list[str]
-    header_line: int | None  # counted from 1; None if the columns have no names
-    first_line: int  # of data
+    first_line: int  # of data, counted from 1
     decimal: str | None
     types: list[str]  # for each column, as PyArrow names them
+    has_trailer: bool  # whether rows end with a separator
+    description: str
 
 
 def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
@@ -86,7 +87,15 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
     table = [rows[i] for i in data if i >= first]
     mark = decimal or _decimal_mark([*chain(*table)]) or ("," if separator == ";" else None)
     types = [_type([row[i] for row in table[:30] if i < len(row)]) for i in range(len(header))]
-    return Dialect(separator, header, at, first, mark, types)
+    has_trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
+    how = f"text separated by {SEPARATORS[separator]}"
+    if mark == "," and any(re.search(r"\d,\d", line) for line in head):
+        how += ", with decimal commas"
+    if at is None:
+        how += "; no header, so columns are numbered from 1"
+    elif first > 2:
+        how += f"; names on line {at}, data from line {first}"
+    return Dialect(separator, header, first, mark, types, has_trailer, how)
 
 
 def _type(texts: list[str]) -> str:
@@ -144,8 +153,7 @@ def _header_line(
 ) -> int | None:
     """Pick the row of names from among titles, settings, group names and units."""
     start = data[0] if data else math.inf
-    wanted = {names.key(part) for name in expected for part in (name, *name.split(","))}
-    wanted = {name.rstrip("*") for name in wanted if not name.isdigit()} - {""}
+    wanted = {key.rstrip("*") for key in map(names.key, expected) if not key.isdigit()} - {""}
 
     def is_expected(cell: str) -> bool:
         short = names.bare_key(cell)

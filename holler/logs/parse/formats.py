@@ -1,4 +1,4 @@
-"""Open a log of any format, or several, as a Table."""
+"""Find the files of a log, and tell each one's format from its first bytes."""
 
 import csv
 import errno
@@ -8,10 +8,11 @@ import os
 import re
 import warnings
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +23,8 @@ from holler.logs.parse.delimited import read_delimited
 from holler.logs.parse.libraries import damage, optional
 from holler.logs.parse.minari import is_minari, read_minari
 from holler.logs.parse.text import COMPRESSIONS, Text
-from holler.logs.table import Table, check_size, joined, make_columns
+from holler.logs.request import Request
+from holler.logs.table import Nested, Table, check_size, make_columns
 
 _UNREADABLE = {
     b"\x93NUMPY": "one array without names; save named arrays with numpy.savez",
@@ -31,34 +33,24 @@ _UNREADABLE = {
 _LOG_SUFFIX = re.compile(
     r"(?i)\.(csv|tsv|txt|dat|log|(nd)?jsonl?|npz|parquet|xls[xm]?|mat|h5|hdf5?|gz|bz2|xz|zst|zip)"
 )
+_WORKBOOK = "xl/workbook.xml"
 _NO_LOG = re.compile(r"(?i)\.|~\$|readme|notes?\.|licen[cs]e")  # hidden, a lock, or for people
 
-
-class Hints(NamedTuple):
-    """What the user has said that helps to find the table in a file."""
-
-    expected: Sequence[str]  # names, of which the header is likely to hold one
-    decimal: str | None
-    sheet: str | None
+Reader = Callable[[Request], Table | Nested]
 
 
-def open_table(source: Any, hints: Hints) -> Table:
-    """Read a source or a list of them. An error in one of several names it."""
+def find_parts(source: Any) -> dict[str, Reader]:
+    """Return a reader for each table of a source or of a list of them, under its title."""
     sources = source if isinstance(source, list | tuple) else [source]
-    parts = [part for item in sources for part in _expanded(item)]
-    if len(parts) == 1:
-        return _open_one(parts[0], hints)
+    parts: dict[str, Reader] = {}
+    for i, part in enumerate(part for item in sources for part in _expanded(item)):
+        if texts := isinstance(part, Path) and _archived(part):
+            parts |= {f"{part}/{name}": partial(_read_text, its, "ZIP") for name, its in texts}
+        else:
+            parts[str(part) if isinstance(part, Path) else f"log {i}"] = partial(_read, part)
     if not parts:
         raise ValueError("it holds no logs" if sources else "no log is given")
-    tables: dict[str, Table] = {}
-    for i, part in enumerate(dict.fromkeys(parts) if isinstance(parts[0], Path) else parts):
-        name = str(part) if isinstance(part, Path) else f"log {i}"
-        try:
-            tables[name] = _open_one(part, hints)
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-        check_size(sum(table.rows for table in tables.values()), len(tables[name].columns))
-    return joined(tables)
+    return parts
 
 
 def _expanded(source: Any) -> list[Any]:
@@ -68,23 +60,44 @@ def _expanded(source: Any) -> list[Any]:
     if is_minari(path := Path(source).expanduser()):
         return [path]
     if path.is_dir():
-        files = (p for p in path.iterdir() if _LOG_SUFFIX.fullmatch(p.suffix) and p.is_file())
-        return sorted((p for p in files if not _NO_LOG.match(p.name)), key=names.natural)
+        return [file for file in _logs(path.iterdir()) if file.is_file()]
     found = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     if not (paths := sorted((p for p in found if not p.is_dir()), key=names.natural)):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), os.fspath(source))
     return paths
 
 
-def _open_one(source: Any, hints: Hints) -> Table:
-    """Tell a file's format from its first bytes, and read it."""
+def _logs(paths: Iterable[Path]) -> list[Path]:
+    found = (p for p in paths if _LOG_SUFFIX.fullmatch(p.suffix) and not _NO_LOG.match(p.name))
+    return sorted(found, key=names.natural)
+
+
+def _members(path: Path) -> list[str]:
+    """List a ZIP archive, as an NPZ file and a workbook are too, or nothing for another file."""
+    with path.open("rb") as file:
+        if file.read(4) not in (b"PK\3\4", b"PK\5\6"):
+            return []
+        with damage("NPZ file, workbook or ZIP archive"):
+            found = {m.filename: m.file_size for m in zipfile.ZipFile(file).infolist()}
+    size = sum(found.values())
+    check_size(columns=len(found), size=size, objects=size * (_WORKBOOK in found))
+    return list(found)
+
+
+def _archived(path: Path) -> list[tuple[str, Callable[[], Any]]]:
+    """Return the texts in a ZIP archive, each with what opens it."""
+    with suppress(ValueError):  # which reading the file will raise again, under its title
+        if path.is_file() and _WORKBOOK not in (members := _members(path)):
+            texts = [text.as_posix() for text in _logs(map(Path, members))]
+            return [(n, partial(lambda n: zipfile.ZipFile(path).open(n), n)) for n in texts]
+    return []
+
+
+def _read(source: Any, request: Request) -> Table | Nested:
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
     if hasattr(source, "iterate_episodes") or is_minari(path := Path(source)):
-        steps, discrete = read_minari(source)
-        table = arrays.from_arrays(steps, "Minari", [])
-        table.discrete = discrete
-        return table
+        return read_minari(source)
     check_size(size=path.stat().st_size)
     if not path.is_file():
         raise ValueError("a log must be a regular file, not a pipe or a device")
@@ -93,10 +106,12 @@ def _open_one(source: Any, hints: Hints) -> Table:
     for start, what in _UNREADABLE.items():
         if magic.startswith(start):
             raise ValueError(f"the file is {what}")
-    if magic.startswith((b"PK\3\4", b"PK\5\6")):
-        return _read_zip(path, hints)
-    if magic.startswith(b"\xd0\xcf\x11\xe0"):
-        return _read_workbook(path, hints, "xlrd")
+    if _WORKBOOK in (members := _members(path)) or magic.startswith(b"\xd0\xcf\x11\xe0"):
+        return _read_workbook(path, request, "openpyxl" if members else "xlrd")
+    if members or magic.startswith(b"PK\5\6"):
+        if not all(member.endswith(".npy") for member in members):
+            raise ValueError("the archive holds no text; save the table as CSV or XLSX")
+        return arrays.read_npz(path)
     if magic.startswith(b"PAR1\x15"):
         return _read_parquet(path)
     if b"\x89HDF" in (magic[:4], magic[512:516]):
@@ -105,40 +120,19 @@ def _open_one(source: Any, hints: Hints) -> Table:
         return arrays.read_matlab(path)
     for start, (packing, unpack) in COMPRESSIONS.items():
         if re.match(start, magic):
-            return _read_text(Text(partial(unpack, path), packing), hints)
-    return _read_text(Text(lambda: path.open("rb")), hints)
+            return _read_text(partial(unpack, path), packing, request)
+    return _read_text(partial(path.open, "rb"), "", request)
 
 
-def _read_text(text: Text, hints: Hints) -> Table:
-    if text.is_json:
+def _read_text(open_bytes: Callable[[], Any], packing: str, request: Request) -> Table | Nested:
+    if records.is_json(text := Text(open_bytes, packing)):
         return records.read_json(text)
     if records.holds_pairs(text.head):
-        return records.read_pairs(text, hints.decimal)
-    return read_delimited(text, hints.expected, hints.decimal)
+        return records.read_pairs(text, request.decimal)
+    return read_delimited(text, request)
 
 
-def _read_zip(path: Path, hints: Hints) -> Table:
-    with damage("NPZ file, workbook or ZIP archive"):
-        archive = zipfile.ZipFile(path)
-    with archive:
-        members = [member.filename for member in archive.infolist()]
-        check_size(columns=len(members), size=(size := sum(m.file_size for m in archive.filelist)))
-        if all(member.endswith(".npy") for member in members):
-            return arrays.read_npz(path)
-        if "xl/workbook.xml" in members:
-            check_size(objects=size)
-            return _read_workbook(path, hints, "openpyxl")
-        paths = [Path(member) for member in members]
-        texts = [p for p in paths if _LOG_SUFFIX.fullmatch(p.suffix) and not _NO_LOG.match(p.name)]
-        if not texts:
-            raise ValueError("the archive holds no text; save the table as CSV or XLSX")
-        texts.sort(key=names.natural)
-        opened = {str(p): Text(partial(archive.open, p.as_posix()), "ZIP") for p in texts}
-        check_size(sum(text.count for text in opened.values()))
-        return joined({name: _read_text(text, hints) for name, text in opened.items()})
-
-
-def _read_workbook(path: Path, hints: Hints, library: str) -> Table:
+def _read_workbook(path: Path, request: Request, library: str) -> Table:
     """Read a sheet as the text that it shows, so that titles, units and totals are understood."""
     module = optional(library, "excel")
     with damage("workbook"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
@@ -151,14 +145,13 @@ def _read_workbook(path: Path, hints: Hints, library: str) -> Table:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # which some programs state wrongly
             sheets = {sheet.title: sheet.values for sheet in book.worksheets}
-        chosen = [name for name in sheets if name.casefold() == (hints.sheet or name).casefold()]
+        chosen = [name for name in sheets if name.casefold() == (request.sheet or name).casefold()]
         texts = {name: _as_text(sheets[name]) for name in chosen}
     tables = [name for name in chosen if len(re.findall(rb"\d\t|\t-?\d", texts[name][:9999])) > 2]
     if len(tables := tables or chosen[:1]) != 1:
-        cause = f"has no sheet {hints.sheet!r}" if hints.sheet else "has several tables"
+        cause = f"has no sheet {request.sheet!r}" if request.sheet else "has several tables"
         raise ValueError(f"the workbook {cause}; set sheet to one of {names.listing(sheets)}")
-    text = Text(partial(io.BytesIO, texts[tables[0]]))
-    table = read_delimited(text, hints.expected, hints.decimal)
+    table = read_delimited(Text(partial(io.BytesIO, texts[tables[0]])), request)
     table.format = f"a workbook, sheet {names.tidy(tables[0])}"
     return table
 

@@ -16,7 +16,7 @@ from gymnasium import Space
 from numpy.typing import NDArray
 
 from holler.logs.parse.libraries import damage, optional
-from holler.logs.table import check_size
+from holler.logs.table import Nested, check_size
 
 _SPACES = ("observation_space", "action_space")
 
@@ -30,20 +30,19 @@ def is_minari(path: Path) -> bool:
     return bool(is_id or is_data or (path / "data" / "metadata.json").is_file())
 
 
-def read_minari(source: Any) -> tuple[dict[str, NDArray[Any]], bool]:
-    """Return the steps of a data set or of its path, and whether the actions are labels."""
+def read_minari(source: Any) -> Nested:
+    """Read a data set, or its path."""
     if isinstance(source, Path):
         dataset, (observed, chosen) = _open(_folder(source))
     else:
         describe = optional("minari.serialization", "minari").serialize_space
         dataset = source
         observed, chosen = (describe(getattr(source, name), to_string=False) for name in _SPACES)
+    parts: dict[str, list[NDArray[Any]]] = {}
     with damage("Minari data set"):
         steps = int(dataset.total_steps)
         width = sum(math.prod(leaf.get("shape", ())) for _, leaf in _leaves(observed))
-    check_size(steps, width)
-    parts: dict[str, list[NDArray[Any]]] = {}
-    with damage("Minari data set"):
+        check_size(steps, width)
         for episode in dataset.iterate_episodes():
             observations = _matrix(episode.observations, observed)
             check_size(steps, observations.shape[1])
@@ -59,7 +58,8 @@ def read_minari(source: Any) -> tuple[dict[str, NDArray[Any]], bool]:
                 parts.setdefault(name, []).append(array)
         arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
     has_amounts = any(leaf.get("type") == "Box" for _, leaf in _leaves(chosen))
-    return arrays, not has_amounts and all(a.dtype.kind != "f" for a in parts.get("action", ()))
+    discrete = not has_amounts and all(a.dtype.kind != "f" for a in parts.get("action", ()))
+    return Nested("Minari", arrays, discrete=discrete)
 
 
 def _folder(path: Path) -> Path:

@@ -7,11 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from holler.logs.parse.arrays import from_tree
 from holler.logs.parse.delimited import DIVIDER
 from holler.logs.parse.libraries import damage
-from holler.logs.parse.text import Text
-from holler.logs.table import Table, check_size, make_columns
+from holler.logs.parse.text import Text, plain_ends
+from holler.logs.table import Nested, Table, check_size, make_columns
 
 _PAIR = re.compile(
     r"""((?:(?:^|(?<=[,;|\t>]))\ *[^\W\d][\w .]{0,40}?  # a name may hold spaces if a field starts
@@ -25,18 +24,22 @@ _BARE_NUMBER = re.compile(r"(?<![^\s,;|])-?\d[\d.]*+(?![^\s,;|])")
 _DRESS = re.compile(r"\x1b\[[0-9;]*m|\b(INFO|DEBUG)\b:?")  # a colour, or a message's level
 
 
-def read_json(text: Text) -> Table:
+def is_json(text: Text) -> bool:
+    with text.open() as file:
+        return bool(re.match(rb'(\xef\xbb\xbf)?[\s[]*{\s*"', file.read(200)))
+
+
+def read_json(text: Text) -> Table | Nested:
     """Read one JSON document, or JSON Lines, whose last line may be unfinished."""
     check_size(objects=text.size)
-    with text.reader() as file:
-        content = file.read().replace("\ufeff", "")
+    with text.open() as file:
+        content = plain_ends(file.read()).decode().replace("\ufeff", "")
     if not re.match(r"\s*{.*} *\n\s*{", content):
         with damage("JSON file"):
             tree = json.loads(content)
-        if isinstance(tree, dict) and {"columns", "data"} <= tree.keys():  # pandas' "split"
-            with damage("JSON file"):
+            if isinstance(tree, dict) and {"columns", "data"} <= tree.keys():  # pandas' "split"
                 tree = [dict(zip(tree["columns"], row, strict=True)) for row in tree["data"]]
-        return from_tree(tree, "JSON")
+        return Nested("JSON", tree)
     records: dict[int, Any] = {}
     notes = []
     for at, line in enumerate(lines := content.split("\n"), start=1):

@@ -1,0 +1,109 @@
+"""Join tables by the names of their columns: one below another, or side by side."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import PurePath
+
+import numpy as np
+import pandas as pd
+
+from holler.logs import names
+from holler.logs.infer.roles import find_timeline
+from holler.logs.request import Request
+from holler.logs.table import Column, Table, check_size
+
+
+def joined(tables: dict[str, Table], request: Request) -> Table:
+    """Join files. They lie side by side if they share only what tells the time or the episode."""
+    first, *_ = parts = list(tables.values())
+    if len(parts) == 1:
+        return first
+    _name_after_files(tables, request)
+    time, episode = (
+        [name for name in given if names.any_of([name], first.columns)]
+        for given in (request.time, request.episode)
+    )
+    columns = list(first.columns.values())
+    ids, timeline = find_timeline(first, replace(request, time=time, episode=episode), columns)
+    frame = {names.bare_key(column.name) for column in ids + timeline.columns}
+    _require_same_units(tables, request, frame)
+    table = stacked(tables)
+    keys = [set(map(names.bare_key, part.columns)) for part in parts]
+    signals = [name for own in keys for name in own - frame]
+    is_apart = len(signals) == len(set(signals)) and not any(map(str.isdigit, signals))
+    if not (is_apart and all(own > frame for own in keys)):
+        return table
+    table.notes.append("the files share no signal, so they are read side by side")
+    for column in table.columns.values():
+        column.lacking = ""
+    blocks = [c.cells.to_numpy() for c in table.columns.values() if names.bare_key(c.name) in frame]
+    if any(part.rows != first.rows for part in parts) or any(
+        (block.reshape(len(parts), -1) != block[: first.rows]).any() for block in blocks
+    ):
+        return replace(table, parts=[], is_sparse=True)
+    for column in table.columns.values():
+        column.keep(np.argmin(column.blank) // first.rows * first.rows + np.arange(first.rows))
+    return replace(table, parts=first.parts, restarts=first.restarts)
+
+
+def stacked(tables: dict[str, Table]) -> Table:
+    """Put tables one below another. Names match by their keys, but for such as T beside t."""
+    titles, parts = list(tables), list(tables.values())
+    if len(parts) == 1:
+        return parts[0]
+    twice = {k for p in parts for k, n in Counter(map(names.key, p.columns)).items() if n > 1}
+    starts = np.cumsum([0, *(part.rows for part in parts)])
+    found: dict[tuple[str, str], dict[int, Column]] = {}
+    for start, part in zip(starts, parts, strict=False):
+        for name, column in part.columns.items():
+            found.setdefault((key := names.key(name), name * (key in twice)), {})[start] = column
+    check_size(starts[-1], len(found))
+    columns = {}
+    for alike in found.values():
+        pieces = [c.cells.set_axis(c.cells.index + start) for start, c in alike.items()]
+        mark = max(alike.values(), key=lambda column: column.cells.dtype.kind == "O").decimal
+        name = next(iter(alike.values())).name
+        lacking = next(
+            (t for t, start in zip(titles, starts, strict=False) if start not in alike), ""
+        )
+        columns[name] = Column(
+            name, pd.concat(pieces).reindex(range(starts[-1])), mark, None, lacking
+        )
+    owners = np.repeat(np.arange(len(parts)), np.diff(starts))
+    places = [part.locate for part in parts]
+    inner = [p.parts[0].numbers if p.parts else np.zeros(p.rows) for p in parts]
+    return Table(
+        f"{len(parts):,} parts: " + "; ".join(dict.fromkeys(part.format for part in parts)),
+        columns,
+        lambda row: f"{titles[(i := owners[row])]}, {places[i](row - starts[i])}",
+        [start + row for start, part in zip(starts, parts, strict=False) for row in part.restarts],
+        [f"{title}: {note}" for title, part in tables.items() for note in part.notes],
+        parts[0].discrete,
+        [Column("file or run", pd.Series(starts[owners] + np.concatenate(inner)))],
+    )
+
+
+def _name_after_files(tables: dict[str, Table], request: Request) -> None:
+    """If the action names a file of a time and a value, each file names its own value."""
+    stems = [PurePath(title).name.partition(".")[0] for title in tables]
+    own = {name for table in tables.values() for name in table.columns}
+    if len(own) <= 2 and names.any_of(request.action_names, set(stems) - own):
+        for stem, table in zip(stems, tables.values(), strict=True):
+            if not names.any_of(request.action_names, table.columns):
+                table.columns[stem] = replace(table.columns.popitem()[1], name=stem)
+
+
+def _require_same_units(tables: dict[str, Table], request: Request, frame: set[str]) -> None:
+    """Refuse a column that files give in different units, unless it is known to be unused."""
+    asked = [*request.action_names, *request.state, *request.reward, *request.next_state]
+    seen: dict[str, tuple[str, str]] = {}
+    for title, table in tables.items():
+        keys = set(map(names.key, table.columns))
+        for name in table.columns:
+            other, there = seen.setdefault(bare := names.bare_key(name), (name, title))
+            is_used = not request.state or bare in frame or names.any_of(asked, [name])
+            if is_used and names.key(other) not in keys:
+                raise ValueError(
+                    f"the files differ in a unit: {there} has {other!r}, but {title} has {name!r}; "
+                    "convert one, and give both the same name"
+                )
