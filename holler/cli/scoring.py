@@ -1,6 +1,8 @@
 """The environments of `holler train`, and how many steps it may take in them to score an agent."""
 
+import functools
 import inspect
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from importlib.util import find_spec
@@ -145,9 +147,17 @@ def _random_scores(env: Env, episodes: int, seed: int, cap: int) -> dict[str, Fl
 
 
 def _open(source: Source, envs: ExitStack, **args: Any) -> Env:
+    if (mujoco := sys.modules.get("mujoco")) and not mujoco.get_mju_user_warning():
+        mujoco.set_mju_user_warning(_say_once)  # or it leaves MUJOCO_LOG.TXT in the current folder
+        envs.callback(mujoco.set_mju_user_warning, None)
     env = make_env(source, **args)
     envs.callback(interrupts.held()(env.close))
     return env
+
+
+@functools.cache
+def _say_once(warning: str) -> None:
+    print(f"MuJoCo: {warning}", file=sys.stderr)
 
 
 def _open_recorded(source: Source, envs: ExitStack) -> Recording:

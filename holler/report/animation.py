@@ -101,4 +101,6 @@ def _frame(env: Env) -> Any:
 def _reason(error: Exception) -> str:
     if getattr(error.__cause__ or error, "name", None) == "pygame":
         return "it needs pygame, which holler's extra classic-control installs"
+    if "OpenGL" in str(error):
+        return "MuJoCo needs a screen or, with that library installed, MUJOCO_GL=egl or osmesa"
     return f"{type(error).__name__}: {error}"

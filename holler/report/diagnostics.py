@@ -168,13 +168,15 @@ def _labels(env: Any, size: int) -> tuple[list[str], list[str]]:
 
 
 def _values(agent: Any, space: Observations, rows: Array) -> Array:
-    first = _with_no_past(agent)
-    return np.array([np.max(agent.q_values(space.unflatten(row), **first)) for row in rows])
+    return np.array([_value(agent, space.unflatten(row)) for row in rows])
 
 
-def _with_no_past(agent: Any) -> dict[str, None]:
-    """An agent with memory is drawn as at the first step of an episode."""
-    return {"state": None} if isinstance(agent, holler.Agent) and agent.memory else {}
+def _value(agent: Any, obs: Any) -> float:
+    if not isinstance(agent, holler.Agent):
+        return np.max(agent.q_values(obs))
+    # One with memory is drawn as at the first step of an episode. Too many actions have no list.
+    actions = None if agent._actions.choices else [agent.predict(obs, state=None)[0]]
+    return agent.q_values(obs, actions, state=None).max()
 
 
 def _sensitivity(agent: Any, space: Observations, visited: Array) -> Array:

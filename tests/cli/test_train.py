@@ -158,6 +158,18 @@ def test_a_grid_too_large_for_arrows_is_mapped_cell_by_cell(tmp_path, monkeypatc
     ]
 
 
+def test_mujoco_leaves_no_file_and_actions_with_no_list_are_mapped(tmp_path, monkeypatch):
+    pytest.importorskip("mujoco")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(diagnostics, "RESOLUTION", 4)
+    monkeypatch.setattr(scoring, "_offers_frames", lambda source: False)
+    monkeypatch.setattr(scoring, "step_limit", lambda env: 5)
+    monkeypatch.setattr(training, "publish", lambda results: "")
+    cli("train", "HalfCheetah-v5", "--steps", 25, "--eval-episodes", 1, "--out", "out")
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert load("out").trials["extras"][0]["value"].shape == (4, 4)
+
+
 def test_a_folder_that_the_first_release_wrote_still_opens(tmp_path):
     folder = shutil.copytree(Path(__file__).parents[1] / "samples" / "train-1", tmp_path / "old")
     assert cli("report", folder).exit_code == 0
