@@ -55,7 +55,18 @@ static void *run(void *self) {
     return NULL;
 }
 
-static bool start(worker *self) { return pthread_create(&self->handle, NULL, run, self) == 0; }
+static bool start(worker *self) {
+    const size_t least_stack = 1 << 20; /* musl gives 128 kB, and rollouts take twice that */
+    pthread_attr_t settings;
+    size_t stack = 0;
+    if (pthread_attr_init(&settings)) return false;
+    pthread_attr_getstacksize(&settings, &stack);
+    const bool started =
+        (stack >= least_stack || !pthread_attr_setstacksize(&settings, least_stack)) &&
+        !pthread_create(&self->handle, &settings, run, self);
+    pthread_attr_destroy(&settings);
+    return started;
+}
 
 static void join(worker *self) { pthread_join(self->handle, NULL); }
 #endif

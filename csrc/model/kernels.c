@@ -8,7 +8,6 @@
 #include <immintrin.h>
 #define AVX2 __attribute__((target("avx2,fma")))
 #define AVX512 HL_TARGET_AVX512
-#define BF16 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx512bf16")))
 #endif
 
 #define EACH(index, count)                                                                         \
@@ -217,6 +216,10 @@ LOOPS(avx512, AVX512, true)
 PRODUCT(product_avx512, AVX512, __m512, 4, _mm512_set1_ps, _mm512_fmadd_ps)
 static const hl_kernels avx512 = {"avx512", HL_AVX512, product_avx512,
                                   NULL,     NULL,      LOOPS_OF(avx512)};
+#endif
+
+#if HL_X86 && (__GNUC__ >= 10 || __clang_major__ >= 14) /* older ones lack bfloat16 */
+#define BF16 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx512bf16")))
 
 AVX512 static void pair(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) {
     const __m512i half = _mm512_set1_epi32(0x8000);
@@ -245,7 +248,10 @@ static bool bf16_wanted(void) {
 const hl_kernels *hl_kernels_chosen(void) {
 #if HL_X86
     const hl_isa isa = hl_isa_chosen();
-    if (isa == HL_AVX512) return bf16_wanted() ? &bf16 : &avx512;
+#ifdef BF16
+    if (isa == HL_AVX512 && bf16_wanted()) return &bf16;
+#endif
+    if (isa == HL_AVX512) return &avx512;
     if (isa == HL_AVX2 && __builtin_cpu_supports("fma")) return &avx2;
 #endif
     return &baseline;

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "parallel.h"
+
 enum {
     MAX_TOP = HL_MAX_HIDDEN + HL_MAX_NETWORK_INPUTS + HL_LANES,
     ROUGH_FROM = 64, /* units; narrower networks gain little, and some must tell close rows apart */
@@ -126,14 +128,29 @@ void hl_network_row(const hl_network *net, const float *inputs, float *outputs) 
     }
 }
 
-void hl_network_forward(const hl_network *net, int64_t rows, const float *inputs, float *outputs) {
+typedef struct {
+    const hl_network *net;
+    ptrdiff_t rows;
+    const float *inputs;
+    float *outputs;
+} table;
+
+static void forward_rows(void *context, int32_t block, int32_t worker) {
+    (void)worker;
+    const table *t = context;
+    const hl_network *net = t->net;
+    const ptrdiff_t i = (ptrdiff_t)block * HL_BLOCK,
+                    rows = t->rows - i < HL_BLOCK ? t->rows - i : HL_BLOCK;
     hl_column x[HL_MAX_NETWORK_INPUTS], y[HL_MAX_WIDTH];
-    for (int64_t i = 0; i < rows; i += HL_BLOCK) {
-        const ptrdiff_t count = rows - i < HL_BLOCK ? rows - i : HL_BLOCK;
-        hl_to_columns(net->kernels, count, net->inputs, inputs + i * net->inputs, NULL, x);
-        hl_network_block(net, x, y);
-        hl_to_rows(net->kernels, count, net->outputs, y, outputs + i * net->outputs);
-    }
+    hl_to_columns(net->kernels, rows, net->inputs, t->inputs + i * net->inputs, NULL, x);
+    hl_network_block(net, x, y);
+    hl_to_rows(net->kernels, rows, net->outputs, y, t->outputs + i * net->outputs);
+}
+
+void hl_network_forward(const hl_network *net, int32_t rows, const float *inputs, float *outputs,
+                        int32_t threads) {
+    hl_parallel_for((rows + HL_BLOCK - 1) / HL_BLOCK, threads, forward_rows,
+                    &(table){net, rows, inputs, outputs});
 }
 
 /* Writes or adds to sums[i][j] the dot product of left[i] and right[j]. */
@@ -197,9 +214,12 @@ static void penalise(const hl_network *net, float penalty, layers gradient) {
         for (ptrdiff_t i = 0; i < d; i++) gradient.top[at + h + 1 + i] += pulls[i] * linear[at + i];
 }
 
-void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_examples *examples,
-                      const int32_t *chosen, int32_t count) {
-    hl_network net = *network;
+static void take_step(const hl_lesson *lesson, ptrdiff_t step) {
+    hl_network net = *lesson->network;
+    hl_optimiser *optimiser = lesson->optimiser;
+    const ptrdiff_t count = lesson->batch;
+    const int32_t *chosen = lesson->batches + step * count;
+    const float rate = lesson->rates[step];
     const hl_kernels *run = net.kernels;
     const ptrdiff_t size = hl_network_size(&net), d = net.inputs, h = net.hidden;
     float *memory = optimiser->memory;
@@ -213,10 +233,10 @@ void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_exa
     /* The loss is summed, not averaged: Adam is blind to the gradient's scale. */
     for (ptrdiff_t done = 0; done < count; done += HL_BLOCK) {
         const ptrdiff_t rows = count - done < HL_BLOCK ? count - done : HL_BLOCK;
-        hl_to_columns(run, rows, d, examples->inputs, chosen + done, w->inputs);
-        hl_to_columns(run, rows, examples->n_targets, examples->targets, chosen + done, w->targets);
+        hl_to_columns(run, rows, d, lesson->inputs, chosen + done, w->inputs);
+        hl_to_columns(run, rows, lesson->n_targets, lesson->targets, chosen + done, w->targets);
         forward(&net, w->inputs, kept, w->outputs);
-        examples->loss[run->isa](examples->settings, w->outputs, w->targets, w->errors);
+        lesson->loss[run->isa](lesson->settings, w->outputs, w->targets, w->errors);
         for (ptrdiff_t i = 0; rows < HL_BLOCK && i < net.outputs; i++)
             memset(w->errors[i].at + rows, 0, (HL_BLOCK - rows) * sizeof(float));
         backward(&net, w, gradient, done > 0);
@@ -224,8 +244,26 @@ void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_exa
     if (optimiser->sparsity > 0) penalise(&net, optimiser->sparsity * (float)count, gradient);
     /* Only the second moment's bias is corrected. That of the first serves as a warm-up. */
     const float correction = sqrtf(1 - powf(HL_ADAM_MEMORY, (float)++optimiser->steps));
-    run->adam(size, net.weights, memory, memory + size, memory + 2 * size,
-              optimiser->rate * correction, 1 - optimiser->rate * optimiser->decay);
+    run->adam(size, net.weights, memory, memory + size, memory + 2 * size, rate * correction,
+              1 - rate * optimiser->decay);
+}
+
+typedef struct {
+    const hl_lesson *lessons;
+    int64_t first, end;
+} course;
+
+static void take_steps(void *context, int32_t item, int32_t worker) {
+    (void)worker;
+    const course *c = context;
+    const hl_lesson *lesson = c->lessons + item;
+    for (ptrdiff_t step = c->first; step < c->end && step < lesson->steps; step++)
+        take_step(lesson, step);
+}
+
+void hl_learn(const hl_lesson *lessons, int32_t count, int64_t first, int64_t end,
+              int32_t threads) {
+    hl_parallel_for(count, threads, take_steps, &(course){lessons, first, end});
 }
 
 HL_KERNEL void squared_loss(HL_LOSS_PARAMETERS) {

@@ -35,8 +35,8 @@ void hl_network_block(const hl_network *network, const hl_column *inputs, hl_col
 void hl_network_row(const hl_network *network, const float *inputs, float *outputs);
 
 /* Writes outputs[rows][outputs], given inputs[rows][inputs]. */
-void hl_network_forward(const hl_network *network, int64_t rows, const float *inputs,
-                        float *outputs);
+void hl_network_forward(const hl_network *network, int32_t rows, const float *inputs,
+                        float *outputs, int32_t threads);
 
 /* Writes the slope of each row's loss in each output. */
 #define HL_LOSS_PARAMETERS                                                                         \
@@ -55,24 +55,30 @@ extern const hl_loss hl_squared_loss[HL_ISA_COUNT];
 extern const hl_loss hl_difference_loss[HL_ISA_COUNT];
 
 typedef struct {
-    const float *inputs, *targets;
-    int32_t n_targets; /* in a row; at most HL_MAX_WIDTH */
-    const hl_loss *loss;
-    const void *settings;
-} hl_examples;
-
-typedef struct {
     float *memory; /* hl_optimiser_size floats, aligned like a column, which are zero at first */
     int64_t steps;
-    float rate, decay;
+    float decay;
     float sparsity; /* a penalty on the length of each input's weights, which drops idle inputs */
 } hl_optimiser;
 
 int32_t hl_optimiser_size(const hl_network *network);
 
-/* Takes one step down the mean loss of the chosen examples, in bfloat16 where the kernels have it.
- * The gradient stays in memory[0...]. */
-void hl_network_learn(hl_network *network, hl_optimiser *optimiser, const hl_examples *examples,
-                      const int32_t *chosen, int32_t count);
+/* Each step goes down the loss of one batch of examples. */
+typedef struct {
+    const hl_network *network;
+    hl_optimiser *optimiser;
+    const hl_loss *loss;
+    const void *settings;
+    const float *inputs, *targets;
+    int32_t n_targets;      /* in a row; at most HL_MAX_WIDTH */
+    int64_t steps, batch;   /* the batch is its number of rows */
+    const int32_t *batches; /* [steps][batch] */
+    const float *rates;     /* [steps] */
+} hl_lesson;
+
+/* Takes what each lesson has of the steps from `first` to below `end`, in bfloat16 where the
+ * kernels have it. The lessons must be for different networks, and are shared among threads. The
+ * last gradient stays at the start of each optimiser's memory. */
+void hl_learn(const hl_lesson *lessons, int32_t count, int64_t first, int64_t end, int32_t threads);
 
 #endif

@@ -72,7 +72,7 @@ def learn_reward(
     # The median is a cost of living, which no potential could give.
     targets = singles(np.tile(rewards - np.median(rewards), 2) / height)
     pairs = rng.integers(n, size=(STEPS, BATCH, 1), dtype=np.int32) + np.array([0, n], np.int32)
-    optimiser = Optimiser(potential, Difference(potential), DECAY)
+    optimiser = Optimiser(potential, Difference(), DECAY)
     optimiser.learn(states, targets, pairs.reshape(STEPS, -1), falling(2 * RATE, STEPS))
     plain, left = plain._replace(potential=potential), rewards - height * _rise(potential, states)
     if left.var() > UNEXPLAINED * rewards.var():

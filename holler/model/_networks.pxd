@@ -25,17 +25,22 @@ cdef extern from "model/ensemble.h" nogil:
         int32_t inputs, hidden, outputs
         float *weights
 
-    ctypedef struct hl_examples:
-        const float *inputs
-        const float *targets
-        int32_t n_targets
-        const hl_loss *loss
-        const void *settings
-
     ctypedef struct hl_optimiser:
         float *memory
         int64_t steps
-        float rate, decay, sparsity
+        float decay, sparsity
+
+    ctypedef struct hl_lesson:
+        const hl_network *network
+        hl_optimiser *optimiser
+        const hl_loss *loss
+        const void *settings
+        const float *inputs
+        const float *targets
+        int32_t n_targets
+        int64_t steps, batch
+        const int32_t *batches
+        const float *rates
 
     ctypedef struct hl_targets:
         int32_t count
@@ -59,14 +64,19 @@ cdef extern from "model/ensemble.h" nogil:
     int32_t hl_network_size(const hl_network *)
     int32_t hl_optimiser_size(const hl_network *)
     int32_t hl_top_width(const hl_network *)
-    void hl_network_forward(const hl_network *, int64_t, const float *, float *)
-    void hl_network_learn(
-        hl_network *, hl_optimiser *, const hl_examples *, const int32_t *, int32_t)
+    void hl_network_forward(const hl_network *, int32_t, const float *, float *, int32_t)
+    void hl_learn(const hl_lesson *, int32_t, int64_t, int64_t, int32_t)
     const hl_loss *hl_squared_loss
     const hl_loss *hl_difference_loss
     const hl_loss *hl_likelihood_loss
     void hl_ensemble_outcomes(
         const hl_ensemble *, int64_t, const float *, const float *, float *, int64_t)
+
+
+# Work is counted in weights applied to a block, of which a core does some million a millisecond.
+cdef enum:
+    WORK_PER_THREAD = 150_000  # less is done before a thread has started
+    WORK_PER_POLL = 20_000_000  # between checks for Ctrl-C
 
 
 cdef inline object aligned(spare):

@@ -34,9 +34,7 @@ class Network:
 @disjoint_base
 class Loss: ...
 
-@disjoint_base
-class Difference(Loss):
-    def __new__(cls, network: Network) -> Self: ...
+class Difference(Loss): ...
 
 @disjoint_base
 class Likelihood(Loss):
@@ -52,6 +50,10 @@ class Optimiser:
     def learn(
         self, inputs: _Singles, targets: _Singles, batches: ArrayLike, rates: ArrayLike
     ) -> None: ...
+
+def learn_together(
+    lessons: Sequence[tuple[Optimiser, _Singles, _Singles, ArrayLike, ArrayLike]],
+) -> None: ...
 
 @disjoint_base
 class Stepper:

@@ -1,4 +1,8 @@
-"""Small networks in C, as in ``network.h`` and ``ensemble.h``. Arrays are float32."""
+"""Small networks in C, as in ``network.h`` and ``ensemble.h``. Arrays are float32.
+
+Long calls release the GIL and heed Ctrl-C. They use up to ``plan_threads()`` threads, and give the
+same bits on any number.
+"""
 
 from cpython.exc cimport PyErr_CheckSignals
 
@@ -6,14 +10,20 @@ from holler._c cimport address
 
 import numpy as np
 
+from holler._cores import plan_threads
+
 MAX_VARIABLES, MAX_FEATURES = HL_MAX_VARIABLES, HL_MAX_FEATURES
 FACTOR = np.dtype(
     [("input", "i4"), ("output", "i4")]
     + [(name, "f4") for name in ("slope", "offset", "floor", "coefficient")]
 )
 
-cdef enum:
-    ROWS_PER_POLL = 32768  # some tens of milliseconds, between checks for Ctrl-C
+
+cdef int threads_for(double work) except -1:
+    """How many threads this much work is worth."""
+    if work < 2 * WORK_PER_THREAD:
+        return 1
+    return min(plan_threads(), int(work / WORK_PER_THREAD))
 
 
 cdef object aligned_zeros(Py_ssize_t size):
@@ -82,11 +92,13 @@ cdef class Network:
             raise ValueError(f"the network takes {self.c.inputs} inputs, not {inputs.shape[1]}")
         outputs = np.empty((inputs.shape[0], self.outputs), np.float32)
         cdef float[:, ::1] out = outputs
-        cdef Py_ssize_t i, rows
-        for i in range(0, out.shape[0], ROWS_PER_POLL):
-            rows = min(<Py_ssize_t>ROWS_PER_POLL, out.shape[0] - i)
+        cdef Py_ssize_t i, rows, size = hl_network_size(&self.c)
+        cdef Py_ssize_t stride = HL_BLOCK * (WORK_PER_POLL // size)
+        cdef int threads = threads_for(size * (out.shape[0] // HL_BLOCK))
+        for i in range(0, out.shape[0], stride):
+            rows = min(stride, out.shape[0] - i)
             with nogil:
-                hl_network_forward(&self.c, rows, &inputs[i, 0], &out[i, 0])
+                hl_network_forward(&self.c, rows, &inputs[i, 0], &out[i, 0], threads)
             PyErr_CheckSignals()
         return outputs
 
@@ -139,8 +151,15 @@ cdef class Optimiser:
         """Of the loss summed over the last batch."""
         return self.memory[: len(self.network.weights)].copy()
 
-    def learn(self, const float[:, ::1] inputs, const float[:, ::1] targets, batches, rates):
+    def learn(self, inputs, targets, batches, rates):
         """Take one step for each row of indices in ``batches``, each at its own rate."""
+        learn_together([(self, inputs, targets, batches, rates)])
+
+    cdef object prepare(
+        self, hl_lesson *lesson, const float[:, ::1] inputs, const float[:, ::1] targets, batches,
+        rates,
+    ):
+        """Fill in a lesson, and give the arrays that it needs kept."""
         cdef const int32_t[:, ::1] chosen = np.ascontiguousarray(batches, np.int32)
         cdef const float[::1] rate = np.full(len(chosen), rates, np.float32)
         if inputs.shape[1] != self.network.c.inputs or targets.shape[1] != self.loss.targets:
@@ -149,16 +168,34 @@ cdef class Optimiser:
             raise ValueError("this loss takes rows in pairs")
         if not within(chosen, min(len(inputs), len(targets))):
             raise IndexError("a batch names an example that is not there")
-        cdef hl_examples examples = hl_examples(
-            &inputs[0, 0], &targets[0, 0], self.loss.targets, self.loss.function, self.loss.settings
+        lesson[0] = hl_lesson(
+            &self.network.c, &self.c, self.loss.function, self.loss.settings, &inputs[0, 0],
+            &targets[0, 0], self.loss.targets, len(chosen), chosen.shape[1], &chosen[0, 0], &rate[0]
         )
-        cdef Py_ssize_t i, first, size = chosen.shape[1], steps = ROWS_PER_POLL // size + 1
-        for first in range(0, chosen.shape[0], steps):
-            with nogil:
-                for i in range(first, min(first + steps, chosen.shape[0])):
-                    self.c.rate = rate[i]
-                    hl_network_learn(&self.network.c, &self.c, &examples, &chosen[i, 0], size)
-            PyErr_CheckSignals()
+        return self, inputs, targets, chosen, rate
+
+
+def learn_together(lessons):
+    """Side by side, ``optimiser.learn(*arguments)`` for each ``(optimiser, *arguments)``."""
+    cdef Optimiser optimiser
+    cdef int i, count = len(lessons)
+    if len({(<Optimiser?>lesson[0]).network for lesson in lessons}) < count:
+        raise ValueError("lessons that are taken together must be for different networks")
+    kept = [np.empty(count * sizeof(hl_lesson), np.uint8)]
+    cdef hl_lesson *each = <hl_lesson *>address(kept[0])
+    cdef double work = 1  # of one step of each, forward and twice back
+    cdef Py_ssize_t first, steps = 0
+    for i in range(count):
+        optimiser, inputs, targets, batches, rates = lessons[i]
+        kept.append(optimiser.prepare(&each[i], inputs, targets, batches, rates))
+        work += 3 * hl_network_size(each[i].network) * ((each[i].batch - 1) // HL_BLOCK + 1)
+        steps = max(steps, each[i].steps)
+    cdef int threads = threads_for(work * steps) if count > 1 else 1
+    cdef Py_ssize_t stride = 1 + <Py_ssize_t>(WORK_PER_POLL / work)
+    for first in range(0, steps, stride):
+        with nogil:
+            hl_learn(each, count, first, first + stride, threads)
+        PyErr_CheckSignals()
 
 
 cdef class Stepper:
@@ -200,7 +237,8 @@ cdef class Stepper:
         cdef Py_ssize_t i, n = inputs.shape[0]
         outcomes = np.empty((self.c.n_members, n, inputs.shape[1] + self.c.dim), np.float32)
         cdef float[:, :, ::1] out = outcomes
-        cdef Py_ssize_t rows, stride = ROWS_PER_POLL // self.c.n_members
+        cdef Py_ssize_t rows, size = self.c.n_members * hl_network_size(self.c.members)
+        cdef Py_ssize_t stride = HL_BLOCK * (WORK_PER_POLL // (size + self.c.n_factors) + 1)
         cdef const float *noise = NULL
         for i in range(0, n, stride):
             rows = min(stride, n - i)

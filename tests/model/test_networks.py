@@ -1,10 +1,13 @@
 """The networks in C, against NumPy and against finite differences."""
 
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
 from holler.data.transitions import Transitions
-from holler.model._networks import Likelihood, Loss, Network, Optimiser
+from holler.model._networks import Likelihood, Loss, Network, Optimiser, learn_together
 from holler.model.ensemble import fit_ensemble
 from holler.model.scales import Scales, singles
 
@@ -93,3 +96,52 @@ def test_every_shape_learns_by_the_gradient_and_adam(monkeypatch, isa, hidden):
         moved = abs(gradient) > 1e-3
         after = 0.995 * (weights - 0.001 * np.sign(gradient))
         np.testing.assert_allclose(network.weights[moved], after[moved], atol=4e-6)
+
+
+def test_threads_change_no_bit(monkeypatch):
+    x = singles(np.random.default_rng(0).normal(size=(9001, 5)))
+    y = singles(np.sin(x.sum(axis=1)))
+
+    def fitted(threads, learn):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        rng = np.random.default_rng(1)
+        networks = [Network.random(5, hidden, 1, rng) for hidden in (16, 64, 128)]
+        learn(
+            [
+                (Optimiser(network, Loss()), x, y, rng.integers(len(x), size=(steps, 70)), 0.01)
+                for network, steps in zip(networks, (300, 7, 40), strict=True)
+            ]
+        )
+        return [network(x) for network in networks]
+
+    def on_python_threads(lessons):
+        with ThreadPoolExecutor(3) as pool:
+            list(pool.map(Optimiser.learn, *zip(*lessons, strict=True)))
+
+    alone = fitted("1", lambda lessons: [Optimiser.learn(*lesson) for lesson in lessons])
+    assert np.std(alone[0] - y) < 0.8 * np.std(y)
+    np.testing.assert_equal(fitted("3", learn_together), alone)
+    np.testing.assert_equal(fitted("1", on_python_threads), alone)
+
+
+def test_one_network_cannot_take_two_lessons_at_once():
+    network, rows = Network(1, 16, 1), np.zeros((3, 1), np.float32)
+    with pytest.raises(ValueError, match="different networks"):
+        learn_together([(Optimiser(network, Loss()), rows, rows, [[0]], 0.1) for _ in range(2)])
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer's signal")
+def test_a_signal_stops_learning_midway():
+    network, rows = Network(1, 128, 1), np.ones((1, 1), np.float32)
+    optimiser, steps = Optimiser(network, Loss()), 200_000
+    rates = np.append(np.zeros(steps - 1), 1)  # only the last step would change anything
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            optimiser.learn(rows, rows, np.zeros((steps, 1), np.int32), rates)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+    assert optimiser.gradient.any()
+    assert not network.weights.any()

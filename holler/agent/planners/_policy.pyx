@@ -5,15 +5,11 @@ from libc.stdint cimport uint32_t
 
 from holler._c cimport address
 from holler.model._networks cimport (
-    HL_BLOCK, HL_LANES, HL_MAX_FEATURES, HL_MAX_VARIABLES, Stepper, aligned, hl_network_size,
+    HL_BLOCK, HL_LANES, HL_MAX_FEATURES, HL_MAX_VARIABLES, WORK_PER_POLL, WORK_PER_THREAD, Stepper,
+    aligned, hl_network_size,
 )
 
 import numpy as np
-
-# In weights applied to a block, of which a core does some million a millisecond.
-cdef enum:
-    WORK_PER_THREAD = 200_000  # less is done before a thread has started
-    WORK_PER_POLL = 20_000_000  # between checks for Ctrl-C
 
 
 cdef class Policy(Loss):
