@@ -90,7 +90,7 @@ def growing():
                 f"50,000 × (add, radius query), d = {d}, {order}",
                 Entry("holler", grow_holler, d, order, count=STEPS),
                 Entry("flannrust", grow_flannrust, d, order, count=STEPS, venv=PEERS),
-                target=2,
+                target=3,
                 unit="step",
                 rounds=7,
             )
@@ -103,9 +103,9 @@ def batched():
             f"10 nearest of 100,000, batched, d = {d}",
             Entry("holler", nearest, "holler", d, count, count=count),
             *(Entry(name, nearest, name, d, count, count=count, venv=PEERS) for name in peers),
-            target=1.5,
+            target=3,
             unit="query",
-            rounds=3,
+            rounds=5,
         )
 
 

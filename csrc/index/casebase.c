@@ -81,8 +81,6 @@ static hl_status scan(hl_casebase *base, const double *query, int32_t k, int32_t
     return HL_OK;
 }
 
-/* The k nearest in Euclidean distance bound the k-th Manhattan distance, and a Euclidean ball holds
- * the Manhattan ball of the same radius. */
 static hl_status search_tree(hl_casebase *base, const double *query, int32_t k, hl_match *matches) {
     if (!base->tree && !(base->tree = hl_kdtree_new(base->states.dim))) return HL_NO_MEMORY;
     const int32_t done = hl_kdtree_size(base->tree);
@@ -92,19 +90,10 @@ static hl_status search_tree(hl_casebase *base, const double *query, int32_t k, 
 
     hl_neighbours *candidates = &base->candidates;
     HL_TRY(hl_reserve(candidates, k));
-    const int32_t found = hl_kdtree_nearest(base->tree, query, k, INFINITY, candidates->at);
-    double radius = 0;
+    const int32_t found =
+        hl_kdtree_nearest_by(base->tree, HL_MANHATTAN, query, k, INFINITY, candidates->at);
     for (int32_t i = 0; i < found; i++)
-        radius = fmax(radius, manhattan(base, candidates->at[i].index, query));
-    if (found < k || radius > 1e150) return scan(base, query, k, 0, matches); /* squares overflow */
-
-    candidates->size = 0;
-    HL_TRY(hl_kdtree_within(base->tree, query, radius * radius * (1 + 1e-9) + 1e-300, candidates));
-    int32_t count = 0;
-    for (size_t i = 0; i < candidates->size; i++) {
-        const int32_t index = candidates->at[i].index;
-        offer((hl_match){manhattan(base, index, query), index}, k, matches, &count);
-    }
+        matches[i] = (hl_match){candidates->at[i].distance2, candidates->at[i].index};
     return HL_OK;
 }
 

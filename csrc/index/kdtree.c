@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "kdtree_layout.h"
+#include "kdtree_order.h"
 
 enum {
     FEWEST = (BUCKET + 1) * 2 / 5, /* points in a leaf, since each side of a split has two fifths */
@@ -21,93 +22,118 @@ static int32_t take(kd_pool *pool) {
     return pool->released.size ? pool->released.at[--pool->released.size] : pool->issued++;
 }
 
+/* Makes room for `count` numbers, and keeps the first `used`. */
+static hl_status reserve_aligned(kd_aligned *array, size_t count, size_t used) {
+    enum { LINE = 64 / sizeof(double) };
+    const size_t from = used ? (size_t)(array->at - array->memory.at) : 0;
+    HL_TRY(hl_reserve(&array->memory, count + LINE));
+    array->at = array->memory.at + (0 - (uintptr_t)array->memory.at / sizeof(double)) % LINE;
+    if (used && array->at != array->memory.at + from)
+        memmove(array->at, array->memory.at + from, used * sizeof(double));
+    return HL_OK;
+}
+
 /* Makes room for the largest tree that `size` points can form, so that building cannot fail. */
 static hl_status reserve(hl_kdtree *tree, size_t size) {
     if (size <= tree->room) return HL_OK;
     size += BUCKET;
     if (size > SIZE_MAX / 8 / tree->dim) return HL_TOO_LARGE;
-    const size_t leaves = size / FEWEST, nodes = 2 * leaves;
+    const size_t leaves = size / FEWEST, nodes = 2 * leaves, fans = leaves;
+    const size_t per_fan = 2 * FAN * tree->dim, per_bucket = BUCKET * tree->dim;
     HL_TRY(hl_reserve(&tree->points, size * tree->dim));
     HL_TRY(hl_reserve(&tree->items, size));
+    HL_TRY(hl_reserve(&tree->extent, 2 * tree->dim));
     HL_TRY(hl_reserve(&tree->nodes, nodes));
-    HL_TRY(hl_reserve(&tree->boxes, nodes * 2 * tree->dim));
     HL_TRY(hl_reserve(&tree->node_pool.released, nodes));
-    HL_TRY(hl_reserve(&tree->coordinates, leaves * BUCKET * tree->dim));
+    HL_TRY(hl_reserve(&tree->lanes, fans * FAN));
+    HL_TRY(reserve_aligned(&tree->boxes, fans * per_fan, (size_t)tree->fan_pool.issued * per_fan));
+    HL_TRY(hl_reserve(&tree->fan_pool.released, fans));
+    HL_TRY(reserve_aligned(&tree->coordinates, leaves * per_bucket,
+                           (size_t)tree->bucket_pool.issued * per_bucket));
     HL_TRY(hl_reserve(&tree->indices, leaves * BUCKET));
     HL_TRY(hl_reserve(&tree->bucket_pool.released, leaves));
     tree->room = size;
     return HL_OK;
 }
 
-static void clear_box(double *box, size_t dim) {
-    for (size_t axis = 0; axis < dim; axis++) box[axis] = INFINITY, box[dim + axis] = -INFINITY;
+/* A lane's low bound on the first axis. Its other bounds follow, FAN numbers apart. */
+static double *box_of(const hl_kdtree *tree, int32_t lane) {
+    return kd_boxes(tree, lane / FAN) + lane % FAN;
 }
 
-static void widen_box(double *restrict box, size_t dim, const double *low, const double *high) {
-    for (size_t axis = 0; axis < dim; axis++) {
-        box[axis] = low[axis] < box[axis] ? low[axis] : box[axis];
-        box[dim + axis] = high[axis] > box[dim + axis] ? high[axis] : box[dim + axis];
+static void clear_lane(hl_kdtree *tree, int32_t lane) {
+    double *box = box_of(tree, lane);
+    for (size_t bound = 0; bound < 2 * tree->dim; bound++) box[bound * FAN] = NAN;
+    tree->lanes.at[lane] = (kd_lane){.first = INT32_MAX};
+}
+
+static int32_t open_fan(hl_kdtree *tree) {
+    const int32_t fan = take(&tree->fan_pool);
+    for (int32_t lane = 0; lane < FAN; lane++) clear_lane(tree, fan * FAN + lane);
+    return fan;
+}
+
+/* Makes a lane lead to a fan, and bound all of that fan's lanes. The first is never unused. */
+static void enclose(hl_kdtree *tree, int32_t lane, int32_t fan) {
+    const double *inner = kd_boxes(tree, fan);
+    double *box = box_of(tree, lane);
+    for (size_t axis = 0; axis < tree->dim; axis++, inner += 2 * FAN, box += 2 * FAN) {
+        double low = inner[0], high = inner[FAN];
+        for (int i = 1; i < FAN; i++)
+            low = hl_min(inner[i], low), high = hl_max(inner[FAN + i], high);
+        box[0] = low, box[FAN] = high;
     }
+    kd_lane whole = {.link = fan, .first = INT32_MAX};
+    for (const kd_lane *part = &tree->lanes.at[fan * FAN], *end = part + FAN; part < end; part++)
+        whole.first = part->first < whole.first ? part->first : whole.first;
+    tree->lanes.at[lane] = whole;
 }
 
 /* Counts a point among those below a node, and copies it into the bucket if that is a leaf. */
-static inline void admit(hl_kdtree *tree, int32_t at, int32_t index) {
-    kd_node *node = &tree->nodes.at[at];
+static inline void admit(hl_kdtree *tree, kd_node *node, int32_t index) {
     const double *point = point_at(tree, index);
+    const int32_t count = node->count++;
     if (node->axis == LEAF) {
-        double *slot = kd_coordinates(tree, node->bucket) + node->count;
+        double *slot = kd_coordinates(tree, kd_bucket(tree, node)) + count;
         for (size_t axis = 0; axis < tree->dim; axis++) slot[axis * BUCKET] = point[axis];
-        kd_indices(tree, node->bucket)[node->count] = index;
+        kd_indices(tree, kd_bucket(tree, node))[count] = index;
+    } else if (node->width > 1) {
+        return;
     }
-    widen_box(kd_box(tree, at), tree->dim, point, point);
-    node->first = index < node->first ? index : node->first;
-    node->count++;
+    double *box = box_of(tree, node->lane);
+    for (size_t axis = 0; axis < tree->dim; axis++, box += 2 * FAN)
+        box[0] = hl_min(box[0], point[axis]), box[FAN] = hl_max(box[FAN], point[axis]);
+    kd_lane *lane = &tree->lanes.at[node->lane];
+    lane->first = index < lane->first ? index : lane->first;
 }
 
-static void build_leaf(hl_kdtree *tree, int32_t at, const kd_item *items, size_t count) {
+static void build_leaf(hl_kdtree *tree, kd_node *node, const kd_item *items, size_t count) {
     const int32_t bucket = take(&tree->bucket_pool);
-    tree->nodes.at[at] = (kd_node){.axis = LEAF, .bucket = bucket, .first = INT32_MAX};
+    node->axis = LEAF;
+    node->count = 0;
+    tree->lanes.at[node->lane].link = ~bucket;
     double *coordinates = kd_coordinates(tree, bucket);
     for (size_t i = 0; i < BUCKET * tree->dim; i++) coordinates[i] = NAN;
-    clear_box(kd_box(tree, at), tree->dim);
-    for (size_t i = 0; i < count; i++) admit(tree, at, items[i].index);
+    for (size_t i = 0; i < count; i++) admit(tree, node, items[i].index);
 }
 
 /* The axis on which every `stride`th item spreads most, or all of them if those coincide. */
-static int32_t widest_axis(const hl_kdtree *tree, const kd_item *items, size_t count, size_t stride,
-                           double *box) {
+static int32_t widest_axis(hl_kdtree *tree, const kd_item *items, size_t count, size_t stride) {
     const size_t dim = tree->dim;
-    clear_box(box, dim);
+    double *low = tree->extent.at, *high = low + dim;
+    for (size_t axis = 0; axis < dim; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
     for (size_t i = 0; i < count; i += stride) {
         const double *point = point_at(tree, items[i].index);
-        widen_box(box, dim, point, point);
+        HL_INDEPENDENT for (size_t axis = 0; axis < dim; axis++) {
+            low[axis] = hl_min(point[axis], low[axis]);
+            high[axis] = hl_max(point[axis], high[axis]);
+        }
     }
     size_t widest = 0;
     for (size_t axis = 1; axis < dim; axis++)
-        if (box[dim + axis] - box[axis] > box[dim + widest] - box[widest]) widest = axis;
-    if (stride > 1 && box[dim + widest] == box[widest])
-        return widest_axis(tree, items, count, 1, box);
+        if (high[axis] - low[axis] > high[widest] - low[widest]) widest = axis;
+    if (stride > 1 && high[widest] == low[widest]) return widest_axis(tree, items, count, 1);
     return (int32_t)widest;
-}
-
-static inline bool precedes(kd_item a, kd_item b) {
-    return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index));
-}
-
-/* Moves the items that precede `pivot` to the front, and returns how many they are. The loop has
- * no branch, which would be mispredicted half the time, and moves whole items, padding included,
- * since a processor is slow to load at once what it has just stored in pieces. */
-static inline size_t partition(kd_item *items, size_t count, kd_item pivot) {
-    size_t front = 0;
-    for (size_t i = 0; i < count; i++) {
-        const bool moves = precedes(items[i], pivot);
-        unsigned char item[sizeof *items];
-        memcpy(item, &items[i], sizeof item);
-        memmove(&items[i], &items[front], sizeof item);
-        memcpy(&items[front], item, sizeof item);
-        front += moves;
-    }
-    return front;
 }
 
 /* Divides items at some *split on an axis, two fifths or more on each side, and returns the cut.
@@ -115,64 +141,66 @@ static inline size_t partition(kd_item *items, size_t count, kd_item pivot) {
 static size_t divide(const hl_kdtree *tree, kd_item *items, size_t count, int32_t axis,
                      double *split) {
     double sum = 0;
-    for (size_t i = 0; i < count; i++) sum += items[i].key = point_at(tree, items[i].index)[axis];
+    for (size_t i = 0; i < count; i++)
+        sum += items[i].distance2 = point_at(tree, items[i].index)[axis];
     kd_item pivot = {sum / (double)count, INT32_MIN};
     const size_t fewest = count * 2 / 5;
     size_t begin = 0, end = count, cut = partition(items, count, pivot);
     for (uint64_t random = count; cut < fewest || cut > count - fewest;) {
         *(cut < fewest ? &begin : &end) = cut;
-        random = random * 6364136223846793005u + 1442695040888963407u;
-        pivot = items[begin + (size_t)((random >> 32) * (end - begin) >> 32)];
+        pivot = any_of(items + begin, end - begin, &random);
         cut = begin + partition(items + begin, end - begin, pivot);
     }
-    *split = pivot.key;
+    *split = pivot.distance2;
     return cut;
 }
 
-/* Makes node `at` the root of a balanced subtree of `items`. */
-static void build(hl_kdtree *tree, int32_t at, kd_item *items, size_t count) {
+/* Makes a node, whose lanes are set and unused, the root of a balanced subtree of `items`. */
+static void build(hl_kdtree *tree, kd_node *node, kd_item *items, size_t count) {
     if (count <= BUCKET) {
-        build_leaf(tree, at, items, count);
+        build_leaf(tree, node, items, count);
         return;
     }
     if (tree->poll && count * tree->dim > POLLED && (tree->stopped = tree->poll()) != HL_OK) return;
-    double *box = kd_box(tree, at);
-    const int32_t axis = widest_axis(tree, items, count, count / SAMPLE + 1, box);
-    kd_node *node = &tree->nodes.at[at];
-    *node = (kd_node){.axis = axis, .count = (int32_t)count, .first = INT32_MAX};
-    const size_t cut = divide(tree, items, count, axis, &node->split);
+    node->axis = widest_axis(tree, items, count, count / SAMPLE + 1);
+    node->count = (int32_t)count;
+    const size_t cut = divide(tree, items, count, node->axis, &node->split);
+    const bool opens = node->width == 1;
+    const int32_t lane = opens ? open_fan(tree) * FAN : node->lane;
+    const int32_t half = (opens ? FAN : node->width) / 2;
     for (int side = 0; side < 2; side++) node->child[side] = take(&tree->node_pool);
     for (int side = 0; side < 2; side++) {
-        const int32_t child = node->child[side];
+        kd_node *child = &tree->nodes.at[node->child[side]];
+        *child = (kd_node){.lane = lane + side * half, .width = half};
         build(tree, child, side ? items + cut : items, side ? count - cut : cut);
         if (tree->stopped) return;
-        widen_box(box, tree->dim, kd_box(tree, child), kd_box(tree, child) + tree->dim);
-        if (tree->nodes.at[child].first < node->first) node->first = tree->nodes.at[child].first;
     }
-    if (box[axis] == box[tree->dim + (size_t)axis]) node->split = NAN;
+    if (opens) enclose(tree, node->lane, lane / FAN);
 }
 
 /* Lists a subtree's points in the working space, and releases everything below its root. */
-static void dismantle(hl_kdtree *tree, int32_t at) {
-    const kd_node *node = &tree->nodes.at[at];
+static void dismantle(hl_kdtree *tree, const kd_node *node) {
+    const int32_t link = tree->lanes.at[node->lane].link;
     if (node->axis == LEAF) {
         for (int32_t slot = 0; slot < node->count; slot++)
-            hl_push(&tree->items, (kd_item){.index = kd_indices(tree, node->bucket)[slot]});
-        hl_push(&tree->bucket_pool.released, node->bucket);
+            hl_push(&tree->items, (kd_item){.index = kd_indices(tree, ~link)[slot]});
+        hl_push(&tree->bucket_pool.released, ~link);
         return;
     }
     for (int side = 1; side >= 0; side--) {
-        dismantle(tree, node->child[side]);
+        dismantle(tree, &tree->nodes.at[node->child[side]]);
         hl_push(&tree->node_pool.released, node->child[side]);
     }
+    if (node->width == 1) hl_push(&tree->fan_pool.released, link);
 }
 
 /* Rebuilds a subtree with the next `count` stored points in it. */
-static void rebuild(hl_kdtree *tree, int32_t at, size_t count) {
+static void rebuild(hl_kdtree *tree, kd_node *node, size_t count) {
     tree->items.size = 0;
-    dismantle(tree, at);
+    dismantle(tree, node);
+    for (int32_t lane = 0; lane < node->width; lane++) clear_lane(tree, node->lane + lane);
     for (size_t i = 0; i < count; i++) hl_push(&tree->items, (kd_item){.index = tree->size++});
-    build(tree, at, tree->items.at, tree->items.size);
+    build(tree, node, tree->items.at, tree->items.size);
 }
 
 /* Whether a subtree is twice as tall as a perfect one with half-full leaves. */
@@ -192,26 +220,38 @@ static hl_status store(hl_kdtree *tree, size_t first, const double *points, size
     return finite ? HL_OK : HL_NOT_FINITE;
 }
 
+static inline int32_t child_for(const kd_node *node, const double *point) {
+    return node->child[point[node->axis] >= node->split];
+}
+
+/* Updates the path to lead to a point's leaf, and returns its depth. A trajectory's points share
+ * most of theirs, and checking steps is faster than finding them, since none waits for the last. */
+static int descend(hl_kdtree *tree, const double *point) {
+    const kd_node *nodes = tree->nodes.at;
+    int32_t *path = tree->path;
+    int depth = 0;
+    while (nodes[path[depth]].axis != LEAF &&
+           child_for(&nodes[path[depth]], point) == path[depth + 1])
+        depth++;
+    for (int32_t at = path[depth]; nodes[at].axis != LEAF; path[++depth] = at)
+        at = child_for(&nodes[at], point);
+    return depth;
+}
+
 /* Files the next stored point. */
 static void insert(hl_kdtree *tree) {
-    const kd_node *nodes = tree->nodes.at;
-    const int32_t index = tree->size;
-    const double *point = point_at(tree, index);
-    int32_t path[MAX_DEPTH];
-    int depth = 0;
-    path[0] = 0;
-    for (const kd_node *node = nodes; node->axis != LEAF; node = &nodes[path[depth]])
-        path[++depth] = node->child[!(point[node->axis] < node->split)];
-
+    kd_node *nodes = tree->nodes.at;
+    const int32_t index = tree->size, *path = tree->path;
+    const int depth = descend(tree, point_at(tree, index));
     int top = depth;
     if (nodes[path[depth]].count < BUCKET) {
-        admit(tree, path[depth], tree->size++);
+        admit(tree, &nodes[path[depth]], tree->size++);
     } else {
         if (too_tall(depth + 1, tree->size))
             while (!too_tall(depth + 1 - top, nodes[path[top]].count)) top--;
-        rebuild(tree, path[top], 1);
+        rebuild(tree, &nodes[path[top]], 1);
     }
-    while (top > 0) admit(tree, path[--top], index);
+    while (top > 0) admit(tree, &nodes[path[--top]], index);
 }
 
 hl_kdtree *hl_kdtree_new(int32_t dim) {
@@ -223,7 +263,9 @@ hl_kdtree *hl_kdtree_new(int32_t dim) {
         hl_kdtree_free(tree);
         return NULL;
     }
-    build_leaf(tree, take(&tree->node_pool), NULL, 0);
+    kd_node *root = &tree->nodes.at[take(&tree->node_pool)];
+    *root = (kd_node){.lane = open_fan(tree) * FAN, .width = FAN};
+    build_leaf(tree, root, NULL, 0);
     return tree;
 }
 
@@ -231,10 +273,13 @@ void hl_kdtree_free(hl_kdtree *tree) {
     if (!tree) return;
     free(tree->points.at);
     free(tree->items.at);
+    free(tree->extent.at);
     free(tree->nodes.at);
-    free(tree->boxes.at);
     free(tree->node_pool.released.at);
-    free(tree->coordinates.at);
+    free(tree->lanes.at);
+    free(tree->boxes.memory.at);
+    free(tree->fan_pool.released.at);
+    free(tree->coordinates.memory.at);
     free(tree->indices.at);
     free(tree->bucket_pool.released.at);
     free(tree);
@@ -258,7 +303,7 @@ hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count) {
     const size_t size = (size_t)tree->size;
     const bool doubles = (size ^ (size + count)) > size && size < REFRESHED;
     if (doubles || count > size / 2)
-        rebuild(tree, 0, count);
+        rebuild(tree, tree->nodes.at, count);
     else
         while (count--) insert(tree);
     return HL_OK;
@@ -269,7 +314,7 @@ static hl_status fill(hl_kdtree *fresh, const hl_kdtree *old, const double *poin
     HL_TRY(hl_kdtree_reserve(fresh, size + count));
     HL_TRY(store(fresh, 0, old->points.at, size));
     HL_TRY(store(fresh, size, points, count));
-    rebuild(fresh, 0, size + count);
+    rebuild(fresh, fresh->nodes.at, size + count);
     return fresh->stopped;
 }
 

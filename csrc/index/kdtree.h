@@ -1,13 +1,18 @@
-/* An exact kd-tree under Euclidean distance that stays balanced as points are added.
+/* An exact kd-tree that stays balanced as points are added.
  *
  * Points are numbered in order of insertion, and ties between neighbours go to the lower number.
  * Queries change nothing, so any number of threads may make them while none adds. */
 #ifndef HL_KDTREE_H
 #define HL_KDTREE_H
 
+#include <math.h>
+
 #include "array.h"
 
 typedef struct hl_kdtree hl_kdtree;
+
+/* How gaps along the axes make a distance. Only a Euclidean one is kept as its square. */
+typedef enum { HL_EUCLIDEAN, HL_MANHATTAN, HL_CHEBYSHEV } hl_norm;
 
 typedef struct {
     double distance2; /* the square of the distance */
@@ -44,16 +49,31 @@ hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count);
 hl_status hl_kdtree_rebuild(hl_kdtree **tree, const double *points, size_t count,
                             hl_kdtree_poll *poll);
 
-/* The largest distance2 whose rounded root is at most `radius`, or -1 if that is negative. */
-double hl_kdtree_square(double radius);
+/* The largest distance2 that stands for at most `radius`, or -1 if that is negative. */
+double hl_norm_square(hl_norm norm, double radius);
+
+/* The distance that a distance2 stands for. */
+static inline double hl_norm_root(hl_norm norm, double distance2) {
+    return norm == HL_EUCLIDEAN ? sqrt(distance2) : distance2;
+}
 
 /* Writes the k nearest points with distance2 <= radius2, nearest first, and returns how many. */
-int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
-                          hl_neighbour *out);
+int32_t hl_kdtree_nearest_by(const hl_kdtree *tree, hl_norm norm, const double *query, int32_t k,
+                             double radius2, hl_neighbour *out);
 
 /* Appends every point with distance2 <= radius2, in no stated order. */
-hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double radius2,
-                           hl_neighbours *out);
+hl_status hl_kdtree_within_by(const hl_kdtree *tree, hl_norm norm, const double *query,
+                              double radius2, hl_neighbours *out);
+
+static inline int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k,
+                                        double radius2, hl_neighbour *out) {
+    return hl_kdtree_nearest_by(tree, HL_EUCLIDEAN, query, k, radius2, out);
+}
+
+static inline hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double radius2,
+                                         hl_neighbours *out) {
+    return hl_kdtree_within_by(tree, HL_EUCLIDEAN, query, radius2, out);
+}
 
 /* Puts distinct neighbours in order of insertion. */
 void hl_sort_by_index(hl_neighbour *found, size_t count);

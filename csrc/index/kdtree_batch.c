@@ -13,8 +13,26 @@ enum {
     BLOCK_WORK = 1 << 27, /* the most coordinates that a block may have to read */
 };
 
+/* A guessed radius: a wider one costs a little each time, and one too narrow a second search. */
+static const double MISSES = 0.02; /* the share of guesses that may be too narrow */
+static const double STEP = 0.2;    /* how fast the margin adapts, against how steady it is */
+static const double RECENT = 0.25; /* likewise, the weight of the last query in the mean */
+
+/* What a thread has learned of how far the k-th neighbour is. It changes only the time taken. */
+typedef struct {
+    double usual;  /* a running mean of its distance2 */
+    double margin; /* the share to add to that, so that it is seldom too small */
+} forecast;
+
+/* What a thread keeps between queries. It works on a copy, or threads would share a cache line. */
+typedef struct {
+    int32_t thread;
+    hl_neighbours list;
+    forecast reach;
+} worker;
+
 typedef struct batch batch;
-typedef hl_status answer_one(const batch *self, size_t query, int32_t thread, hl_neighbours *list);
+typedef hl_status answer_one(const batch *self, size_t query, worker *w);
 
 struct batch {
     const hl_kdtree *tree;
@@ -30,6 +48,7 @@ struct batch {
     hl_span *spans;
     int keep;
 
+    forecast reaches[HL_MAX_THREADS];
     int32_t block, *order, *buckets;
     double polled;
     volatile hl_status failure; /* only ever set to a failure, at which every thread stops */
@@ -66,7 +85,8 @@ static void locate_block(void *context, int32_t block, int32_t thread) {
             moved = 1;
         }
     }
-    for (int32_t i = 0; i < count; i++) self->buckets[begin + i] = nodes[at[i]].bucket;
+    for (int32_t i = 0; i < count; i++)
+        self->buckets[begin + i] = kd_bucket(self->tree, &nodes[at[i]]);
 }
 
 /* Sorts the queries by bucket, or by run of buckets where there are fewer queries than buckets. */
@@ -86,13 +106,14 @@ static void answer_block(void *context, int32_t block, int32_t thread) {
         status = self->queries->poll();
         self->polled = seconds();
     }
-    hl_neighbours list = self->lists[thread]; /* a copy, or threads would share a cache line */
+    worker w = {thread, self->lists[thread], self->reaches[thread]};
     const int32_t *order = self->order + block * self->block, count = block_size(self, block);
     for (int32_t i = 0; i < count && status == HL_OK; i++) {
         if (i + 1 < count) HL_PREFETCH(query_at(self, (size_t)order[i + 1]));
-        status = self->answer(self, (size_t)order[i], thread, &list);
+        status = self->answer(self, (size_t)order[i], &w);
     }
-    self->lists[thread] = list;
+    self->lists[thread] = w.list;
+    self->reaches[thread] = w.reach;
     if (status != HL_OK && self->failure == HL_OK) self->failure = status;
 }
 
@@ -125,9 +146,26 @@ static hl_status run_with_own_lists(batch self) {
     return status;
 }
 
-static hl_status answer_nearest(const batch *self, size_t query, int32_t thread,
-                                hl_neighbours *list) {
-    (void)thread;
+/* A search is much faster within a radius, and the queries just before, which were close by,
+ * suggest one. If it holds too few points, the search is made again without it. */
+static int32_t search_nearest(const batch *self, const double *query, worker *w) {
+    const hl_norm norm = self->queries->norm;
+    const int32_t k = self->k;
+    forecast *reach = &w->reach;
+    const double guess = reach->usual * (1 + reach->margin);
+    int32_t found = 0;
+    if (guess > 0 && guess < self->radius2) {
+        found = hl_kdtree_nearest_by(self->tree, norm, query, k, guess, w->list.at);
+        reach->margin += STEP * (reach->margin + STEP) * ((found < k) - MISSES);
+    }
+    if (found < k)
+        found = hl_kdtree_nearest_by(self->tree, norm, query, k, self->radius2, w->list.at);
+    if (found == k) reach->usual += RECENT * (w->list.at[k - 1].distance2 - reach->usual);
+    return found;
+}
+
+static hl_status answer_nearest(const batch *self, size_t query, worker *w) {
+    hl_neighbours *list = &w->list;
     const int32_t k = self->k, size = self->tree->size;
     HL_TRY(hl_reserve(list, (size_t)(k < size ? k : size) + 1));
     double *distances = self->distances + query * (size_t)k;
@@ -136,21 +174,23 @@ static hl_status answer_nearest(const batch *self, size_t query, int32_t thread,
         HL_PREFETCH(distances + (i < k ? i : k - 1));
         HL_PREFETCH(indices + (i < k ? i : k - 1));
     }
-    const int32_t found =
-        hl_kdtree_nearest(self->tree, query_at(self, query), k, self->radius2, list->at);
-    for (int32_t i = 0; i < k; i++) {
-        distances[i] = i < found ? sqrt(list->at[i].distance2) : INFINITY;
-        indices[i] = i < found ? list->at[i].index : size;
+    const hl_norm norm = self->queries->norm;
+    const int32_t found = search_nearest(self, query_at(self, query), w);
+    for (int32_t i = 0; i < found; i++) {
+        distances[i] = hl_norm_root(norm, list->at[i].distance2);
+        indices[i] = list->at[i].index;
     }
+    for (int32_t i = found; i < k; i++) distances[i] = INFINITY, indices[i] = size;
     return HL_OK;
 }
 
-static hl_status answer_within(const batch *self, size_t query, int32_t thread,
-                               hl_neighbours *list) {
+static hl_status answer_within(const batch *self, size_t query, worker *w) {
+    hl_neighbours *list = &w->list;
     const size_t begin = list->size;
-    const double radius2 = hl_kdtree_square(self->radii[query]);
-    HL_TRY(hl_kdtree_within(self->tree, query_at(self, query), radius2, list));
-    self->spans[query] = (hl_span){begin, (int32_t)(list->size - begin), thread};
+    const hl_norm norm = self->queries->norm;
+    const double radius2 = hl_norm_square(norm, self->radii[query]);
+    HL_TRY(hl_kdtree_within_by(self->tree, norm, query_at(self, query), radius2, list));
+    self->spans[query] = (hl_span){begin, (int32_t)(list->size - begin), w->thread};
     if (!self->keep) list->size = 0;
     return HL_OK;
 }
@@ -161,7 +201,7 @@ hl_status hl_kdtree_nearest_batch(const hl_kdtree *tree, const hl_queries *queri
                                       .queries = queries,
                                       .answer = answer_nearest,
                                       .k = k,
-                                      .radius2 = hl_kdtree_square(radius),
+                                      .radius2 = hl_norm_square(queries->norm, radius),
                                       .distances = distances,
                                       .indices = indices});
 }

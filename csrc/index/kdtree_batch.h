@@ -8,6 +8,7 @@
 typedef struct {
     const double *points; /* [count][dim] */
     int32_t count, threads;
+    hl_norm norm;
     hl_kdtree_poll *poll; /* called on the caller's thread some twenty times a second */
 } hl_queries;
 

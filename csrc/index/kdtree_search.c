@@ -8,17 +8,70 @@
 #include "kdtree_layout.h"
 #include "kdtree_order.h"
 
+/* GCC would unroll so short a loop first, and then fail to vectorise it. */
+#if defined(__GNUC__)
+#define KEEP_ROLLED _Pragma("GCC unroll 1")
+#else
+#define KEEP_ROLLED
+#endif
+
+#if HL_X86
+#include <immintrin.h>
+#endif
+
 enum {
-    LARGEST_FEW = 1024, /* beyond this k, a heap is faster than a sorted list */
-    ABREAST = 16,       /* nodes that a search within a radius opens at once */
+    MAX_FANS = MAX_DEPTH / 3 + 1, /* on the way to a leaf */
+    SPARSE = 32,                  /* a bucket with no more points is read only so far */
+    SPARE = 12, /* hits beyond 2k that a search within a radius may gather before it first sorts */
+    ABREAST = 64 / FAN, /* fans that a search within a radius opens at once: a bit for each lane */
 };
 
-/* A depth-first walk over the leaves, near side first. */
+/* The first two are constants where this is compiled for speed. */
 typedef struct {
-    int32_t node[MAX_DEPTH];
-    double distance2[MAX_DEPTH]; /* to the plane that the node lies behind */
-    int pending;
+    hl_isa isa;
+    hl_norm norm;
+    const hl_kdtree *tree;
+    const double *query;
+} kd_search;
+
+/* A fan whose lanes are being visited, the nearest first. */
+typedef struct {
+    _Alignas(64) double distance2[FAN];
+    const kd_lane *lanes;
+    uint64_t waiting; /* a bit for each lane that is yet to be visited */
+} kd_visit;
+
+/* A depth-first walk over the leaves. */
+typedef struct {
+    kd_visit path[MAX_FANS];
+    int depth;
 } kd_walk;
+
+/* Compilers do not find the one instruction that turns comparisons into bits. */
+#if HL_X86
+HL_TARGET_AVX2 static inline uint64_t four_at_most(const double *values, double limit) {
+    return (uint64_t)_mm256_movemask_pd(
+        _mm256_cmp_pd(_mm256_loadu_pd(values), _mm256_set1_pd(limit), _CMP_LE_OQ));
+}
+
+HL_TARGET_AVX512 static inline uint64_t eight_at_most(const double *values, double limit) {
+    return _mm512_cmp_pd_mask(_mm512_loadu_pd(values), _mm512_set1_pd(limit), _CMP_LE_OQ);
+}
+#endif
+
+/* A bit for each value that is at most `limit`. The count is a multiple of 8. */
+HL_KERNEL uint64_t at_most(hl_isa isa, const double *values, int count, double limit) {
+    uint64_t bits = 0;
+#if HL_X86
+    if (isa == HL_AVX512)
+        for (int i = 0; i < count; i += 8) bits |= eight_at_most(values + i, limit) << i;
+    if (isa == HL_AVX2)
+        for (int i = 0; i < count; i += 4) bits |= four_at_most(values + i, limit) << i;
+#endif
+    if (isa == HL_BASELINE)
+        for (int i = 0; i < count; i++) bits |= (uint64_t)(values[i] <= limit) << i;
+    return bits;
+}
 
 HL_KERNEL int lowest_bit(uint64_t bits) {
 #if defined(__GNUC__)
@@ -30,69 +83,88 @@ HL_KERNEL int lowest_bit(uint64_t bits) {
 #endif
 }
 
-HL_KERNEL double box_distance2(const hl_kdtree *tree, int32_t at, const double *query) {
-    const double *low = kd_box(tree, at), *high = low + tree->dim;
-    double sum = 0;
-    for (size_t axis = 0; axis < tree->dim; axis++) {
-        const double x = query[axis], from = low[axis], to = high[axis];
-        const double above = x > from ? x : from, below = x < to ? x : to;
-        const double gap = (above - x) + (x - below); /* at least one term is 0 */
-        sum += gap * gap;
-    }
-    return sum;
+/* Takes the gap along one more axis into a distance2. */
+HL_KERNEL double extend(hl_norm norm, double sum, double gap) {
+    if (norm == HL_EUCLIDEAN) return sum + gap * gap;
+    if (norm == HL_MANHATTAN) return sum + fabs(gap);
+    return hl_max(sum, fabs(gap));
 }
 
-/* Whether a node could hold a point closer than `limit`. */
-HL_KERNEL bool may_beat(const hl_kdtree *tree, int32_t at, const double *query,
-                        hl_neighbour limit) {
-    return closer((hl_neighbour){box_distance2(tree, at, query), tree->nodes.at[at].first}, limit);
-}
-
-HL_KERNEL void start(kd_walk *walk) {
-    walk->node[0] = 0;
-    walk->distance2[0] = 0;
-    walk->pending = 1;
-}
-
-/* The next leaf that could hold a point closer than `limit`, or NULL. */
-HL_KERNEL const kd_node *next_leaf(const hl_kdtree *tree, const double *query, hl_neighbour limit,
-                                   kd_walk *walk) {
-    while (walk->pending) {
-        const int top = --walk->pending;
-        if (walk->distance2[top] > limit.distance2) continue;
-        if (!may_beat(tree, walk->node[top], query, limit)) continue;
-        const kd_node *node = &tree->nodes.at[walk->node[top]];
-        if (node->axis == LEAF) return node;
-        while (node->axis != LEAF) {
-            const double gap = query[node->axis] - node->split;
-            const int side = gap > 0;
-            walk->node[walk->pending] = node->child[!side];
-            walk->distance2[walk->pending] = gap * gap;
-            walk->pending += !(gap * gap > limit.distance2);
-            node = &tree->nodes.at[node->child[side]];
+HL_KERNEL void measure_boxes(kd_search s, int32_t fan, double *restrict distance2) {
+    const double *low = kd_boxes(s.tree, fan);
+    double sum[FAN] = {0};
+    for (size_t axis = 0; axis < s.tree->dim; axis++, low += 2 * FAN) {
+        const double x = s.query[axis], *high = low + FAN;
+        KEEP_ROLLED for (int lane = 0; lane < FAN; lane++) {
+            const double closest = hl_min(hl_max(x, low[lane]), high[lane]);
+            sum[lane] = extend(s.norm, sum[lane], closest - x);
         }
-        if (may_beat(tree, (int32_t)(node - tree->nodes.at), query, limit)) return node;
     }
-    return NULL;
+    memcpy(distance2, sum, sizeof sum);
 }
 
-/* Writes the points of a leaf that are within `radius2`, and returns how many. */
-HL_KERNEL size_t scan(const hl_kdtree *tree, const kd_node *leaf, const double *query,
-                      double radius2, hl_neighbour *restrict out) {
-    const double *row = kd_coordinates(tree, leaf->bucket);
-    double distance2[BUCKET];
-    for (int slot = 0; slot < BUCKET; slot++)
-        distance2[slot] = (row[slot] - query[0]) * (row[slot] - query[0]);
-    for (size_t axis = 1; axis < tree->dim; axis++) {
-        row += BUCKET;
-        for (int slot = 0; slot < BUCKET; slot++)
-            distance2[slot] += (row[slot] - query[axis]) * (row[slot] - query[axis]);
-    }
-    uint64_t hits = 0;
-    for (uint64_t slot = 0; slot < BUCKET; slot++)
-        hits |= (uint64_t)(distance2[slot] <= radius2) << slot;
+HL_KERNEL void enter(kd_search s, int32_t fan, kd_walk *walk) {
+    kd_visit *visit = &walk->path[walk->depth++];
+    measure_boxes(s, fan, visit->distance2);
+    visit->lanes = &s.tree->lanes.at[fan * FAN];
+    visit->waiting = UINT64_MAX;
+}
 
-    const int32_t *indices = kd_indices(tree, leaf->bucket);
+/* The nearest of some lanes, or the first of those that all but tie. */
+HL_KERNEL int nearest_lane(const double *distance2, uint64_t lanes) {
+    uint64_t least = UINT64_MAX; /* a distance's bits, with its lane in the last three */
+    for (; lanes; lanes &= lanes - 1) {
+        const int lane = lowest_bit(lanes);
+        const uint64_t key = hl_bits(distance2[lane]) / FAN * FAN + (uint64_t)lane;
+        least = key < least ? key : least;
+    }
+    return (int)(least % FAN);
+}
+
+/* The next bucket that could hold a point closer than `limit`, or -1. */
+HL_KERNEL int32_t next_bucket(kd_search s, hl_neighbour limit, kd_walk *walk) {
+    while (walk->depth) {
+        kd_visit *visit = &walk->path[walk->depth - 1];
+        const uint64_t near =
+            visit->waiting & at_most(s.isa, visit->distance2, FAN, limit.distance2);
+        walk->depth -= !(near & (near - 1)); /* unless there is a second lane to come back to */
+        if (!near) continue;
+        const int at = near & (near - 1) ? nearest_lane(visit->distance2, near) : lowest_bit(near);
+        const kd_lane lane = visit->lanes[at];
+        visit->waiting = near ^ (uint64_t)1 << at;
+        if (visit->distance2[at] >= limit.distance2 && lane.first > limit.index) continue;
+        if (lane.link < 0) return ~lane.link;
+        enter(s, lane.link, walk);
+    }
+    return -1;
+}
+
+/* Measures the first `slots` of a bucket, and returns a bit for each that is within `radius2`. */
+HL_KERNEL uint64_t measure_points(kd_search s, const double *row, int slots, double radius2,
+                                  double *restrict distance2) {
+    for (int slot = 0; slot < slots; slot++)
+        distance2[slot] = extend(s.norm, -0.0, row[slot] - s.query[0]);
+    for (size_t axis = 1; axis < s.tree->dim; axis++) {
+        row += BUCKET;
+        for (int slot = 0; slot < slots; slot++)
+            distance2[slot] = extend(s.norm, distance2[slot], row[slot] - s.query[axis]);
+    }
+    return at_most(s.isa, distance2, slots, radius2);
+}
+
+/* Asks for a bucket's indices and first axis. The processor foresees the rest. */
+HL_KERNEL void prefetch(kd_search s, int32_t bucket) {
+    for (int slot = 0; slot < BUCKET; slot += 8) HL_PREFETCH(kd_coordinates(s.tree, bucket) + slot);
+    for (int slot = 0; slot < BUCKET; slot += 16) HL_PREFETCH(kd_indices(s.tree, bucket) + slot);
+}
+
+/* Writes the points of a bucket that are within `radius2`, and returns how many. */
+HL_KERNEL size_t scan(kd_search s, int32_t bucket, double radius2, hl_neighbour *restrict out) {
+    const double *row = kd_coordinates(s.tree, bucket);
+    double distance2[BUCKET];
+    uint64_t hits = isnan(row[SPARSE]) ? measure_points(s, row, SPARSE, radius2, distance2)
+                                       : measure_points(s, row, BUCKET, radius2, distance2);
+    const int32_t *indices = kd_indices(s.tree, bucket);
     size_t count = 0;
     for (; hits; hits &= hits - 1) {
         const int slot = lowest_bit(hits);
@@ -101,32 +173,38 @@ HL_KERNEL size_t scan(const hl_kdtree *tree, const kd_node *leaf, const double *
     return count;
 }
 
-/* For a small k, each leaf's hits are sorted and merged into the best so far. */
-HL_KERNEL size_t nearest_few(const hl_kdtree *tree, const double *query, size_t k, double radius2,
-                             hl_neighbour *restrict out) {
-    hl_neighbour hits[BUCKET], sorted[BUCKET], limit = {radius2, INT32_MAX};
-    size_t count = 0;
+/* For a small k, hits gather in a list, which is now and then cut back to the best k. The walk
+ * keeps a bucket ahead, so that neither it nor memory holds up the scans. */
+HL_KERNEL size_t nearest_few(kd_search s, size_t k, double radius2, hl_neighbour *restrict out) {
+    hl_neighbour list[FEW_ROOM], limit = {radius2, INT32_MAX};
+    size_t count = 0, enough = radius2 < INFINITY ? 2 * k + SPARE : k;
     kd_walk walk;
-    start(&walk);
-    for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
-        const size_t found = scan(tree, leaf, query, limit.distance2, hits);
-        if (!found) continue;
-        sort_by_distance(hits, found, sorted);
-        count = merge(out, count, k, sorted, found);
-        if (count == k) limit = out[k - 1];
+    walk.depth = 0;
+    enter(s, 0, &walk);
+    int32_t next = next_bucket(s, limit, &walk);
+    for (bool more = true; more;) {
+        const int32_t bucket = next;
+        more = bucket >= 0;
+        if ((next = next_bucket(s, limit, &walk)) >= 0) prefetch(s, next);
+        if (more) count += scan(s, bucket, limit.distance2, list + count);
+        if (more && count < enough) continue;
+        sort_ranks(list, count, more ? k - 1 : 0, k - 1);
+        if (count >= k) limit = list[k - 1], count = k;
+        enough = 2 * k;
     }
+    memcpy(out, list, count * sizeof *out);
     return count;
 }
 
 /* For a large k, the best so far form a heap. */
-HL_KERNEL size_t nearest_many(const hl_kdtree *tree, const double *query, size_t k, double radius2,
-                              hl_neighbour *restrict out) {
+HL_KERNEL size_t nearest_many(kd_search s, size_t k, double radius2, hl_neighbour *restrict out) {
     hl_neighbour hits[BUCKET], limit = {radius2, INT32_MAX};
     size_t count = 0;
     kd_walk walk;
-    start(&walk);
-    for (const kd_node *leaf; (leaf = next_leaf(tree, query, limit, &walk));) {
-        for (size_t i = scan(tree, leaf, query, limit.distance2, hits); i-- > 0;) {
+    walk.depth = 0;
+    enter(s, 0, &walk);
+    for (int32_t bucket; (bucket = next_bucket(s, limit, &walk)) >= 0;) {
+        for (size_t i = scan(s, bucket, limit.distance2, hits); i-- > 0;) {
             if (count < k) {
                 out[count++] = hits[i];
                 if (count == k) make_heap(out, k);
@@ -141,78 +219,80 @@ HL_KERNEL size_t nearest_many(const hl_kdtree *tree, const double *query, size_t
     return count;
 }
 
-HL_KERNEL int32_t nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
-                          hl_neighbour *out) {
-    return (int32_t)(k <= LARGEST_FEW ? nearest_few(tree, query, (size_t)k, radius2, out)
-                                      : nearest_many(tree, query, (size_t)k, radius2, out));
-}
-
-/* The limit is fixed, so order does not matter. Nodes are opened several at a time and without
- * branches, which lets the processor overlap them. */
-HL_KERNEL hl_status within(const hl_kdtree *tree, const double *query, double radius2,
-                           hl_neighbours *out) {
-    int32_t pending[2 * ABREAST * MAX_DEPTH]; /* those of one depth all come from one round */
-    int32_t opened[ABREAST], leaves[ABREAST];
-    memset(pending, 0, sizeof opened);
-    for (size_t n_pending = 1; n_pending;) {
-        const size_t count = n_pending < ABREAST ? n_pending : ABREAST;
-        size_t n_leaves = 0;
-        n_pending -= count;
-        memcpy(opened, pending + n_pending, sizeof opened);
+/* The limit is fixed, so order does not matter. Lanes are sorted into fans and buckets without
+ * branches, and buckets are read in a row, which lets the processor overlap them. */
+HL_KERNEL hl_status within(kd_search s, double radius2, hl_neighbours *out) {
+    int32_t fans[ABREAST * FAN * MAX_FANS], buckets[ABREAST * FAN];
+    fans[0] = 0;
+    for (size_t n_fans = 1; n_fans;) {
+        const size_t count = n_fans < ABREAST ? n_fans : ABREAST;
+        size_t n_buckets = 0;
+        uint64_t near = 0;
+        int32_t opened[ABREAST];
+        n_fans -= count;
         for (size_t i = 0; i < count; i++) {
-            const kd_node *node = &tree->nodes.at[opened[i]];
-            const bool near = box_distance2(tree, opened[i], query) <= radius2;
-            const bool leaf = node->axis == LEAF;
-            const double gap = query[leaf ? 0 : node->axis] - node->split;
-            const int side = gap > 0;
-            leaves[n_leaves] = opened[i];
-            n_leaves += near & leaf;
-            pending[n_pending] = node->child[side];
-            pending[n_pending + 1] = node->child[!side];
-            n_pending += (size_t)(near & !leaf) * (2 - (gap * gap > radius2));
+            double distance2[FAN];
+            measure_boxes(s, opened[i] = fans[n_fans + i], distance2);
+            near |= at_most(s.isa, distance2, FAN, radius2) << i * FAN;
         }
-        HL_TRY(hl_reserve(out, out->size + n_leaves * BUCKET));
-        for (size_t i = 0; i < n_leaves; i++)
-            out->size +=
-                scan(tree, &tree->nodes.at[leaves[i]], query, radius2, out->at + out->size);
+        for (; near; near &= near - 1) {
+            const unsigned bit = (unsigned)lowest_bit(near);
+            const int32_t link =
+                s.tree->lanes.at[opened[bit / FAN] * FAN + (int32_t)(bit % FAN)].link;
+            fans[n_fans] = link;
+            buckets[n_buckets] = ~link;
+            n_fans += link >= 0;
+            n_buckets += link < 0;
+        }
+        for (size_t i = 0; i < n_buckets; i++) prefetch(s, buckets[i]);
+        HL_TRY(hl_reserve(out, out->size + n_buckets * BUCKET));
+        for (size_t i = 0; i < n_buckets; i++)
+            out->size += scan(s, buckets[i], radius2, out->at + out->size);
     }
     return HL_OK;
 }
 
-/* Compiles both searches for one instruction set. */
-#define SEARCHES(isa, TARGET)                                                                      \
-    TARGET static int32_t nearest_##isa(const hl_kdtree *tree, const double *query, int32_t k,     \
+/* Compiles both searches for one instruction set and the Euclidean norm. */
+#define SEARCHES(name, ISA, TARGET)                                                                \
+    TARGET static size_t nearest_##name(const hl_kdtree *tree, const double *query, size_t k,      \
                                         double radius2, hl_neighbour *out) {                       \
-        return nearest(tree, query, k, radius2, out);                                              \
+        return nearest_few((kd_search){ISA, HL_EUCLIDEAN, tree, query}, k, radius2, out);          \
     }                                                                                              \
-    TARGET static hl_status within_##isa(const hl_kdtree *tree, const double *query,               \
-                                         double radius2, hl_neighbours *out) {                     \
-        return within(tree, query, radius2, out);                                                  \
+    TARGET static hl_status within_##name(const hl_kdtree *tree, const double *query,              \
+                                          double radius2, hl_neighbours *out) {                    \
+        return within((kd_search){ISA, HL_EUCLIDEAN, tree, query}, radius2, out);                  \
     }
 
-SEARCHES(baseline, )
-SEARCHES(avx2, HL_TARGET_AVX2)
-SEARCHES(avx512, HL_TARGET_AVX512)
+SEARCHES(baseline, HL_BASELINE, )
+SEARCHES(avx2, HL_AVX2, HL_TARGET_AVX2)
+SEARCHES(avx512, HL_AVX512, HL_TARGET_AVX512)
 
-double hl_kdtree_square(double radius) {
+double hl_norm_square(hl_norm norm, double radius) {
     if (radius < 0) return -1;
-    double square = radius * radius;
-    if (sqrt(square) > radius) square = nextafter(square, 0);
-    for (double next; (next = nextafter(square, INFINITY)) > square && sqrt(next) <= radius;)
-        square = next;
-    return square;
+    if (norm != HL_EUCLIDEAN) return radius;
+    /* Adding 1 to its bits gives the next number, and after infinity NaN. */
+    uint64_t square = hl_bits(radius * radius);
+    square -= sqrt(hl_from_bits(square)) > radius;
+    while (sqrt(hl_from_bits(square + 1)) <= radius) square++;
+    return hl_from_bits(square);
 }
 
-int32_t hl_kdtree_nearest(const hl_kdtree *tree, const double *query, int32_t k, double radius2,
-                          hl_neighbour *out) {
+int32_t hl_kdtree_nearest_by(const hl_kdtree *tree, hl_norm norm, const double *query, int32_t k,
+                             double radius2, hl_neighbour *out) {
     if (k < 1) return 0;
-    return (tree->isa == HL_AVX512 ? nearest_avx512
-            : tree->isa == HL_AVX2 ? nearest_avx2
-                                   : nearest_baseline)(tree, query, k, radius2, out);
+    const kd_search plain = {HL_BASELINE, norm, tree, query};
+    if (k > LARGEST_FEW) return (int32_t)nearest_many(plain, (size_t)k, radius2, out);
+    if (norm != HL_EUCLIDEAN) return (int32_t)nearest_few(plain, (size_t)k, radius2, out);
+    return (int32_t)(tree->isa == HL_AVX512 ? nearest_avx512
+                     : tree->isa == HL_AVX2
+                         ? nearest_avx2
+                         : nearest_baseline)(tree, query, (size_t)k, radius2, out);
 }
 
-hl_status hl_kdtree_within(const hl_kdtree *tree, const double *query, double radius2,
-                           hl_neighbours *out) {
+hl_status hl_kdtree_within_by(const hl_kdtree *tree, hl_norm norm, const double *query,
+                              double radius2, hl_neighbours *out) {
+    if (norm != HL_EUCLIDEAN)
+        return within((kd_search){HL_BASELINE, norm, tree, query}, radius2, out);
     return (tree->isa == HL_AVX512 ? within_avx512
             : tree->isa == HL_AVX2 ? within_avx2
                                    : within_baseline)(tree, query, radius2, out);
@@ -228,8 +308,8 @@ void hl_sort_by_index(hl_neighbour *found, size_t count) {
         return;
     }
     hl_neighbour items[SHORT_LIST];
-    int32_t keys[SHORT_LIST + BUCKET];
-    memset(keys + count, 0, BUCKET * sizeof *keys);
+    int32_t keys[SHORT_LIST + RANKED];
+    memset(keys + count, 0, RANKED * sizeof *keys);
     for (size_t i = 0; i < count; i++) items[i] = found[i], keys[i] = found[i].index;
     sort_by_key(items, keys, count, found);
 }

@@ -7,6 +7,11 @@ cdef extern from "index/kdtree_batch.h" nogil:
     enum:
         HL_MAX_THREADS
 
+    ctypedef enum hl_norm:
+        HL_EUCLIDEAN
+        HL_MANHATTAN
+        HL_CHEBYSHEV
+
     ctypedef struct hl_kdtree:
         pass
 
@@ -23,6 +28,7 @@ cdef extern from "index/kdtree_batch.h" nogil:
     ctypedef struct hl_queries:
         const double *points
         int32_t count, threads
+        hl_norm norm
         hl_poll poll
 
     ctypedef struct hl_span:
@@ -37,11 +43,14 @@ cdef extern from "index/kdtree_batch.h" nogil:
     hl_status hl_kdtree_reserve(hl_kdtree *tree, size_t count)
     hl_status hl_kdtree_add(hl_kdtree *tree, const double *points, size_t count)
     hl_status hl_kdtree_rebuild(hl_kdtree **tree, const double *points, size_t count, hl_poll poll)
-    double hl_kdtree_square(double radius)
-    int32_t hl_kdtree_nearest(
-        const hl_kdtree *tree, const double *query, int32_t k, double radius2, hl_neighbour *out)
-    hl_status hl_kdtree_within(
-        const hl_kdtree *tree, const double *query, double radius2, hl_neighbours *out)
+    double hl_norm_square(hl_norm norm, double radius)
+    double hl_norm_root(hl_norm norm, double distance2)
+    int32_t hl_kdtree_nearest_by(
+        const hl_kdtree *tree, hl_norm norm, const double *query, int32_t k, double radius2,
+        hl_neighbour *out)
+    hl_status hl_kdtree_within_by(
+        const hl_kdtree *tree, hl_norm norm, const double *query, double radius2,
+        hl_neighbours *out)
     void hl_sort_by_index(hl_neighbour *found, size_t count)
     hl_status hl_kdtree_nearest_batch(
         const hl_kdtree *tree, const hl_queries *queries, int32_t k, double radius,

@@ -13,10 +13,24 @@ class Tree:
     factor: Final[NDArray[np.float64] | None]
     def depth(self) -> int: ...
     def points(self) -> NDArray[np.float64]: ...
-    def add(self, points: ArrayLike) -> None: ...
+    def add(self, points: ArrayLike, /) -> None: ...
     def nearest(
-        self, points: ArrayLike, k: int, radius: float, threads: int, squeeze: bool
+        self,
+        points: ArrayLike,
+        k: int,
+        radius: float,
+        p: float,
+        eps: float,
+        workers: int,
+        squeeze: bool,
     ) -> tuple[Any, Any]: ...
     def within(
-        self, points: ArrayLike, radius: ArrayLike, threads: int, sort: bool, count_only: bool
+        self,
+        points: ArrayLike,
+        radius: ArrayLike,
+        p: float,
+        eps: float,
+        workers: int,
+        sort: bool,
+        count_only: bool,
     ) -> Any: ...

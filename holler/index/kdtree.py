@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from holler._checks import whole
-from holler._cores import usable_cores
 from holler.index._kdtree import Tree, floats
 from holler.index.mahalanobis import Metric, mahalanobis_factor
 
@@ -29,6 +29,10 @@ class KDTree:
     metric : array_like of shape (m, m) or fitted learner, optional
         A positive semi-definite W, or an object whose ``get_mahalanobis_matrix()`` gives one.
         The distance is then the root of (x − y)ᵀW(x − y). By default it is Euclidean.
+    leafsize, compact_nodes, copy_data, balanced_tree
+        SciPy's hints on how to build. They change no answer there, and nothing here.
+    boxsize : None
+        Periodic boxes are refused.
 
     Examples
     --------
@@ -40,7 +44,22 @@ class KDTree:
     [0, 1]
     """
 
-    def __init__(self, points: ArrayLike, metric: Metric = None) -> None:
+    def __init__(
+        self,
+        points: ArrayLike,
+        metric: Metric = None,
+        *,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: None = None,
+    ) -> None:
+        whole(leafsize, "leafsize", 1)
+        if boxsize is not None:
+            raise ValueError("boxsize must be None: this tree has no periodic boxes")
+        if isinstance(metric, Real):
+            raise TypeError(f"the second argument is a metric; did you mean leafsize={metric}?")
         points = floats(points)
         if points.ndim != 2 or points.shape[1] == 0:
             raise ValueError(
@@ -92,7 +111,8 @@ class KDTree:
         self,
         x: ArrayLike,
         k: int | Sequence[int] = 1,
-        *,
+        eps: float = 0.0,
+        p: float = 2.0,
         distance_upper_bound: float = math.inf,
         workers: int = 1,
     ) -> tuple[Any, Any]:
@@ -104,6 +124,11 @@ class KDTree:
             One point, or many.
         k : int or sequence of int
             How many neighbours to find, or which ones, counting from 1.
+        eps : float
+            How far off, as a share, a distance may be. Answers are exact whatever it is.
+        p : {1, 2, inf}
+            Whether a distance is the sum of the gaps along the axes, Euclidean, or the largest
+            gap. With a metric it must be 2.
         distance_upper_bound : float
             Find only points that are nearer than this.
         workers : int
@@ -122,34 +147,33 @@ class KDTree:
         """
         if not distance_upper_bound >= 0:
             raise ValueError(f"distance_upper_bound must be 0 or more, not {distance_upper_bound}")
-        radius, threads = math.nextafter(distance_upper_bound, -1), _threads(workers)
+        search = math.nextafter(distance_upper_bound, -1), p, eps, workers
         if isinstance(k, int) or not np.iterable(k):
-            return self._tree.nearest(x, _rank(k), radius, threads, True)
+            return self._tree.nearest(x, _rank(k), *search, True)
         columns = [_rank(rank) - 1 for rank in k]
-        distances, indices = self._tree.nearest(
-            x, max(columns, default=0) + 1, radius, threads, False
-        )
+        distances, indices = self._tree.nearest(x, max(columns, default=0) + 1, *search, False)
         return distances[..., columns], indices[..., columns]
 
     def query_ball_point(
         self,
         x: ArrayLike,
         r: ArrayLike,
-        *,
+        p: float = 2.0,
+        eps: float = 0.0,
         workers: int = 1,
-        return_sorted: bool = True,
+        return_sorted: bool | None = None,
         return_length: bool = False,
     ) -> Any:
         """Find the points at a distance of `r` or less.
 
         Parameters
         ----------
-        x, workers
+        x, p, eps, workers
             As for `query`.
         r : float or array_like
             The radius, or one for each point of `x`.
-        return_sorted : bool
-            Whether to sort each list of indices. Unsorted, their order is not defined.
+        return_sorted : bool, optional
+            Lists of indices are sorted unless this is False. Then their order is not defined.
         return_length : bool
             Whether to return the number of points in place of their indices.
 
@@ -163,13 +187,9 @@ class KDTree:
         >>> KDTree([[0, 0], [3, 4]]).query_ball_point([[0, 0], [9, 9]], r=5)
         array([list([0, 1]), list([])], dtype=object)
         """
-        threads = 1 if workers == 1 else _threads(workers)
-        return self._tree.within(x, r, threads, return_sorted, return_length)
+        sort = return_sorted is None or return_sorted
+        return self._tree.within(x, r, p, eps, workers, sort, return_length)
 
 
 def _rank(k: Any) -> int:
     return whole(k, "k", 1, MOST_NEIGHBOURS)
-
-
-def _threads(workers: int) -> int:
-    return usable_cores() if workers == -1 else whole(workers, "workers", 1)

@@ -107,6 +107,51 @@ def test_answers_have_scipys_values_shapes_and_types(shape, k):
         assert np.asarray(got).tolist() == np.asarray(wanted).tolist()
 
 
+@pytest.mark.parametrize("p", [1, 2, 2.0, np.inf])
+@pytest.mark.parametrize("k", [1, 7, 200, 1100])
+def test_scipys_arguments_have_its_order_and_meaning(p, k):
+    rng = np.random.default_rng(k)
+    points, x = rng.random((1500, 3)), rng.random((20, 3))
+    hints = {"leafsize": 3, "compact_nodes": False, "copy_data": True, "balanced_tree": False}
+    ours, scipy = KDTree(points, **hints, boxsize=None), spatial.KDTree(points, **hints)
+    for queries, bound in [(x, np.inf), (x, 0.2), (x[0], np.inf)]:
+        got, wanted = (tree.query(queries, k, 0, p, bound, 2) for tree in (ours, scipy))
+        np.testing.assert_allclose(got, wanted)
+        for last in [(True,), (None, True)]:
+            got, wanted = (t.query_ball_point(queries, 0.2, p, 0, 2, *last) for t in (ours, scipy))
+            assert np.array(got, object).tolist() == np.array(wanted, object).tolist()
+    got, wanted = (t.query_ball_point(x, 0.3, p=p, return_sorted=None) for t in (ours, scipy))
+    assert got.tolist() == wanted.tolist()
+    # Exact answers keep the promise of any eps.
+    np.testing.assert_allclose(ours.query(x, k, eps=0.5, p=p), scipy.query(x, k, p=p))
+    assert ours.query_ball_point(x, 0.3, eps=0.5, p=p).tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize("p", [1, np.inf])
+def test_points_on_the_boundary_count_as_in_scipy(p):
+    points = np.indices((9, 9)).reshape(2, -1).T
+    ours, scipy = KDTree(points), spatial.KDTree(points)
+    assert ours.query_ball_point([4, 4], 2, p) == sorted(scipy.query_ball_point([4, 4], 2, p))
+    np.testing.assert_array_equal(*(t.query([4, 4], 30, 0, p, 2)[0] for t in (ours, scipy)))
+
+
+@pytest.mark.parametrize("kind", ["uniform", "lattice", "walk", "scales"])
+def test_a_batch_is_exact_however_badly_one_query_predicts_the_next(kind):
+    rng = np.random.default_rng(0)
+    points = draw(rng, kind, 2000, 2)
+    queries = np.vstack([draw(rng, kind, 200, 2), points[:50], draw(rng, "scales", 50, 2)])
+    assert_like_brute_force(KDTree(points), points, queries, k=10)
+
+
+def test_a_growing_trajectory_finds_its_newest_points():
+    points = draw(np.random.default_rng(0), "walk", 1500, 2)
+    tree = KDTree(points[:0])
+    for n, point in enumerate(points, 1):
+        tree.add(point)
+        inside = np.sqrt(brute_distances2(points[:n], point)) <= 0.3
+        assert tree.query_ball_point(point, 0.3) == np.flatnonzero(inside).tolist()
+
+
 def test_unsorted_balls_hold_the_same_points():
     tree = KDTree(np.random.default_rng(0).random((500, 2)))
     unsorted = tree.query_ball_point([0.5, 0.5], 0.3, return_sorted=False)
@@ -173,6 +218,15 @@ def test_a_bad_row_is_named_and_changes_nothing(bad, metric):
         (lambda tree: tree.query([0, 0], 2**40), "k must"),
         (lambda tree: tree.query([0, 0], workers=0), "workers"),
         (lambda tree: tree.query([0, 0], distance_upper_bound=np.nan), "distance_upper_bound"),
+        (lambda tree: KDTree([[0, 0]], 16), "leafsize=16"),
+        (lambda tree: KDTree([[0, 0]], leafsize=0), "leafsize must"),
+        (lambda tree: KDTree([[0, 0]], boxsize=1), "boxsize"),
+        (lambda tree: tree.query([0, 0], p=3), "p must be 1, 2 or inf, not 3"),
+        (lambda tree: tree.query([0, 0], p="2"), "p must"),
+        (lambda tree: tree.query([0, 0], eps=-0.1), "eps must"),
+        (lambda tree: tree.query_ball_point([0, 0], 1, p=np.nan), "p must"),
+        (lambda tree: tree.query_ball_point([0, 0], 1, eps=np.nan), "eps must"),
+        (lambda tree: KDTree([[0, 0]], np.eye(2)).query([0, 0], p=1), "p must be 2"),
         (lambda tree: tree.query_ball_point([0, 0], -1.0), "r must"),
         (lambda tree: tree.query_ball_point([0, 0], np.nan), "r must"),
         (lambda tree: tree.query_ball_point([0, 0], [1, 2]), "r has shape"),
