@@ -30,7 +30,7 @@ def vector_env(name, copies=COPIES, threads=1):
     return envs
 
 
-def car_actions(steps=STEPS):
+def three_way_actions(steps=STEPS):
     return np.random.default_rng(0).integers(3, size=(steps, COPIES))
 
 
@@ -82,7 +82,7 @@ def numpy_steps():
         obs[:, 0], obs[:, 1] = x, v
         return obs, np.full(COPIES, -1.0), terminated, truncated
 
-    return stepping(step, list(car_actions()))
+    return stepping(step, list(three_way_actions()))
 
 
 def gymnax_scan():
@@ -101,7 +101,7 @@ def gymnax_scan():
         _, state, reward, *_ = jax.vmap(env.step, (0, 0, 0, None))(keys, state, given[1], params)
         return state, reward
 
-    given = jax.random.split(jax.random.key(1), STEPS), jax.numpy.asarray(car_actions())
+    given = jax.random.split(jax.random.key(1), STEPS), jax.numpy.asarray(three_way_actions())
     scan = jax.jit(lambda state, given: jax.lax.scan(step, state, given))
     return lambda: jax.block_until_ready(scan(start, given))
 
@@ -111,25 +111,34 @@ def envpool_steps(steps):
 
     envs = envpool.make(CAR, env_type="gymnasium", num_envs=COPIES, num_threads=1)
     envs.reset()
-    return stepping(envs.step, list(car_actions(steps).astype(np.int32)))
+    return stepping(envs.step, list(three_way_actions(steps).astype(np.int32)))
 
 
 def rollout(method):
-    call, actions = getattr(vector_env(f"holler/{CAR}"), method), car_actions()
+    call, actions = getattr(vector_env(f"holler/{CAR}"), method), three_way_actions()
     return lambda: call(actions)
 
 
-def bare_loop(recording):
-    library = ROOT / "build" / "bare_car.so"
+def compiled(name):
+    """The function `run` of a bare loop in this folder, built for this processor."""
+    library = ROOT / "build" / f"{name}.so"
     library.parent.mkdir(exist_ok=True)
     flags = (
-        "-O3 -march=native -ffinite-math-only -fno-signed-zeros -fno-trapping-math -fno-tree-pre"
+        "-O3 -ffinite-math-only -fno-signed-zeros -fno-trapping-math -fno-tree-pre -march=native"
     )
+    if os.environ.get("HOLLER_ISA") == "avx2":
+        flags += " -mno-avx512f"
+    elif vector_env(f"holler/{CAR}", 1).instruction_set == "avx512":
+        flags += " -mprefer-vector-width=512"
     command = shlex.split(f"{os.environ.get('CC', 'cc')} {flags} -shared -fPIC -o")
-    subprocess.run([*command, library, Path(__file__).with_name("bare_car.c")], check=True)
-    loop = ctypes.CDLL(str(library)).run
+    subprocess.run([*command, library, Path(__file__).with_name(f"{name}.c")], check=True)
+    return ctypes.CDLL(str(library)).run
+
+
+def bare_car(recording):
+    loop = compiled("bare_car")
     loop.argtypes = [ctypes.c_size_t] * 3 + [ctypes.c_void_p] * 7
-    given = car_actions(), np.full(COPIES, -0.5), np.zeros(COPIES), np.zeros(COPIES, np.int32)
+    given = three_way_actions(), np.full(COPIES, -0.5), np.zeros(COPIES), np.zeros(COPIES, np.int32)
     size = COPIES * (STEPS if recording else 1)
 
     def run():
@@ -137,6 +146,23 @@ def bare_loop(recording):
         loop(STEPS, COPIES, COPIES * recording, *(array.ctypes.data for array in given + results))
         return results
 
+    return run
+
+
+def bare_acrobot():
+    loop = compiled("bare_acrobot")
+    loop.argtypes = [ctypes.c_size_t] * 2 + [ctypes.c_void_p] * 6
+    actions = three_way_actions()
+
+    def run(steps=STEPS):
+        kept = np.full((COPIES // 256, 4, 256), 0.05), np.zeros(COPIES, np.int32)
+        results = np.empty((COPIES, 6), np.float32), np.empty(COPIES), np.empty(COPIES, bool)
+        loop(steps, COPIES, *(array.ctypes.data for array in (actions, *kept, *results)))
+        return results
+
+    envs = vector_env("holler/Acrobot-v1")  # the two must do the same work
+    envs.reset(options={"state": [0.05] * 4})
+    np.testing.assert_allclose(run(20)[0], envs.advance(actions[:20])[0], atol=1e-5)
     return run
 
 
@@ -168,7 +194,7 @@ def batches():
         compare(
             f"mountain car, 4,096 copies, {method}",
             Entry("holler", rollout, method, count=work),
-            Entry("bare C loop", bare_loop, method == "rollout", count=work),
+            Entry("bare C loop", bare_car, method == "rollout", count=work),
             target=0.7,
             unit="step",
             rounds=21,
@@ -180,6 +206,27 @@ def batches():
         target=8,
         unit="step",
         rounds=9,
+    )
+
+
+def costly_tasks():
+    work = COPIES * STEPS
+    for name in ("MountainCarNoisy-v0", "PuddleWorld-v0"):
+        compare(
+            f"{name}, 4,096 copies, step",
+            Entry("holler", vector_steps, f"holler/{name}", count=work),
+            Entry("the plain car", vector_steps, "holler/MountainCar2D-v0", count=work),
+            target=0.5,
+            unit="step",
+            rounds=21,
+        )
+    compare(
+        "Acrobot, 4,096 copies, step",
+        Entry("holler", vector_steps, "holler/Acrobot-v1", count=work),
+        Entry("bare C loop", bare_acrobot, count=work),
+        target=0.8,
+        unit="step",
+        rounds=15,
     )
 
 
@@ -214,6 +261,7 @@ def two_threads():
 def main():
     print(f"instruction set: {vector_env(f'holler/{CAR}').instruction_set}")
     batches()
+    costly_tasks()
     singles()
     every_task()
     two_threads()

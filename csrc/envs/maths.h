@@ -4,31 +4,14 @@
 #define HL_ENVS_MATHS_H
 
 #include <math.h>
-#include <string.h>
 
-#include "isa.h"
+#include "bits.h"
 #include "rng.h"
 
 #define HL_PI 3.14159265358979323846
 
 /* Adding this rounds a number to a whole one, which is left in the low bits of the sum. */
 #define HL_ROUNDER 0x1.8p52
-
-HL_KERNEL uint64_t hl_bits(double x) {
-    uint64_t bits;
-    memcpy(&bits, &x, sizeof bits);
-    return bits;
-}
-
-HL_KERNEL double hl_from_bits(uint64_t bits) {
-    double x;
-    memcpy(&x, &bits, sizeof x);
-    return x;
-}
-
-HL_KERNEL double hl_min(double a, double b) { return a < b ? a : b; }
-
-HL_KERNEL double hl_max(double a, double b) { return a > b ? a : b; }
 
 HL_KERNEL double hl_clip(double x, double low, double high) { return hl_min(hl_max(x, low), high); }
 
@@ -73,30 +56,44 @@ HL_KERNEL hl_angle hl_sincos(double x) {
                       hl_from_bits(hl_bits(hl_series(r * r, cosine)) ^ sign)};
 }
 
-/* The logarithm of a positive normal number: x = 2^e m, and log m = 2 atanh((m - 1) / (m + 1)). */
-HL_KERNEL double hl_log(double x) {
-    static const double atanh_fit[] = {0.3333333333333335, 0.19999999999949752, 0.14285714312987743,
-                                       0.1111110556739754, 0.09091444562630861, 0.07665860800278021,
-                                       0.07308224842521702};
-    /* The carry into the exponent leaves m between the square roots of 1/2 and 2. */
-    const uint64_t biased = (hl_bits(x) + hl_bits(1) - hl_bits(0.7071067811865476)) >> 52;
-    const double e = hl_from_bits(hl_bits(HL_ROUNDER) | biased) - (HL_ROUNDER + 1023);
-    const double m = hl_from_bits(hl_bits(x) + hl_bits(1) - (biased << 52));
-    const double s = (m - 1) / (m + 1);
-    return e * 0.6931471805599453 + 2 * s * hl_series(s * s, atanh_fit);
-}
-
 /* Draws from [-spread, spread). */
 HL_KERNEL double hl_draw_within(hl_rng *rng, double spread) {
     return (2 * hl_rng_uniform(rng) - 1) * spread;
 }
 
-/* Draws two independent standard normal numbers, by Box and Muller's method. */
+/* Noise needs no more than float32, in which a vector holds twice as many and the series are half
+ * as long. */
+
+typedef union {
+    float value;
+    uint32_t bits;
+} hl_float;
+
+/* The logarithm of n / 2^31, for n > 0: that is 2^e m, and log m = 2 atanh((m - 1) / (m + 1)). */
+HL_KERNEL float hl_log_share(int32_t n) {
+    const hl_float x = {(float)n}, one = {1}, root_half = {0.70710678f};
+    /* The carry into the exponent leaves m between the square roots of 1/2 and 2. */
+    const uint32_t biased = (x.bits + one.bits - root_half.bits) >> 23;
+    const hl_float m = {.bits = x.bits + one.bits - (biased << 23)};
+    const float e = (float)((int32_t)biased - (127 + 31));
+    const float s = (m.value - 1) / (m.value + 1), z = s * s;
+    return e * 0.69314718f + s * (2.0000002f + z * (0.66652264f + z * 0.4129502f));
+}
+
+/* Draws two independent standard normal numbers, by Box and Muller's method. Half of one draw gives
+ * the radius, up to 6.5, and half the direction: a half turn, and a bit for which half. */
 HL_KERNEL void hl_draw_normals(hl_rng *rng, double normal[2]) {
-    const double radius = sqrt(-2 * hl_log(1 - hl_rng_uniform(rng)));
-    const hl_angle direction = hl_sincos(hl_draw_within(rng, HL_PI));
-    normal[0] = radius * direction.cos;
-    normal[1] = radius * direction.sin;
+    const uint64_t drawn = hl_rng_next(rng);
+    const uint32_t high = (uint32_t)(drawn >> 32), low = (uint32_t)drawn;
+    hl_float radius = {sqrtf(-2 * hl_log_share((int32_t)(high >> 1 | 1)))};
+    radius.bits ^= high << 31;
+    const float x = (float)(int32_t)low * (float)(HL_PI / 0x1p32), z = x * x, z2 = z * z;
+    const float sine =
+        (1 - 0.16666658f * z) + (0.00833305f - 1.9809017e-4f * z + 2.6051076e-6f * z2) * z2;
+    const float cosine =
+        (1 - 0.49999905f * z) + (0.04166357f - 1.385363e-3f * z + 2.3152417e-5f * z2) * z2;
+    normal[0] = radius.value * cosine;
+    normal[1] = radius.value * x * sine;
 }
 
 #endif

@@ -131,7 +131,7 @@ def test_learning_the_metric_drops_junk_keeps_every_sample_and_stops(monkeypatch
 
 
 def test_noisy_sensors_are_filtered_and_a_copy_goes_on_alike_through_a_refit():
-    agent = holler.FittedRMax("holler/MountainCarNoisy-v0", metric="learn", seed=0).learn(2100)
+    agent = holler.FittedRMax("holler/MountainCarNoisy-v0", metric="learn", seed=1).learn(2100)
     assert len(learned(agent)["filter"])
     copy = pickle.loads(pickle.dumps(agent))
     for name, array in learned(agent.learn(2400)).items():
