@@ -20,6 +20,7 @@ typedef struct {
     double action[HL_TILE], reward[HL_TILE], terminated[HL_TILE];
     uint8_t flags[2][HL_TILE];
     int32_t origin[HL_TILE]; /* where each copy in `fresh` came from */
+    const void *models[HL_TILE];
     uint64_t rng[4][HL_TILE];
     hl_tile fresh;
     double *state, *obs; /* of one copy, for environments without kernels */
@@ -58,6 +59,7 @@ static workspace *lay_out(const hl_batch *b, void *memory) {
     w->state = (double *)(w + 1);
     w->obs = w->state + b->env->state_dim;
     w->fresh = (hl_tile){.stride = HL_TILE, .rng = w->rng[0], .state = w->obs + b->env->obs_dim};
+    w->fresh.models = b->models ? w->models : NULL;
     w->fresh.obs = w->fresh.state + HL_TILE * b->env->state_dim;
     w->fresh.mask = (uint8_t *)w->fresh.obs + HL_TILE * obs_bytes(b);
     return w;
@@ -67,6 +69,7 @@ static hl_tile tile_at(const hl_batch *b, size_t first, workspace *w) {
     const int32_t left = b->count - (int32_t)first;
     return (hl_tile){.count = left < HL_TILE ? left : HL_TILE,
                      .stride = b->stride,
+                     .models = b->models ? b->models + first : NULL,
                      .state = b->state + first,
                      .rng = b->rng + first,
                      .obs = (char *)b->obs + first * obs_bytes(b),
@@ -76,7 +79,10 @@ static hl_tile tile_at(const hl_batch *b, size_t first, workspace *w) {
                      .terminated = w->terminated};
 }
 
-/* One copy at a time, for environments without kernels. Holler's own never return a failure. */
+static bool uses_kernels(const hl_batch *b) { return b->env->kernels && !b->models; }
+
+/* One copy at a time, where kernels are not used. Holler's own environments never return a failure.
+ */
 
 typedef enum { RESET, STEP, SHOW } verb;
 
@@ -93,15 +99,16 @@ static void store_obs(const hl_batch *b, const double *obs, void *rows, size_t r
 static void one_by_one(const hl_batch *b, const hl_tile *t, workspace *w, verb action) {
     const hl_env *env = b->env;
     for (size_t i = 0; i < (size_t)t->count; i++) {
+        const void *model = t->models ? t->models[i] : env->model;
         hl_rng rng = hl_load_rng(t->rng, t->stride, i);
         hl_step out = {.obs = w->obs, .mask = t->mask + i * env->n_actions};
         for (int32_t d = 0; d < env->state_dim; d++) w->state[d] = t->state[d * t->stride + i];
         if (action == RESET) {
-            env->reset(env->model, w->state, &rng, &out);
+            env->reset(model, w->state, &rng, &out);
         } else if (action == SHOW) {
-            env->show(env->model, w->state, &rng, &out);
+            env->show(model, w->state, &rng, &out);
         } else {
-            env->step(env->model, w->state, &rng, &t->action[i], &out);
+            env->step(model, w->state, &rng, &t->action[i], &out);
             t->reward[i] = out.reward;
             t->terminated[i] = out.terminated;
         }
@@ -132,12 +139,13 @@ static void pack(const hl_tile *t, const uint8_t *chosen, workspace *w) {
     for (int32_t k = 0; k < count; k++) { /* in a loop of their own, the cache misses overlap */
         const hl_rng rng = hl_load_rng(t->rng, t->stride, (size_t)w->origin[k]);
         hl_store_rng(w->rng[0], HL_TILE, (size_t)k, &rng);
+        if (t->models) w->models[k] = t->models[w->origin[k]];
     }
     w->fresh.count = count;
 }
 
 static void draw_starts(const hl_batch *b, workspace *w) {
-    if (b->env->kernels)
+    if (uses_kernels(b))
         b->env->kernels[b->isa].reset(b->env->model, &w->fresh);
     else
         one_by_one(b, &w->fresh, w, RESET);
@@ -270,7 +278,7 @@ HL_KERNEL void step_tile(const job *j, size_t first, size_t at, workspace *w) {
 
     /* Copies that ended last time are stepped with the rest, and then overwritten. */
     if (b->autoreset == HL_NEXT_STEP) pack(&tile, b->ended + first, w);
-    if (env->kernels)
+    if (uses_kernels(b))
         env->kernels[b->isa].step(env->model, &tile);
     else
         one_by_one(b, &tile, w, STEP);
@@ -314,7 +322,7 @@ HL_TARGET_AVX512 static void run_avx512(void *j, int32_t item, int32_t worker) {
 }
 
 int32_t hl_batch_cost(const hl_batch *b) {
-    return b->env->kernels ? b->env->kernels->cost : 16 + b->env->obs_dim / 2;
+    return uses_kernels(b) ? b->env->kernels->cost : 16 + b->env->obs_dim / 2;
 }
 
 hl_status hl_batch_run(const hl_batch *b, const hl_rollout *rollout) {

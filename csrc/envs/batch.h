@@ -12,7 +12,8 @@ typedef enum { HL_NEXT_STEP, HL_SAME_STEP, HL_NO_AUTORESET } hl_autoreset;
 typedef enum { HL_FLOAT32, HL_INT8, HL_INT64 } hl_obs_type;
 
 typedef struct {
-    const hl_env *env; /* one of holler's own, with one number for an action */
+    const hl_env *env;         /* one of holler's own, with one number for an action */
+    const void *const *models; /* [count] to replace the env's, or NULL if the copies share that */
     hl_isa isa;
     hl_autoreset autoreset;
     hl_obs_type obs_type; /* float32 if the environment has kernels */

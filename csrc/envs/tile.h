@@ -16,14 +16,15 @@ enum {
 /* No two of the arrays overlap. */
 typedef struct {
     int32_t count;
-    size_t stride;      /* the distance between rows of `state` and of `rng` */
-    double *state;      /* [state_dim][stride] */
-    uint64_t *rng;      /* [4][stride] */
-    void *obs;          /* [count][obs_dim], in the observation space's type */
-    uint8_t *mask;      /* [count][n_actions], for tasks that forbid actions */
-    double *action;     /* [count], read by a step */
-    double *reward;     /* [count], set by a step */
-    double *terminated; /* [count], 1 or 0, set by a step; narrower types vectorise badly */
+    size_t stride;             /* the distance between rows of `state` and of `rng` */
+    const void *const *models; /* [count], if the copies' differ; kernels are then not used */
+    double *state;             /* [state_dim][stride] */
+    uint64_t *rng;             /* [4][stride] */
+    void *obs;                 /* [count][obs_dim], in the observation space's type */
+    uint8_t *mask;             /* [count][n_actions], for tasks that forbid actions */
+    double *action;            /* [count], read by a step */
+    double *reward;            /* [count], set by a step */
+    double *terminated;        /* [count], 1 or 0, set by a step; narrower types vectorise badly */
 } hl_tile;
 
 typedef void hl_tile_kernel(const void *model, const hl_tile *tile);

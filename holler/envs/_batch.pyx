@@ -26,6 +26,7 @@ cdef extern from "envs/batch.h" nogil:
 
     ctypedef struct hl_batch:
         const hl_env *env
+        const void **models
         hl_isa isa
         hl_autoreset autoreset
         hl_obs_type obs_type
@@ -79,10 +80,25 @@ cdef object aligned_zeros(shape, dtype):
     return memory[skip : skip + size].view(dtype).reshape(shape)
 
 
+cdef object point_to(hl_batch *batch, list tasks):
+    """Gives a batch one task for all copies, or one for each. Keep them and the result alive."""
+    cdef Task task = tasks[0]
+    cdef Py_ssize_t i
+    models = empty(batch.count, np.uintp) if len(tasks) > 1 else None
+    cdef const void **each = <const void **>address(models)
+    batch.env, batch.models = &task.env, each
+    if models is not None:
+        for i in range(batch.count):
+            task = tasks[i]
+            each[i] = task.env.model
+    return models
+
+
 @cython.final
 cdef class Batch:
     cdef hl_batch c
-    cdef Task task
+    cdef list tasks
+    cdef object models
     cdef tuple settings, obs_shape, action_shape
     cdef object count, obs_type, action_type
     cdef bint busy
@@ -96,7 +112,7 @@ cdef class Batch:
         self.settings = (
             task, count, observation_space, action_space, step_limit, autoreset, threads
         )
-        self.task, self.count, self.obs_type = task, count, observation_space.dtype
+        self.tasks, self.count, self.obs_type = [task], count, observation_space.dtype
         self.obs_shape = (count, *observation_space.shape)
         self.action_shape = (count, *action_space.shape)
         self.action_type = INT64 if task.env.n_actions else FLOAT64
@@ -127,12 +143,13 @@ cdef class Batch:
         self.c.mask = <uint8_t *>address(self.arrays["mask"])
 
     def __reduce__(self):
-        return Batch, self.settings, (self.started, self.arrays)
+        return Batch, self.settings, (self.tasks, self.started, self.arrays)
 
     def __setstate__(self, progress):
-        started, arrays = progress
+        tasks, started, arrays = progress
+        self.use(tasks)
         if started:
-            self.task.checked_states(arrays["state"][:, : self.count].T, (self.count,))
+            self.checked_states(arrays["state"][:, : self.count].T)
         for name, array in self.arrays.items():
             array[...] = arrays[name]
         self.started = started
@@ -141,11 +158,22 @@ cdef class Batch:
     def instruction_set(self):
         return hl_isa_name(self.c.isa).decode()
 
-    def reset(self, Task task not None, chosen, states):
-        """Starts the chosen copies as `task` does, or from checked states."""
+    def use(self, list tasks not None):
+        """Goes on with other parameters: one task for all copies, or one for each."""
+        self.check_idle()
+        self.models, self.tasks = point_to(&self.c, tasks), tasks
+
+    def checked_states(self, states):
+        """A float64 copy of `states`, if it has a row for each copy that its task contains."""
+        if len(self.tasks) == 1 or len(states) != self.count:
+            return self.tasks[0].checked_states(states, (self.count,))
+        return np.array([task.checked_states(row, ()) for task, row in zip(self.tasks, states)])
+
+    def reset(self, list tasks, chosen, states):
+        """Starts the chosen copies from checked states, or as `tasks` do, by default their own."""
         self.check_idle()
         cdef hl_batch starting = self.c
-        starting.env = &task.env
+        _models = None if tasks is None else point_to(&starting, tasks)
         check(hl_batch_reset(&starting, <uint8_t *>address(chosen), <double *>address(states)))
         self.started = True
 

@@ -1,6 +1,7 @@
 """The Gymnasium face of an environment written in C."""
 
-from typing import Any, ClassVar
+import copy
+from typing import Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
@@ -24,6 +25,9 @@ class NativeEnv(gym.Env[NDArray[Any], Any]):
     """
 
     metadata: dict[str, Any] = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    #: The parameters of the physics that are attributes too.
+    defaults: ClassVar[dict[str, Any]] = {}
 
     #: Whether some actions are forbidden, and so ``info["action_mask"]`` is given.
     masked: ClassVar[bool] = False
@@ -98,6 +102,14 @@ class NativeEnv(gym.Env[NDArray[Any], Any]):
 
     def _draw(self, state: NDArray[np.float64]) -> Frame:
         raise NotImplementedError
+
+    def _with(self, name: str, value: Any) -> Self:
+        """A shallow copy with one attribute changed: a vector env's record of a copy."""
+        other = copy.copy(self)
+        if name in self.defaults:
+            other._task = copy.copy(self._task)
+        setattr(other, name, value)
+        return other
 
     def _starting_task(self, options: dict[str, Any]) -> Task:
         """The task whose starts are those that a reset's options ask for."""

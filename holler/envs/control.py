@@ -27,12 +27,12 @@ class ControlEnv(NativeEnv):
     the spaces alone.
     """
 
-    defaults: ClassVar[dict[str, Any]]
-
     _kind: ClassVar[str]
     _positive: ClassVar[tuple[str, ...]] = ()
     _not_negative: ClassVar[tuple[str, ...]] = ()
-    _start_options: ClassVar[dict[str, str]] = {}  # the parameter that each reset option overrides
+    # The parameter that each of a twin's reset options overrides. Like the original, a twin
+    # ignores any other option.
+    _start_options: ClassVar[dict[str, str]] = {}
     _task: ControlTask
 
     def __init__(self, render_mode: str | None = None, **parameters: Any) -> None:
@@ -67,11 +67,14 @@ class ControlEnv(NativeEnv):
         raise NotImplementedError
 
     def _starting_task(self, options: dict[str, Any]) -> Task:
-        if options and options.keys() <= self._start_options.keys():
-            changes = {self._start_options[name]: value for name, value in options.items()}
-            return ControlTask(self._kind, self._model(self._changed(changes)))
-        unknown = {name: options[name] for name in options if name not in self._start_options}
-        return super()._starting_task(unknown)
+        if not self._start_options:
+            return super()._starting_task(options)
+        changes = {
+            name: options[key] for key, name in self._start_options.items() if key in options
+        }
+        if not changes:
+            return self._task
+        return ControlTask(self._kind, self._model(self._changed(changes)))
 
     def _changed(self, changes: Mapping[str, Any]) -> Parameters:
         checked = {name: self._checked(name, value) for name, value in changes.items()}

@@ -1,7 +1,9 @@
 """The maze of the CAPI paper, with walls and several goals if it comes from a text map."""
 
 import inspect
+import sys
 from collections.abc import Mapping
+from types import FrameType
 from typing import Any
 
 import gymnasium as gym
@@ -43,8 +45,8 @@ class Maze(NativeEnv):
         The worth of each letter that marks a goal in the map. ``G`` is worth 100 unless named.
     step_limit : int, optional
         The longest episode, or -1 for no limit. By default it is 10 times the longer side, or in a
-        map twice the number of open cells if that is more. ``max_episode_steps`` can only shorten
-        it, because ``gymnasium.make`` does not pass that on.
+        map twice the number of open cells if that is more. ``max_episode_steps`` replaces
+        that default; if both are given, the shorter applies.
 
     Examples
     --------
@@ -115,7 +117,18 @@ class Maze(NativeEnv):
 def make_maze(**parameters: Any) -> gym.Env[Any, Any]:
     """The registered entry point: a `Maze` under its own step limit."""
     maze = Maze(**parameters)
+    if parameters.get("step_limit") is None and _make_sets_limit(sys._getframe(1)):
+        maze.step_limit = None
     return maze if maze.step_limit is None else TimeLimit(maze, maze.step_limit)
+
+
+def _make_sets_limit(caller: FrameType) -> bool:
+    """Whether the caller is ``gymnasium.make`` with a step limit, which it tells no environment."""
+    if caller.f_code is not gym.make.__code__:
+        return False
+    known = caller.f_locals
+    registered = getattr(known.get("env_spec"), "max_episode_steps", None)
+    return known.get("max_episode_steps") is not None or registered is not None
 
 
 # gym.make reads the render modes, and an experiment's arguments are checked against the signature.

@@ -1,11 +1,13 @@
 """Many copies of an environment, stepped together in C."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from itertools import cycle, islice
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -22,6 +24,25 @@ MAX_COPIES = 2**22
 MAX_OBSERVED = 2**25  # numbers in one batch of observations
 MAX_STEPS = 2**31 - 1
 MAX_ROLLOUT_BYTES = 2**32
+
+# What a single environment has, but the C batch keeps for its copies, and the way to reach each.
+KEPT_IN_C = {
+    "step": "call step()",
+    "reset": "call reset(), with options={'reset_mask': ...} for some of the copies",
+    "close": "call close()",
+    "np_random": "seed the copies with reset(seed=...)",
+    "np_random_seed": "seed the copies with reset(seed=...)",
+    "_max_episode_steps": "give max_episode_steps= to make_vec",
+    "step_limit": "give step_limit= to make_vec",
+    "_elapsed_steps": "call reset()",
+}
+VECTOR_KEYWORDS = {
+    "num_envs",
+    "vectorization_mode",
+    "max_episode_steps",
+    "autoreset_mode",
+    "threads",
+}
 
 Array = NDArray[Any]
 Flags = NDArray[np.bool_]
@@ -50,7 +71,8 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     num_envs : int
         The number of copies.
     max_episode_steps : int, optional
-        The step limit, or -1 for none. The maze's own ``step_limit`` applies as well.
+        The step limit, or -1 for none; by default, the id's. A ``step_limit`` that is given to the
+        maze applies as well.
     autoreset_mode : gymnasium.vector.AutoresetMode or str
         When a copy that has ended is reset.
     threads : int, optional
@@ -77,12 +99,16 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         threads: int | None = None,
         **parameters: Any,
     ) -> None:
-        env = self._env = single(**parameters)
+        env = single(**parameters)
+        self._copies = [env]  # their attributes: one for all, or one for each once they differ
         most = min(MAX_COPIES, MAX_OBSERVED // math.prod(env.observation_space.shape or ()))
         self.num_envs = whole(num_envs, "num_envs", 1, most)
         limit = env.step_limit or MAX_STEPS
+        if max_episode_steps is not None and parameters.get("step_limit") is None:
+            limit, env.step_limit = MAX_STEPS, None
         if max_episode_steps not in (None, -1):
             limit = min(limit, whole(max_episode_steps, "max_episode_steps", 1, MAX_STEPS))
+        self._limit = None if limit == MAX_STEPS else limit
         threads = usable_cores() if threads is None else whole(threads, "threads", 1, MAX_STEPS)
 
         modes = [mode.value for mode in AutoresetMode]
@@ -101,15 +127,19 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         self._batch = Batch(env._task, self.num_envs, *spaces, limit, mode, threads)
         fresh = np.random.default_rng().integers(2**64, size=(self.num_envs, 4), dtype=np.uint64)
         self._set_generators(np.arange(self.num_envs), fresh)
+        self._seeds = np.full(self.num_envs, None, object)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._shared():
+        if name not in self._parameter_names():
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return getattr(self._env, name)
+        first, *others = (getattr(env, name) for env in self._copies)
+        if any(other != first for other in others):
+            raise AttributeError(f"the copies differ in {name}: call get_attr({name!r})")
+        return first
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in self._shared():
-            setattr(self._env, name, value)
+        if name in self._parameter_names():
+            self._assign(name, [value])
         else:
             super().__setattr__(name, value)
 
@@ -138,10 +168,10 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         options = dict(options or {})
         chosen = self._chosen(options.pop("reset_mask", None))
         states = self._states(options.pop("state", None))
-        task = self._env._starting_task(options)
+        tasks = [env._starting_task(options) for env in self._copies] if options else None
         if seed is not None:
             self._seed(seed, chosen)
-        self._batch.reset(task, chosen, states)
+        self._batch.reset(tasks, chosen, states)
         arrays = self._batch.arrays
         return arrays["obs"].copy(), self._info(arrays["mask"], chosen)
 
@@ -206,13 +236,76 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
 
     def render(self) -> tuple[Any, ...]:
         """Draw every copy."""
-        states = self.state
-        rows = [None] * self.num_envs if states is None else states
-        return tuple(self._env._frame(state) for state in rows)
+        return tuple(env._frame(state) for env, state in zip(cycle(self._copies), self._rows()))
 
-    def _shared(self) -> Any:
-        """The names of the parameters of the one model that all copies share."""
-        return getattr(vars(self).get("_env"), "defaults", ())
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+        """Each copy's attribute `name`, or what it returns if it is a method."""
+        match name:
+            case "render":
+                return self.render(*args, **kwargs)
+            case "get_wrapper_attr":
+                return self.get_attr(*args, **kwargs)
+            case "set_wrapper_attr":
+                attribute, value = args
+                self.set_attr(attribute, [value] * self.num_envs)
+                return (True,) * self.num_envs
+            case "state":
+                return tuple(self._rows())
+            case "np_random_seed":
+                return tuple(self._seeds)
+            case "_elapsed_steps":
+                return tuple(self._batch.arrays["steps"].tolist())
+            case "_max_episode_steps":
+                return (self._limit,) * self.num_envs
+            case "spec" if self.spec is not None:
+                kwargs = {k: v for k, v in self.spec.kwargs.items() if k not in VECTOR_KEYWORDS}
+                spec = dataclasses.replace(self.spec, kwargs=kwargs, max_episode_steps=self._limit)
+                return (spec,) * self.num_envs
+            case "step" | "reset" | "close" | "np_random":
+                raise ValueError(f"the copies have no {name} of their own: {KEPT_IN_C[name]}")
+        found = (getattr(env, name) for env in islice(cycle(self._copies), self.num_envs))
+        return tuple(each(*args, **kwargs) if callable(each) else each for each in found)
+
+    def get_attr(self, name: str) -> tuple[Any, ...]:
+        """Each copy's attribute `name`, as `call` gives it."""
+        return self.call(name)
+
+    def set_attr(self, name: str, values: Any) -> None:
+        """Set an attribute of every copy: to one value, or from a list or tuple with one for each.
+
+        If any value is refused, none is set. Copies whose parameters differ step one at a time.
+        """
+        if not isinstance(values, list | tuple):
+            values = [values]
+        elif len(values) != self.num_envs:
+            raise ValueError(f"there are {len(values)} values for {self.num_envs} copies")
+        if name in KEPT_IN_C:
+            raise ValueError(f"the copies' {name} cannot be set: {KEPT_IN_C[name]}")
+        if name != "state":
+            self._assign(name, values)
+        elif self._batch.started:
+            states = self._batch.checked_states(list(islice(cycle(values), self.num_envs)))
+            self._batch.arrays["state"][:, : self.num_envs] = states.T
+        else:
+            raise ResetNeeded("call reset() before setting the state")
+
+    def _assign(self, name: str, values: Sequence[Any]) -> None:
+        if all(value is values[0] for value in values):
+            values = values[:1]
+        pairs = islice(zip(cycle(self._copies), cycle(values)), max(len(self._copies), len(values)))
+        copies = [env._with(name, value) for env, value in pairs]
+        if name in self._parameter_names():
+            alike = len({tuple(getattr(env, key) for key in env.defaults) for env in copies}) == 1
+            self._batch.use([env._task for env in (copies[:1] if alike else copies)])
+        self._copies = copies
+
+    def _parameter_names(self) -> Any:
+        """The names of the task's parameters."""
+        return self._copies[0].defaults if "_copies" in vars(self) else ()
+
+    def _rows(self) -> Any:
+        states = self.state
+        return [None] * self.num_envs if states is None else states
 
     def _step_with_info(self, actions: ArrayLike) -> Step:
         latest = self._batch.arrays
@@ -234,7 +327,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         return obs, rewards, terminated, truncated, info
 
     def _info(self, masks: Array, present: Flags) -> dict[str, Any]:
-        if not self._env.masked:
+        if not self._copies[0].masked:
             return {}
         return {"action_mask": masks * present[:, None], "_action_mask": present.copy()}
 
@@ -270,9 +363,9 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
     def _states(self, states: ArrayLike | None) -> NDArray[np.float64] | None:
         if states is None:
             return None
-        if np.ndim(states) == 2:
-            return self._env._task.checked_states(states, (self.num_envs,))
-        return np.tile(self._env._task.checked_states(states, ()), (self.num_envs, 1))
+        if np.ndim(states) != 2:
+            states = np.tile(self._copies[0]._task.checked_states(states, ()), (self.num_envs, 1))
+        return self._batch.checked_states(states)
 
     def _seed(self, seed: Any, chosen: Flags) -> None:
         copies = np.flatnonzero(chosen).tolist()
@@ -286,6 +379,7 @@ class NativeVectorEnv(VectorEnv[Any, Any, Any]):
         else:
             raise ValueError(f"there are {len(seed)} seeds for {self.num_envs} copies")
         self._set_generators(np.array(copies, int), seed_generators(seeds))
+        self._seeds[copies] = np.array(seeds, object)
 
     def _set_generators(self, copies: Array, words: NDArray[np.uint64]) -> None:
         self._batch.arrays["generator"][:, copies] = words.T
@@ -298,4 +392,14 @@ def __getattr__(name: str) -> Callable[..., NativeVectorEnv]:
     """The entry point of each task, such as ``maze.Maze``: a spec must name it to go in JSON."""
     if "." not in name:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return partial(NativeVectorEnv, resolve_name(f"holler.envs.{name}"))
+    single = resolve_name(f"holler.envs.{name}")
+    entry_point = f"{__name__}:{name}"
+    specs = (spec for spec in gym.registry.values() if spec.vector_entry_point == entry_point)
+    registered = next((spec.max_episode_steps for spec in specs), None)
+
+    def make(max_episode_steps: int | None = None, **settings: Any) -> NativeVectorEnv:
+        # As in gymnasium.make, None stands for the id's limit.
+        limit = registered if max_episode_steps is None else max_episode_steps
+        return NativeVectorEnv(single, max_episode_steps=limit, **settings)
+
+    return make

@@ -140,9 +140,21 @@ def test_a_state_can_be_set_and_read(name):
             env.reset(options={"state": bad})
         with pytest.raises(ValueError, match="state"):
             env.state = bad
-    with pytest.raises(ValueError, match="no reset option 'stat'"):
-        env.reset(options={"stat": state})
     assert np.array_equal(env.state, state)
+
+
+@every_env
+def test_an_unknown_reset_option_is_ignored_by_a_twin_and_named_by_the_rest(name):
+    original, options = name.removeprefix("holler/"), {"stat": 1, "high": 0.05, "y_init": 0.5}
+    if original not in gym.registry:
+        with pytest.raises(ValueError, match="no reset option 'stat'"):
+            gym.make(name).reset(options=options)
+        return
+    wanted, _ = gym.make(original).reset(seed=0, options=options)
+    np.testing.assert_allclose(gym.make(name).reset(seed=0, options=options)[0], wanted, 1e-6)
+    np.testing.assert_allclose(
+        gym.make_vec(name).reset(seed=0, options=options)[0][0], wanted, 1e-6
+    )
 
 
 @every_env

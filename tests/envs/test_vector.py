@@ -10,56 +10,16 @@ import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
 from gymnasium.vector import AutoresetMode
-
-import holler  # noqa: F401
-
-IDS = [name for name in gym.registry if name.startswith("holler/")]
-CAR = "holler/MountainCarNoisy-v0"
-AUTORESETS = [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP]
-every_env = pytest.mark.parametrize("name", IDS)
-
-
-def assert_same(got, wanted):
-    """Equal in structure, type and every bit."""
-    if isinstance(wanted, dict):
-        assert got.keys() == wanted.keys()
-        assert_same([got[key] for key in wanted], list(wanted.values()))
-    elif isinstance(wanted, tuple | list) or getattr(wanted, "dtype", None) == np.dtype(object):
-        for pair in zip(got, wanted, strict=True):
-            assert_same(*pair)
-    elif wanted is None:
-        assert got is None
-    else:
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
-        assert got.tobytes() == wanted.tobytes()
-
-
-def started(name, count, seed=7, **settings):
-    envs = gym.make_vec(name, count, **settings)
-    envs.reset(seed=seed)
-    envs.action_space.seed(seed)
-    return envs
-
-
-def with_sync(name, count, mode=AutoresetMode.NEXT_STEP, **settings):
-    ours = gym.make_vec(name, count, autoreset_mode=mode, **settings)
-    ours.action_space.seed(0)
-    return ours, gym.make_vec(name, count, "sync", {"autoreset_mode": mode}, **settings)
-
-
-def assert_steps_match(ours, sync, steps):
-    """Returns how many episodes terminated."""
-    terminations = 0
-    for _ in range(steps):
-        actions = ours.action_space.sample()
-        result = ours.step(actions)
-        assert_same(result, sync.step(actions))
-        terminations += result[2].sum()
-        ended = result[2] | result[3]
-        result[0][...] = result[1][...] = result[2][...] = result[3][...] = 1  # they are our own
-        if ours.autoreset_mode is AutoresetMode.DISABLED and ended.any():
-            assert_same(*(envs.reset(options={"reset_mask": ended}) for envs in (ours, sync)))
-    return terminations
+from vectors import (
+    AUTORESETS,
+    CAR,
+    IDS,
+    assert_same,
+    assert_steps_match,
+    every_env,
+    started,
+    with_sync,
+)
 
 
 @every_env
@@ -124,6 +84,8 @@ def test_random_sequences_of_calls_act_as_in_sync(name, mode):
 
 def test_the_registered_limit_applies_unless_lifted():
     assert started("holler/Pendulum-v1", 1).rollout(steps=300).truncated.argmax() == 199
+    unstated = started("holler/Pendulum-v1", 1, max_episode_steps=None)
+    assert unstated.rollout(steps=300).truncated.argmax() == 199
     endless = started("holler/Pendulum-v1", 1, max_episode_steps=-1)
     assert not endless.rollout(steps=300).truncated.any()
 
@@ -136,14 +98,24 @@ def test_the_registered_limit_applies_unless_lifted():
         ({"step_limit": 45}, 45),
         ({"step_limit": -1}, None),
         ({"max_episode_steps": 7}, 7),
-        ({"max_episode_steps": 45}, 30),
+        ({"max_episode_steps": 45}, 45),
+        ({"max_episode_steps": -1}, None),
+        ({"max_episode_steps": None}, 30),
+        ({"step_limit": 20, "max_episode_steps": 45}, 20),
         ({"step_limit": -1, "max_episode_steps": 45}, 45),
     ],
 )
-def test_the_maze_has_a_limit_of_its_own_and_the_shorter_one_applies(mode, given, limit):
+def test_the_mazes_default_limit_gives_way_to_any_that_is_given(mode, given, limit):
     envs = gym.make_vec("holler/Maze-v0", 1, mode, layout=["S.G"], **given)
     envs.reset(seed=0)
     assert next((t for t in range(1, 60) if envs.step([0])[3][0]), None) == limit
+
+
+@pytest.mark.parametrize(("given", "limit"), [(None, 30), (45, 45), (7, 7)])
+def test_a_maze_made_from_its_spec_keeps_its_limit(given, limit):
+    env = gym.make(gym.make("holler/Maze-v0", given, layout=["S.G"]).spec)
+    env.reset(seed=0)
+    assert next(t for t in range(1, 60) if env.step(0)[3]) == limit
 
 
 @every_env
