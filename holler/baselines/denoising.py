@@ -16,6 +16,8 @@ from holler.runtime.spaces import Actions
 MOST_STEPS = 3000
 MOST_COEFFICIENTS = 120
 ROUNDING = 1e-6  # errors this small are not noise
+LEAST_GAIN = 0.1  # the share of a linear model's squared error that a filter must remove
+LUCK = 12  # and as much again as this many steps hold, which a fit may remove by chance
 
 
 def fit_filter(log: Transitions, matrix: Floats, origin: Floats, space: Actions) -> Floats | None:
@@ -31,7 +33,9 @@ def fit_filter(log: Transitions, matrix: Floats, origin: Floats, space: Actions)
     linear = np.linalg.lstsq(causes, ends, rcond=None)[0]
     errors = ends - causes @ linear
     spread = rms(errors) + ROUNDING
-    if not (are_noise(errors, ~follows) & (spread > 2 * ROUNDING)).any():
+    # Where noise drowns the state, the model predicts the mean, and only the displacements reverse.
+    reverses = are_noise(errors, ~follows) | are_noise(ends - starts, ~follows)
+    if not (reverses & (spread > 2 * ROUNDING)).any():
         return None
 
     from scipy.optimize import least_squares
@@ -48,7 +52,8 @@ def fit_filter(log: Transitions, matrix: Floats, origin: Floats, space: Actions)
         scaled_surprises, first.ravel(), bounds=bounds, x_scale="jac", ftol=1e-3, max_nfev=20
     )
     rows, left = best.x.reshape(-1, dim), np.mean(best.fun.reshape(-1, dim) ** 2, axis=0)
-    if not ((left < 0.8) & (rows[0] < 0.7)).any() or left.mean() >= 1:
+    helps = (left < 1 - LEAST_GAIN - LUCK / len(log)) & (rows[0] < 0.7)
+    if not helps.any() or left.mean() >= 1:
         return None
     # What a linear model misses, it misses alike on each visit. That hurts prediction, but only
     # bends the coordinates that the agent learns in, so it pays to trust the model more.

@@ -155,7 +155,7 @@ class FittedRMax(BaseAgent):
         breadth, resolution = self._chosen["model_breadth"], self._chosen["resolution_factor"]
         origin, half = geometry.extent(self._observations, rows)
         measured = factor is not None
-        factor = geometry.by_range(half) if factor is None else factor
+        factor = geometry.by_range(half) if factor is None else geometry.upright(factor, half)
         dim, side = len(factor), 2 * geometry.radius(factor, half)
         if breadth is None:
             affordable = (side or 2) / min(20, (KERNELS_PER_DIMENSION * dim) ** (1 / dim))

@@ -44,6 +44,23 @@ def by_range(half: Floats) -> Floats:
     return np.eye(len(half))[half > 0] / half[half > 0, None]
 
 
+def upright(factor: Floats, half: Floats) -> Floats:
+    """Rotate a factor so that its axes follow the columns, the most extended first.
+
+    A column that hardly counts then makes the last axis thin. Were it first, the states would lie
+    in a slanted sheet, and the nodes beside that sheet would stay unknown and lure the agent.
+    """
+    rest, rows = factor, []
+    for _ in factor:  # Gram and Schmidt's method, which unlike LAPACK's has the same bits anywhere
+        lengths = np.sqrt(np.sum(rest**2, axis=0))
+        pivot = np.argmax(lengths * np.where(half > 0, half, 1.0))
+        axis = rest[:, [pivot]] / (lengths[pivot] or 1.0)
+        rows.append(np.sum(axis * rest, axis=0))
+        rest = rest - axis * rows[-1]
+        rest[:, pivot] = 0
+    return np.array(rows)
+
+
 def radius(factor: Floats, half: Floats) -> float:
     """Half the side of a cube as large as the columns' ranges are under a factor; 0 if flat."""
     lengths = np.linalg.svd(factor * half, compute_uv=False)

@@ -180,3 +180,21 @@ def test_random_calls_with_reloads_equal_the_same_calls_without(seed):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         holler.FittedRMax(**SQUARE, **setting)
+
+
+def test_a_faint_column_that_leans_on_another_does_not_tilt_the_lattice():
+    lengths = np.array([0.36, 0.44, 0.035])
+    leaning = np.array([[1, -0.18, 0], [-0.18, 1, -0.88], [0, -0.88, 1]])
+    metric = leaning * np.outer(lengths, lengths)
+    agent = holler.FittedRMax(
+        "holler/MountainCarIrrelevant-v0", metric=metric, resolution_factor=5, gamma=1, seed=0
+    )
+    np.testing.assert_allclose(agent.metric, metric, atol=1e-15)
+    assert agent.learn(episodes=40).episode_returns[-20:].mean() > -160
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_noise_is_found_even_while_it_drowns_the_state(seed):
+    task = "holler/MountainCarNoisy-v0"
+    agent = holler.FittedRMax(task, seed=0).ingest(holler.collect(task, episodes=1, seed=seed))
+    assert len(learned(agent)["filter"])
