@@ -10,12 +10,12 @@ from holler._checks import whole
 from holler.data.arrays import Floats
 from holler.data.faults import Mask, sound_steps
 from holler.data.transitions import Transitions
-from holler.metric import default, paper
+from holler.metric import default, paper, revised
 from holler.metric.base import Mahalanobis, check_rates
 from holler.metric.inputs import as_transitions
 from holler.metric.sample import Sample, in_runs
 
-RECIPES = ("default", "paper")
+RECIPES = ("default", "paper", "revised")
 
 
 class Holler(Mahalanobis):
@@ -26,8 +26,9 @@ class Holler(Mahalanobis):
 
     Parameters
     ----------
-    recipe : {"default", "paper"}
+    recipe : {"default", "paper", "revised"}
         "paper" is Algorithms 1 to 3 of Taylor, Kulis and Sha, which depend on the columns' units.
+        "revised" changes their triplets and rate as far as is needed for the paper's results.
     action : int or str, optional
         Learn from this discrete action alone. Otherwise all actions are pooled into one metric.
     eta, decay : float
@@ -50,7 +51,7 @@ class Holler(Mahalanobis):
     held_out_errors_ : dict of str to float
         For the "learned", "standardised" and "euclidean" metrics: the mean squared error of
         predicting held-out changes in the kept columns from three neighbours, as a share of their
-        variance. Empty for the paper's recipe, which holds nothing out.
+        variance. Empty for the other recipes, which hold nothing out.
     n_triplets_ : int
         How many triplets it learned from.
 
@@ -110,6 +111,8 @@ class Holler(Mahalanobis):
         if self.recipe == "paper":
             settings = paper.Settings(self.eta, self.decay, self.num_pts, self.passes)
             learned = default.Learned(*paper.learn(log, chosen, settings), {}, {})
+        elif self.recipe == "revised":
+            learned = default.Learned(*revised.learn(log, chosen), {}, {})
         else:
             learned = default.learn(log, sound, chosen, np.random.default_rng(self.seed))
         self._adopt(learned.factor, log.names)
@@ -129,14 +132,14 @@ class Holler(Mahalanobis):
 
     def _check_settings(self) -> None:
         if self.recipe not in RECIPES:
-            raise ValueError(f"recipe must be 'default' or 'paper', not {self.recipe!r}")
+            raise ValueError(f"recipe must be 'default', 'paper' or 'revised', not {self.recipe!r}")
         check_rates(self.eta, self.decay)
         whole(self.num_pts, "num_pts", 1, 100)
         whole(self.passes, "passes", 1, 1000)
-        if self.recipe == "default":
-            for name in paper.Settings._fields:
-                if getattr(self, name) != getattr(Holler(), name):
-                    raise ValueError(f"{name} is for recipe='paper': the default sets its own")
+        if self.recipe != "paper":
+            for name, usual in paper.Settings._field_defaults.items():
+                if getattr(self, name) != usual:
+                    raise ValueError(f"{name} is for recipe='paper': the others set their own")
 
     def _chosen(self, log: Transitions) -> Mask:
         if self.action is None:

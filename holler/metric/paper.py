@@ -1,13 +1,13 @@
 """The published recipe: the triplets of Algorithms 1 and 2, fed to Algorithm 3."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.data.faults import Mask
 from holler.data.transitions import Transitions
+from holler.metric.sample import Indices
 from holler.metric.update import decayed, triangular, update
 
 _PAIRS_AT_ONCE = 50_000  # bounds the memory that a long episode takes
@@ -16,10 +16,10 @@ _PAIRS_AT_ONCE = 50_000  # bounds the memory that a long episode takes
 class Settings(NamedTuple):
     """What §4.2 of the paper tunes, and the decay of η that it leaves to future work."""
 
-    eta: float
-    decay: float
-    num_pts: int
-    passes: int
+    eta: float = 0.05
+    decay: float = 0.0
+    num_pts: int = 10
+    passes: int = 2
 
 
 def relatedness(u: Floats, v: Floats) -> Floats:
@@ -27,49 +27,52 @@ def relatedness(u: Floats, v: Floats) -> Floats:
     return np.sum(u * v, axis=-1) / np.maximum(np.sum(u * u, axis=-1), np.sum(v * v, axis=-1))
 
 
-def triplets(moves: Floats, actions: NDArray[np.intp], num_pts: int) -> Iterator[NDArray[np.intp]]:
-    """Algorithm 1, lines 13 to 30: yield one episode's steps as rows (anchor, closer, farther).
-
-    `moves` are displacements mapped by G. Steps whose action is −1 take no part. The less related
-    step is called closer: docs/guide/metric.md says why.
-    """
-    offsets = np.delete(np.arange(-num_pts, num_pts + 1), num_pts)
-    left, right = np.triu_indices(len(offsets), 1)
-    batch = 1 + _PAIRS_AT_ONCE // len(left)
-    padded = np.pad(actions, num_pts, constant_values=-1)
-    usable = np.flatnonzero(actions >= 0)
-    for start in range(0, len(usable), batch):
-        anchors = usable[start : start + batch, None]
-        alike = padded[anchors + offsets + num_pts] == actions[anchors]
-        others = np.where(alike, anchors + offsets, anchors)
-        alike &= (moves[others] != moves[anchors]).any(axis=-1)
-        related = relatedness(moves[anchors], moves[others])
-        distinct = related[:, left] != related[:, right]
-        row, pair = np.nonzero(alike[:, left] & alike[:, right] & distinct)
-        first, second = left[pair], right[pair]
-        swap = related[row, first] > related[row, second]
-        closer, farther = np.where(swap, second, first), np.where(swap, first, second)
-        yield np.column_stack([anchors[row, 0], others[row, closer], others[row, farther]])
-
-
-def learn(log: Transitions, chosen: NDArray[np.bool_], settings: Settings) -> tuple[Floats, int]:
-    """Algorithm 1 on the chosen steps: return G and the number of triplets behind it."""
+def numbered_actions(log: Transitions, chosen: Mask) -> Indices:
+    """Each step's action, counted from 0, or −1 if the step takes no part."""
     if not log.discrete:
         raise ValueError("the paper's recipe needs discrete actions, and these are continuous")
-    changes = log.changes
     actions = np.unique(log.actions, return_inverse=True)[1]
-    actions[~(chosen & changes.any(axis=1))] = -1  # a step that goes nowhere has no direction
-    ends = np.cumsum(log.episode_lengths)
-    episodes = [
-        slice(end - length, end)
-        for end, length in zip(ends, log.episode_lengths, strict=True)
-        if length >= 3
-    ]
-    factor, seen = np.eye(changes.shape[1]), 0
-    for episode in episodes * settings.passes:
-        states = log.observations[episode]
-        for steps in triplets(changes[episode] @ factor.T, actions[episode], settings.num_pts):
-            pairs = states[steps[:, :1]] - states[steps[:, 1:]]
+    actions[~(chosen & log.changes.any(axis=1))] = -1  # a step that goes nowhere has no direction
+    return actions
+
+
+def near_in_time(log: Transitions, actions: Indices, anchors: Indices, num_pts: int) -> Indices:
+    """Lines 18, 19 and 22: the steps around each anchor, or the anchor for one that is unlike."""
+    own = anchors[:, None]
+    others = own + np.delete(np.arange(-num_pts, num_pts + 1), num_pts)
+    others = np.where((others >= 0) & (others < len(log)), others, own)
+    alike = (actions[others] == actions[own]) & (log.episodes[others] == log.episodes[own])
+    return np.where(alike, others, own)
+
+
+def triplets(
+    moves: Floats, factor: Floats, anchors: Indices, others: Indices, gap: float
+) -> Indices:
+    """Lines 20 to 30: rows (anchor, more related, less related) that differ by over the gap."""
+    own, theirs = moves[anchors, None], moves[others]
+    distinct = (own != theirs).any(axis=-1)
+    related = relatedness(own @ factor.T, theirs @ factor.T)
+    left, right = np.triu_indices(others.shape[1], 1)
+    lead = related[:, left] - related[:, right]
+    row, pair = np.nonzero(distinct[:, left] & distinct[:, right] & (np.abs(lead) > gap))
+    more, less = np.where(lead[row, pair] > 0, (left[pair], right[pair]), (right[pair], left[pair]))
+    return np.column_stack([anchors[row], others[row, more], others[row, less]])
+
+
+def learn(log: Transitions, chosen: Mask, settings: Settings) -> tuple[Floats, int]:
+    """Algorithm 1 on the chosen steps: return G and the number of triplets behind it."""
+    actions, moves, states = numbered_actions(log, chosen), log.changes, log.observations
+    usable = np.flatnonzero(actions >= 0)
+    episodes = np.split(usable, np.flatnonzero(np.diff(log.episodes[usable])) + 1)
+    batch = 1 + _PAIRS_AT_ONCE // (2 * settings.num_pts**2)
+    factor, seen = np.eye(moves.shape[1]), 0
+    for episode in [steps for steps in episodes if len(steps) >= 3] * settings.passes:
+        judge = factor  # an episode's triplets are all chosen before its updates
+        for anchors in np.split(episode, range(batch, len(episode), batch)):
+            others = near_in_time(log, actions, anchors, settings.num_pts)
+            steps = triplets(moves, judge, anchors, others, gap=0)
+            # The less related step is called closer, since only that gives the published matrix.
+            pairs = states[steps[:, :1]] - states[steps[:, [2, 1]]]
             factor = update(factor, pairs, decayed(settings.eta, settings.decay, seen, len(pairs)))
             seen += len(pairs)
     if not seen:

@@ -96,3 +96,20 @@ def test_a_hundred_thousand_steps_take_little_memory(metric):
         assert tracemalloc.get_traced_memory()[1] < 100e6
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("variant", "column", "low", "high"),
+    [("Scaled", 1, 50, 200), ("Convoluted", 1, 4, 20), ("Irrelevant", 2, 0, 0.25)],
+)
+def test_the_revised_recipe_weighs_each_variants_odd_column(variant, column, low, high):
+    for seed in range(3):
+        log = holler.collect(f"holler/MountainCar{variant}-v0", episodes=5, seed=seed)
+        lengths = np.linalg.norm(Holler("revised").fit(log).components_, axis=0)
+        assert low < lengths[column] / lengths[0] < high
+
+
+@pytest.mark.parametrize("path", [np.zeros(50), np.arange(50), np.arange(2)])
+def test_the_revised_recipe_refuses_moves_that_never_differ(path):
+    with pytest.raises(ValueError, match="no triplet"):
+        Holler("revised").fit(Transitions(path[:-1], np.zeros(len(path) - 1, int), path[1:]))
