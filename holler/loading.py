@@ -40,7 +40,7 @@ def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
     with blaming(path):
         own = [spaces.rebuild(saved.header[key]) for key in ("observation_space", "action_space")]
     if env is not None:
-        spaces.require_same(env := as_env(env), *own)
+        spaces.require_fit(env := as_env(env), *own)
     with blaming(path, "is damaged, or does not fit this env"):
         return cls._from_snapshot(saved.header, saved.arrays, env)
 

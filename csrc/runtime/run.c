@@ -23,7 +23,7 @@ static hl_status take_step(hl_run *run, const hl_env *env, const hl_agent *agent
     HL_TRY(plan->greedy ? hl_act_greedily(agent, run->obs, run->mask, run->q, run->action)
                         : agent->act(agent->self, run->obs, run->mask, run->action));
     hl_step step = {.obs = run->next_obs, .mask = run->mask};
-    run->faulty = false;
+    run->faulty = run->unpaid = false;
     HL_TRY(env->step(env->model, run->state, &run->env_rng, run->action, &step));
     if (!isfinite(step.reward) || !all_finite(step.obs, env->obs_dim)) return HL_NOT_FINITE;
 
@@ -40,7 +40,7 @@ static hl_status take_step(hl_run *run, const hl_env *env, const hl_agent *agent
     if (!plan->greedy && !run->faulty) HL_TRY(agent->observe(agent->self, &transition));
 
     const bool ended = transition.terminated || transition.truncated;
-    HL_TRY(hl_run_count(run, step.reward, ended));
+    HL_TRY(hl_run_count(run, run->unpaid ? 0 : step.reward, ended));
     memcpy(run->obs, run->next_obs, (size_t)env->obs_dim * sizeof *run->obs);
     run->running = !ended;
     return HL_OK;

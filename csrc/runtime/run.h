@@ -20,6 +20,7 @@ typedef struct {
     hl_rng env_rng; /* seeded with it */
     bool running;   /* whether state, obs and mask belong to an unfinished episode */
     bool faulty;    /* set during a step, which is then counted but not learned from */
+    bool unpaid;    /* set during a step whose reward is a fault code, and no part of a return */
     double *state, *obs, *next_obs, *action, *q;
     uint8_t *mask;
     int64_t steps;

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from holler._checks import whole
 from holler.agent.basis import Basis, Brief, Forecast
-from holler.agent.evidence import FEWEST, with_rewards
+from holler.agent.evidence import FEWEST
 from holler.agent.explaining import Explanation
 from holler.agent.exporting import Exporter
 from holler.agent.labels import LabelLearner, are_labels
@@ -25,13 +25,14 @@ from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.stored import Arrays, Exchange
 from holler.data.task import RewardFunction, spaces_of
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, replaced
 from holler.index.casebase import CaseBase
 from holler.metric.learner import Holler
 from holler.model.model import Model
 from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
+from holler.runtime.screening import Screen
 
 SAVED = "saved"  # stands for a reward function in a file's settings
 
@@ -115,7 +116,8 @@ class Agent(BaseAgent):
             limit = min(self._step_limit or 0, 2**62)
             brief = Brief(usual, gamma is not None, limit, self._core_seed, self._reward)
             self._learner = ModelLearner(self._observations, self._actions, brief, bool(memory))
-            self._next_refit, self._keeps_faults = FEWEST, True
+            self._next_refit = FEWEST
+            self._screen = Screen(self._observations, self._actions, guards=False)
         self._core, self._first_gamma = self._learner.core, self._learner.gamma
         self._shortfall: str | None = None  # why its logs alone cannot support a policy
         self._scheduler, self._may_remember = Scheduler(bool(background)), bool(memory)
@@ -215,7 +217,7 @@ class Agent(BaseAgent):
         With a reward function, the log needs no rewards.
         """
         if self._reward and isinstance(log, Transitions) and log.rewards is None:
-            log = with_rewards(log, np.zeros(len(log)))
+            log = replaced(log, rewards=np.zeros(len(log)))
         return super().ingest(log)
 
     def use_reward(self, function: RewardFunction) -> None:

@@ -23,8 +23,7 @@ class Choices:
                 f"Agent takes up to {MAX_CHOICES} actions, or a Box of {MAX_AMOUNTS} numbers, "
                 f"not {actions.space}"
             )
-        self.flat = actions.listed
-        self.features = self.features_of(self.flat)
+        self.features = self.features_of(actions.listed)
 
     @property
     def scales(self) -> ActionScales:

@@ -1,10 +1,9 @@
 """What stored experience supports. None of this depends on who plans, or how."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from holler.agent.choices import Choices
 from holler.agent.hindsight import Reach, find_reach
@@ -12,7 +11,7 @@ from holler.agent.memory import Memory, action_terms, periods_of
 from holler.data.arrays import Floats
 from holler.data.faults import sound_steps
 from holler.data.task import RewardFunction
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, replaced
 from holler.index.kdtree import KDTree
 from holler.metric.learner import Holler
 from holler.model.excitation import require_excitation
@@ -42,15 +41,11 @@ class Evidence:
     ) -> None:
         self.count, self.choices, self._reward = len(experience), choices, reward
         self._experience, self.rows = experience, np.flatnonzero(sound_steps(experience))
-        self.log = self.sound = (
-            experience if len(self.rows) == self.count else experience[self.rows]
-        )
-        self.memory = Memory.of(reach if reach and self.log else Reach(), self.log, choices.actions)
+        sound = experience if len(self.rows) == self.count else experience[self.rows]
+        self.memory = Memory.of(reach if reach and sound else Reach(), sound, choices.actions)
+        self.sound, self.log = sound, self.memory.widen(sound)
         if self.memory:
-            self.log, self.rows = (
-                self.memory.widen(self.log),
-                self.rows[self.memory.informed(self.log)],
-            )
+            self.rows = self.rows[self.memory.informed(sound)]
         self.actions = choices.actions.flatten_batch(self.log.actions, "the action")
         self.features = choices.features_of(self.actions)
 
@@ -70,7 +65,7 @@ class Evidence:
         if self._reward is None:
             return self.log
         rewards = self._reward(self.log.observations, self.actions, self.log.next_observations)
-        return with_rewards(self.log, rewards)
+        return replaced(self.log, rewards=rewards)
 
     @cached_property
     def best_reward(self) -> float:
@@ -131,12 +126,12 @@ class Evidence:
         """Each of the choices if it has been tried, and otherwise the nearest action that has."""
         choices = self.choices
         gaps, rows = self._nearest_tried(choices.features, TRIES)
-        flat = np.where(gaps[:, None] <= NEAR, choices.flat, self.actions[rows])
-        return flat.clip(choices.flat.min(axis=0), choices.flat.max(axis=0))
+        flat = np.where(gaps[:, None] <= NEAR, choices.actions.listed, self.actions[rows])
+        return flat.clip(choices.actions.listed.min(axis=0), choices.actions.listed.max(axis=0))
 
     @property
     def all_tried(self) -> bool:
-        return np.array_equal(self.stand_ins, self.choices.flat)
+        return np.array_equal(self.stand_ins, self.choices.actions.listed)
 
     def strangeness(self, obs: Floats, actions: Floats) -> Floats:
         """For each flat action, how far it lies from those taken, at a flat observation.
@@ -171,8 +166,3 @@ class Evidence:
         first = self.log.observations[0]
         fixed = ((self.log.observations == first) & (self.log.next_observations == first)).all(0)
         return fixed, first[fixed]
-
-
-def with_rewards(log: Transitions, rewards: ArrayLike) -> Transitions:
-    fields: dict[str, Any] = log.__getstate__() | {"rewards": rewards}
-    return Transitions(**fields)

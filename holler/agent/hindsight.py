@@ -23,6 +23,7 @@ from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
 FEWEST, MOST = 40, 1500  # rows that a test rests on
+SWITCHES = 20  # of the action; after fewer, a collision may pass for its late effect
 MOST_TERMS = 160  # of a polynomial; more fit larger tasks, and take longer
 ROWS_A_TERM = 4  # with fewer, a gain may be luck
 MOST_CHANGES = 3  # of one reading that are remembered
@@ -108,6 +109,7 @@ class _Regressions:
         # A clock's changes differ by rounding alone.
         self.moving = np.flatnonzero(np.ptp(changes, axis=0) > 1e-3 * np.abs(changes).max(axis=0))
         self.targets = _standard(changes[:, self.moving])
+        self.is_excited = np.diff(features[self.rows], axis=0).any(axis=1).sum() >= SWITCHES
         lags = int(np.clip(len(self.rows) // (8 * features.shape[1]), 2, DEPTH))
         self.actions = [self._earlier(features, lag) for lag in range(lags + 1)]
 
@@ -129,7 +131,7 @@ class _Regressions:
         """Whether earlier actions tell much, and clearly more than the present one does."""
         earlier = _gain(self.plain[0], self.plain.min(axis=0))
         inputs = self.readings.shape[1] + self.features.shape[1]
-        if earlier < TWICE or len(self.rows) < ROWS_A_TERM * inputs:
+        if earlier < TWICE or not self.is_excited or len(self.rows) < ROWS_A_TERM * inputs:
             return False
         without, with_it = self._errors(
             np.hstack([self._present, *self.actions[1:]]), self.actions[0]
@@ -146,7 +148,7 @@ class _Regressions:
         best = np.min(rest, axis=0)
         # Junk, such as a sinusoid, also follows from its past, but exactly, and nothing steers it.
         helped = (self.plain.min(axis=0) > CLEAR * best) & (passive > CLEAR * FLOOR)
-        steered = passive > CLEAR * best
+        steered = (passive > CLEAR * best) & self.is_excited
 
         def found(plain: Floats, kept: Mask) -> Mask:
             """Those whose gain is decisive, or large in most of the ``kept`` columns."""

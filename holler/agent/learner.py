@@ -138,7 +138,9 @@ class ModelLearner:
             if not (cache.arrays or basis):
                 return
             place = KINDS.index(type(basis)) if basis else 0
-            kind = KINDS[cache("kind", place, within=(not len(self.choices.flat), len(KINDS) - 1))]
+            kind = KINDS[
+                cache("kind", place, within=(not self.choices.actions.choices, len(KINDS) - 1))
+            ]
             count = cache("planned_at", self.planned_at, within=(FEWEST, samples))
             cautious = cache("cautious", bool(basis and basis.cautious))
             with cache.part("memory") as own:

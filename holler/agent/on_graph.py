@@ -86,7 +86,7 @@ class GraphBasis(Basis):
         """The graph knows the choices alone, so each action has the value of the nearest."""
         choices = self.evidence.choices
         gaps = choices.features_of(actions)[:, None] - choices.features
-        masks = np.ones((len(observations), len(choices.flat)), np.uint8)
+        masks = np.ones((len(observations), choices.actions.choices), np.uint8)
         return actor.q_values(observations, masks)[:, np.square(gaps).sum(axis=2).argmin(axis=1)]
 
     def places(self, observations: Floats) -> Floats:

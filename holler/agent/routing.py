@@ -15,7 +15,7 @@ def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
     The graph seeks out every corner of a few variables, and fits angles that wrap. Networks control
     more finely and in more variables, but need rewards that lead the way.
     """
-    if not len(evidence.choices.flat):
+    if not evidence.choices.actions.choices:
         return False
     searching = evidence.is_search or is_scouting(evidence)
     most = FINE_COLUMNS if evidence.found_goal and not cautious else GRAPH_COLUMNS

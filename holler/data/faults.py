@@ -111,6 +111,11 @@ def may_be_code(values: Floats) -> Mask:
     return large
 
 
+def may_be_designed(reward: float) -> bool:
+    """Whether a known code is also a prize or a penalty that people choose, as −999 is."""
+    return bool(np.float32(abs(reward)) in np.array(_NINES, np.float32))
+
+
 def coded_readings(series: Floats) -> Mask:
     """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
     if _is_plain(series):

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from numpy.typing import ArrayLike
 
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.faults import without_faults
 from holler.data.transitions import Transitions
+
+MOST_LABELS = 32  # of an action's parts together, past which whole numbers are amounts
 
 RewardFunction = Callable[[Floats, Any, Floats], ArrayLike]  # of (obs, action, next_obs) batches
 
@@ -23,7 +25,7 @@ def require_log(log: object) -> None:
         raise InsufficientData("the log has no steps: record some")
 
 
-def spaces_of(log: Transitions) -> tuple[Box[Any], Box[Any] | Discrete[Any]]:
+def spaces_of(log: Transitions) -> tuple[Box[Any], Box[Any] | Discrete[Any] | MultiDiscrete[Any]]:
     """Words are numbered in order. Whole numbers with gaps, as 0, 50 and 100, are amounts."""
     require_log(log)
     taken = without_faults(log).actions
@@ -33,6 +35,15 @@ def spaces_of(log: Transitions) -> tuple[Box[Any], Box[Any] | Discrete[Any]]:
     low, high = taken.min(axis=0), taken.max(axis=0)
     if log.discrete and 1 < len(np.unique(taken)) == high - low + 1:
         return observations, Discrete(high - low + 1, start=low)
+    counts = high - low + 1
+    if (
+        np.size(counts) > 1
+        and counts.min() > 1
+        and counts.sum() <= MOST_LABELS
+        and (taken == taken.round()).all()
+        and counts.tolist() == [len(np.unique(part)) for part in taken.T]
+    ):
+        return observations, MultiDiscrete(counts.astype(int), start=low.astype(int))
     # An action that never moved gets some room, so that its effect is known to be unknown.
     low, high = np.atleast_1d(low - (low == high), high + (low == high))
     return observations, Box(low.astype(float), high.astype(float), dtype=np.float64)

@@ -216,6 +216,11 @@ def checked_period(period: float | None) -> float | None:
     return None if period is None else number(period, "period", 1e-12, 1e12)
 
 
+def replaced(log: Transitions, **fields: Any) -> Transitions:
+    """A copy with some of the constructor's arguments changed."""
+    return Transitions(**log.__getstate__() | fields)
+
+
 def steps_into_episode(log: Transitions) -> NDArray[np.intp]:
     """For each step, how many came before it in its episode."""
     return np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)

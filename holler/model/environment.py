@@ -54,6 +54,8 @@ class ModelEnv(gym.Env[Floats, Any]):
             action = np.clip(amounts, space.low, space.high)
         elif isinstance(space, gym.spaces.Discrete) and action in space:
             action = self._labels[action - space.start]
+        elif isinstance(space, gym.spaces.MultiDiscrete) and np.asarray(action) in space:
+            action = np.asarray(action, float)
         else:
             raise ValueError(f"the action {action!r} is not in {space}")
         before = self._observation

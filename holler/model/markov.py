@@ -12,7 +12,7 @@ from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.faults import find_faults, without_faults
 from holler.data.stored import Exchange
-from holler.data.transitions import MAX_LEVELS, Transitions, find_period, short_way
+from holler.data.transitions import MAX_LEVELS, Transitions, find_period, replaced, short_way
 from holler.metric.columns import relevance
 from holler.model._networks import MAX_FEATURES, MAX_VARIABLES
 from holler.model.ensemble import NOISE, Ensemble, fit_ensemble
@@ -146,10 +146,8 @@ class Markov:
             raise InsufficientData(
                 f"a model of steps takes up to {MAX_VARIABLES} columns and {MAX_FEATURES} actions"
             )
-        numbered = log.__getstate__()
-        if coding.words:
-            numbered["actions"] = np.searchsorted(coding.words, log.actions)
-        require_excitation(Transitions(**numbered), columns)
+        labels = np.searchsorted(coding.words, log.actions) if coding.words else log.actions
+        require_excitation(replaced(log, actions=labels), columns)
         return cls.on(log, coding, columns, rng)
 
     @classmethod

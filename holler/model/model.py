@@ -14,7 +14,7 @@ from holler.data.errors import InsufficientData
 from holler.data.faults import sound_steps
 from holler.data.stored import Exchange
 from holler.data.task import RewardFunction, require_log
-from holler.data.transitions import Transitions, short_way, steps_into_episode
+from holler.data.transitions import Transitions, replaced, short_way, steps_into_episode
 from holler.data.versions import Format
 from holler.model._identify import INPUTS
 from holler.model.environment import ModelEnv
@@ -263,7 +263,7 @@ def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
 def restarted(log: Transitions, steps: int) -> Transitions:
     """The same rows, with an episode cut short after every so many."""
     stops = log.truncated | (np.arange(1, len(log) + 1) % steps == 0)
-    return Transitions(**log.__getstate__() | {"truncated": stops})
+    return replaced(log, truncated=stops)
 
 
 def _trial(predictor: Predictor, log: Transitions, rng: Generator) -> float:

@@ -34,7 +34,7 @@ cdef extern from "runtime/run.h" nogil:
     ctypedef struct hl_run:
         hl_rng seeds, env_rng
         uint32_t seed
-        c_bool running, faulty
+        c_bool running, faulty, unpaid
         double *state
         double *obs
         double *next_obs
@@ -87,7 +87,7 @@ cdef class Run:
         """Step a Python environment.
 
         ``reset(seed)`` gives (obs, mask), and ``step(action)`` gives (obs, mask, reward,
-        terminated, truncated, faulty), with flat arrays.
+        terminated, truncated, (faulty, unpaid)), with flat arrays.
         """
         self.env.model, self.env.reset, self.env.step = <void *>self, reset_python, step_python
         self.env.state_dim, self.env.contains = 0, NULL
@@ -130,14 +130,15 @@ cdef class Run:
             )
         )
 
-    def observe(self, Core agent, const double[::1] row, bint faulty):
+    def observe(self, Core agent, const double[::1] row, bint faulty, bint unpaid):
         """Teach and count a step of a loop that the user owns. Ctrl-C cannot part the two."""
         cdef const double[::1] outcome = row[row.shape[0] - 3:]
         if self.run.running:
             self.abandon()
         if not faulty:
             agent.learn_from(row)
-        check(hl_run_count(&self.run, outcome[0], outcome[1] != 0 or outcome[2] != 0))
+        cdef bint ended = outcome[1] != 0 or outcome[2] != 0
+        check(hl_run_count(&self.run, 0 if unpaid else outcome[0], ended))
 
     def ingest(self, Core agent, const double[:, ::1] rows):
         """Teach and count each row of a log."""
@@ -221,8 +222,9 @@ cdef hl_status step_python(
     const void *model, double *state, hl_rng *rng, const double *action, hl_step *out
 ) except -1 with gil:
     cdef Run run = <Run>model
-    obs, run.mask[:], out.reward, out.terminated, out.truncated, run.run.faulty = run.step(
+    obs, run.mask[:], out.reward, out.terminated, out.truncated, verdict = run.step(
         [action[i] for i in range(run.env.action_dim)])
+    run.run.faulty, run.run.unpaid = verdict
     return copy_out(obs, out.obs, run.env.obs_dim)
 
 

@@ -59,7 +59,6 @@ class BaseAgent(ABC):
     _max_observation_size: ClassVar[int] = 64
     _exact_observations: ClassVar[bool] = False
     _format: ClassVar[Format] = Format()
-    _keeps_faults = False  # it stores steps with fault codes, and keeps them from its model itself
 
     _core: Core
 
@@ -92,7 +91,7 @@ class BaseAgent(ABC):
         self._observations = Observations(observation_space, self._exact_observations)
         self._actions = Actions(action_space)
         if env is not None:
-            spaces.require_same(env, observation_space, action_space)
+            spaces.require_fit(env, observation_space, action_space)
             self._take_names(env)
         self._env = env
         self._step_limit = None if env is None else step_limit(env)
@@ -101,7 +100,7 @@ class BaseAgent(ABC):
         self.seed: int = entropy.entropy  # type: ignore[assignment]
         self._core_seed, episode_seed = map(int, entropy.generate_state(2))
         self._driver = Driver(self._observations, self._actions, episode_seed)
-        self._screen = Screen(self._observations, self._actions)
+        self._screen = Screen(self._observations, self._actions, guards=True)
         self._logged: Logged | None = None
         if self._actions.discrete:
             self._logged = Logged(self._observations, self._actions.count)
@@ -159,6 +158,11 @@ class BaseAgent(ABC):
         return self.steps + self._driver.run.ingested
 
     @property
+    def _keeps_faults(self) -> bool:
+        """Whether it stores steps with fault codes, and keeps them from its model itself."""
+        return not self._screen.guards
+
+    @property
     def _logs_alone(self) -> Logged | None:
         """What its logs have shown, if they are all that it has."""
         return self._logged if self._logged and not self.steps and len(self._logged.rows) else None
@@ -176,12 +180,11 @@ class BaseAgent(ABC):
         with self._lock, progress(steps) as (longest, count):
             run = self._driver.run
             last_step, last_episode = run.steps + steps, run.n_episodes + episodes
-            screen = None if self._keeps_faults else self._screen
             self._catch_up()
             while run.steps < last_step and run.n_episodes < last_episode:
                 stretch = min(last_step - run.steps, self._next_refit - self._samples, longest)
                 left, before = last_episode - run.n_episodes, run.steps
-                self._driver.advance(self.env, self._core, stretch, left, screen=screen)
+                self._driver.advance(self.env, self._core, stretch, left, screen=self._screen)
                 count(run.steps - before)
                 self._refit_if_due()
         return self
@@ -223,11 +226,9 @@ class BaseAgent(ABC):
             try:
                 self._catch_up()
             finally:  # the step was taken, so a plan that fails must not lose it
-                faulty = not (
-                    self._keeps_faults or self._screen.passes(before, after, done, reward, *ends)
-                )
+                verdict = self._screen.judge(before, after, done, reward, *ends)
                 row = np.concatenate([before, after, done, (reward, *ends)])
-                self._driver.run.observe(self._core, row, faulty)
+                self._driver.run.observe(self._core, row, *verdict)
             self._refit_if_due()
 
     def ingest(self, log: Transitions) -> Self:
@@ -305,7 +306,7 @@ class BaseAgent(ABC):
 
     def _require_fit(self, env: Env) -> None:
         """Refuse an env in which what has been learned cannot go on."""
-        spaces.require_same(env, self.observation_space, self.action_space)
+        spaces.require_fit(env, self.observation_space, self.action_space)
 
     def _require_policy(self) -> None:
         """Refuse ``predict`` and ``evaluate`` if the data cannot support a policy."""

@@ -12,7 +12,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from holler.data.arrays import Floats
 from holler.runtime._core import Core
 from holler.runtime._run import Run
-from holler.runtime.screening import Screen
+from holler.runtime.screening import SOUND, Screen, Verdict
 from holler.runtime.spaces import Actions, Observations, as_flag, as_reward
 
 Env = gym.Env[Any, Any]
@@ -92,7 +92,7 @@ class Driver:
     ) -> None:
         """Run until ``steps`` or ``episodes`` are spent, cutting episodes off at ``cap`` steps.
 
-        The env's action masks are read if ``masked``. The core learns from what ``screen`` passes.
+        The env's action masks are read if ``masked``. ``screen`` judges each step.
         """
         if _runs_in_c(env):
             self.run.use_table(env.unwrapped)
@@ -154,6 +154,8 @@ class _LiveEnv:
     ) -> None:
         self.env, self.observations, self.actions = env, observations, actions
         self.steps, self.obs, self.masked, self.screen = run.steps, run.obs.copy(), masked, screen
+        # Spaces that a log gave hold doubles, and the env may take other numbers.
+        self.sent = actions if actions.space is env.action_space else Actions(env.action_space)
         self.ask_mask: Any = None  # sb3-contrib's way to give masks
         if masked and actions.discrete:
             with suppress(AttributeError):
@@ -168,19 +170,18 @@ class _LiveEnv:
         self.obs = self.observations.flatten(obs, "the observation from reset")
         return self.obs, self._mask(info)
 
-    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool, bool]:
-        result, before = self.env.step(self.actions.unflatten(action)), self.obs
+    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool, Verdict]:
+        result, before = self.env.step(self.sent.unflatten(action)), self.obs
         obs, reward, terminated, truncated, info = _unpack(result, "step", STEP)
         self.steps += 1
         self.obs = self.observations.flatten(obs, f"the observation at step {self.steps}")
         reward = as_reward(reward, f"the reward at step {self.steps}")
         ends = as_flag(terminated, "terminated"), as_flag(truncated, "truncated")
-        faulty = bool(
-            self.screen and not self.screen.passes(before, self.obs, action, reward, *ends)
-        )
+        screen = self.screen
+        verdict = screen.judge(before, self.obs, action, reward, *ends) if screen else SOUND
         # Nothing need be allowed once the episode is over.
         over = any(ends) and not np.any(info.get("action_mask"))
-        return self.obs, 1 if over else self._mask(info), reward, *ends, faulty
+        return self.obs, 1 if over else self._mask(info), reward, *ends, verdict
 
     def _mask(self, info: dict[str, Any]) -> Any:
         mask = info.get("action_mask") if self.masked else None

@@ -14,7 +14,8 @@ from holler.runtime._run import CallbackPolicy
 from holler.runtime.base import BaseAgent, budget
 from holler.runtime.driver import UNLIMITED, Driver, Env, as_env, step_limit
 from holler.runtime.rows import from_rows
-from holler.runtime.spaces import Actions, Mask, Observations, encloses, names_with, require_same
+from holler.runtime.screening import Screen
+from holler.runtime.spaces import Actions, Mask, Observations, names_with, require_fit
 
 CAP = 10_000  # steps in an episode of an env that has no limit of its own
 LONGEST_HOLD = 100
@@ -96,17 +97,17 @@ def evaluate(
         raise TypeError(f"evaluate needs an agent with a predict method, not {agent!r:.80}")
     driver = _driver(env, np.random.default_rng(seed))
     cap = _cap(env, max_episode_steps)
-    in_c = False
+    screen, in_c = Screen(driver.observations, driver.actions, guards=False), False
     if isinstance(agent, BaseAgent) and type(agent).predict.__module__.startswith("holler."):
-        enclosed = encloses(env, agent.observation_space, agent.action_space)
-        if not enclosed:
-            require_same(env, agent.observation_space, agent.action_space)
+        enclosed = require_fit(env, agent.observation_space, agent.action_space)
         names_with(env, agent._observations, agent._actions)
         with agent._lock:
             agent._catch_up()
             agent._require_policy()
             if in_c := not (enclosed or agent._needs_predict):
-                driver.advance(env, agent._core, episodes=episodes, cap=cap, greedy=True)
+                driver.advance(
+                    env, agent._core, episodes=episodes, cap=cap, greedy=True, screen=screen
+                )
     if not in_c:
         predictor, begun = PredictAdapter(agent), -1
 
@@ -118,7 +119,7 @@ def evaluate(
             return driver.actions.flatten(action)
 
         policy, masked = _policy(driver, choose), predictor.takes_masks
-        driver.advance(env, policy, episodes=episodes, cap=cap, masked=masked)
+        driver.advance(env, policy, episodes=episodes, cap=cap, masked=masked, screen=screen)
     _warn_if_capped(env, driver, max_episode_steps)
     return driver.run.episodes["total_reward"].copy()
 

@@ -2,13 +2,20 @@
 
 import warnings
 from collections import Counter, deque
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.faults import SMALLEST_CODE, Fault, coded_readings, find_faults, may_be_code
+from holler.data.faults import (
+    SMALLEST_CODE,
+    Fault,
+    coded_readings,
+    find_faults,
+    may_be_code,
+    may_be_designed,
+)
 from holler.data.transitions import Transitions
 from holler.runtime.spaces import Actions, Observations
 
@@ -78,24 +85,53 @@ def require_within(
         )
 
 
-class Screen:
-    """Tells, as each live step comes, whether it is free of the codes that instruments write."""
+class Verdict(NamedTuple):
+    """On a live step."""
 
-    def __init__(self, observations: Observations, actions: Actions) -> None:
-        self.spaces = observations, actions
-        self.sensors = np.flatnonzero(~observations.labelled)
+    faulty: bool = False  # it is not to be learned from
+    unpaid: bool = False  # its reward is no part of a return
+
+
+SOUND = Verdict()
+
+
+class Screen:
+    """Tells, as each live step comes, whether it is free of the codes that instruments write.
+
+    Unless it ``guards`` a learner, it only keeps them out of returns.
+    """
+
+    def __init__(self, observations: Observations, actions: Actions, guards: bool) -> None:
+        self.spaces, self.guards = (observations, actions), guards
+        self.sensors = np.flatnonzero(~observations.labelled & guards)
         self.recent: deque[list[float]] = deque(maxlen=RECENT)
         self.steps: deque[Step] = deque(maxlen=RECENT)
         self.events: deque[Step] = deque(maxlen=RECENT)  # older ones, whose rewards may be codes
         self.counts: Counter[float] = Counter()
         self.codes: set[float] = set()  # the rewards that nothing has yet accounted for
+        self.warned = False
 
-    def passes(
+    def judge(
         self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool
-    ) -> bool:
+    ) -> Verdict:
         """Judge a step, with its flat action, ``terminated`` and ``truncated``."""
-        if (self.sensors.size and self._coded(obs, next_obs)) or abs(reward) >= NO_REWARD:
-            return False
+        misread = bool(self.sensors.size) and self._coded(obs, next_obs)
+        overflows = abs(reward) >= NO_REWARD
+        if not (misread or overflows):
+            self._note(obs, next_obs, action, reward, *ends)
+            if reward not in self.codes:
+                return SOUND
+        # To leave out a true penalty would flatter a policy, so that takes more evidence.
+        unpaid = overflows or (
+            reward in self.codes and (self.counts[reward] >= EARLY or not may_be_designed(reward))
+        )
+        if unpaid and not self.warned:
+            self.warned = True
+            message = f"the reward {reward:g} is taken for a fault code, and counts as 0 in returns"
+            warnings.warn(message, stacklevel=3)
+        return Verdict(self.guards, unpaid)
+
+    def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool) -> None:
         if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:
             self.events += [old, self.steps[1]]  # without the next step it would seem an ending
         self.steps.append((obs, action, next_obs, reward, *ends))
@@ -103,7 +139,6 @@ class Screen:
             self.counts[reward] += 1
             if self.counts[reward] < EARLY or self.counts[reward].bit_count() == 1:
                 self._judge_rewards()
-        return reward not in self.codes
 
     def _judge_rewards(self) -> None:
         """A designer's −999 comes with an ending or a region of states, and an instrument's not."""

@@ -79,6 +79,7 @@ class Observations:
         self.low: Floats = np.concatenate(lows, axis=None, dtype=np.float64)
         self.high: Floats = np.concatenate(highs, axis=None, dtype=np.float64)
         self._may_round = exact and np.abs([self.low, self.high]).max() >= LARGEST_WHOLE
+        self._is_plain = isinstance(space, Box) and not self._may_round
         self.categorical = np.repeat(
             [not isinstance(leaf, Box) for _, leaf in self._leaves], [low.size for low in lows]
         )
@@ -114,6 +115,8 @@ class Observations:
 
     def flatten(self, obs: Any, what: str = "the observation") -> Floats:
         """Give one flat observation."""
+        if self._is_plain and type(obs) is np.ndarray and obs.shape == self.space.shape:
+            return as_floats(obs, what).ravel()  # the usual case, at a third of the cost
         rows, batched = self.flatten_batch(obs, what)
         if batched:
             raise ValueError(f"{what} must be a single one of {self.space}, not a batch")
@@ -218,7 +221,9 @@ class Actions:
             raise ValueError(f"action_mask must hold 0 or 1 for each of the {n} actions")
         if not mask.any(axis=-1).all():
             raise ValueError("action_mask allows no action")
-        return np.broadcast_to(mask * (1 if self.discrete else 2), (rows, n)).astype(np.uint8, "C")
+        masks = np.empty((rows, n), np.uint8)
+        masks[:] = mask if self.discrete else 2 * mask
+        return masks
 
     def unflatten(self, flat: Floats | Sequence[float]) -> Any:
         """Give an action as the environment takes it."""
@@ -281,28 +286,36 @@ def count_values(space: Any) -> float:
     return math.prod((high.astype(float) - low + 1).ravel().tolist())
 
 
-def require_same(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> None:
-    """Refuse an environment whose spaces are not an agent's."""
-    for what, ours, theirs in [
-        ("observation", observations, env.observation_space),
-        ("action", actions, env.action_space),
-    ]:
-        if ours is not theirs and not _alike(ours, theirs):
-            raise ValueError(f"the agent's {what} space is {ours}, but the env's is {theirs}")
+def require_fit(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> bool:
+    """Refuse an environment that does not suit an agent's spaces, and say whether they differ.
 
-
-def encloses(env: Env[Any, Any], observations: Space[Any], actions: Space[Any]) -> bool:
-    """Whether spaces that a log gave suit an env that has others: any reading, and fewer moves."""
+    They may if they are as a log gives them: they take any reading, and only moves of the env's.
+    """
     seen, done = env.observation_space, env.action_space
-    if not (isinstance(observations, Box) and isinstance(seen, Box)):
+    unlike = [
+        f"the agent's {what} space is {ours}, but the env's is {theirs}"
+        for what, ours, theirs in [("observation", observations, seen), ("action", actions, done)]
+        if ours is not theirs and not _alike(ours, theirs)
+    ]
+    if unlike and not (_takes_any(observations, seen) and _is_within(actions, done)):
+        raise ValueError(unlike[-1] if _takes_any(observations, seen) else unlike[0])
+    return bool(unlike)
+
+
+def _takes_any(ours: Space[Any], theirs: Space[Any]) -> bool:
+    boxes = isinstance(ours, Box) and isinstance(theirs, Box)
+    return boxes and ours.shape == theirs.shape and not np.isfinite(_bounds(ours)).any()
+
+
+def _is_within(ours: Space[Any], theirs: Space[Any]) -> bool:
+    """Whether each of our actions is one of theirs. Labels may stand for whole amounts."""
+    if _alike(ours, theirs):
+        return True
+    kinds = (Box, MultiDiscrete) if isinstance(ours, MultiDiscrete) else (Box,)
+    if isinstance(ours, Discrete) or not isinstance(theirs, kinds) or ours.shape != theirs.shape:
         return False
-    if observations.shape != seen.shape or np.isfinite(_bounds(observations)).any():
-        return False
-    if _alike(actions, done):
-        return not _alike(observations, seen)
-    if not (isinstance(actions, Box) and isinstance(done, Box) and actions.shape == done.shape):
-        return False
-    return bool((done.low <= actions.low).all() and (actions.high <= done.high).all())
+    (low, high), (least, most) = _bounds(ours), _bounds(theirs)
+    return bool((least <= low).all() and (high <= most).all())
 
 
 def names_with(

@@ -5,7 +5,7 @@ import copy
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 import holler
 
@@ -156,3 +156,34 @@ def test_a_period_that_the_log_gives_is_used():
     agent = holler.Agent(line(), seed=0).ingest(log)
     assert agent.experience.periods.tolist() == [4096]
     assert agent.forecast([4050.0], [1.0]).next_observation[0] % 4096 == pytest.approx(54, abs=2)
+
+
+class Switches(gym.Env):
+    observation_space = Box(-9, 9, (2,), np.float32)
+
+    def __init__(self, action_space):
+        self.action_space = action_space
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.x, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.x = (0.95 * self.x + 0.1 * action).astype(np.float32)
+        return self.x, -float(np.abs(self.x).sum()), False, False, {}
+
+
+@pytest.mark.parametrize("space", [MultiDiscrete([3, 3], start=[-1, -1]), Box(-1, 1, (2,))])
+def test_an_agent_from_a_log_goes_on_in_the_env(space, tmp_path):
+    env = gym.wrappers.TimeLimit(Switches(space), 20)
+    agent = holler.Agent.from_log(log := holler.collect(env, steps=100, seed=0), seed=0)
+    assert type(agent.action_space) is type(space)
+    agent.save(tmp_path / "agent.holler")
+    agent.env = env
+    for each in agent, holler.load(tmp_path / "agent.holler", env=env):
+        assert each.learn(5).steps == 5
+        assert holler.evaluate(each, env, 5).mean() > 0.75 * log.episode_returns.mean()
+    with pytest.raises(ValueError, match="action space is"):
+        agent.env = Switches(Box(-0.5, 0.5, (2,)))

@@ -1,5 +1,7 @@
 """Other units are refused, and fault codes never reach a model."""
 
+import functools
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -95,6 +97,7 @@ class Flaky(gym.Wrapper):
 
 
 @pytest.mark.parametrize("name", ["FittedRMax", "Sarsa"])
+@pytest.mark.filterwarnings("ignore:the reward")
 def test_live_fault_codes_are_counted_but_not_learned_from(name):
     agent = getattr(holler, name)(Flaky(gym.make("MountainCar-v0")), seed=0)
     for _ in range(100):
@@ -120,6 +123,7 @@ def test_a_policy_is_not_held_to_bounds_that_its_env_ignores():
 
 @pytest.mark.parametrize("code", [-999, 32767, 65535, -9999.9])
 @pytest.mark.parametrize("name", ["QLearning", "CAPI", "Agent"])
+@pytest.mark.filterwarnings("ignore:the reward")
 def test_a_live_reward_that_is_a_code_is_not_learned_from(name, code):
     rng = np.random.default_rng(0)
     env = gym.wrappers.TransformReward(
@@ -192,3 +196,32 @@ def test_a_loop_over_the_agents_own_env_is_not_held_to_its_bounds():
     obs = env.reset(seed=0)[0]
     agent.observe(obs, action := agent.act(obs), -1, env.step(action)[0])
     assert agent.steps == 1
+
+
+@pytest.mark.parametrize("code", [9.9e37, 32767])
+@pytest.mark.parametrize("name", ["Sarsa", "Agent"])
+def test_a_reward_that_is_a_code_is_no_part_of_a_return(name, code):
+    def task():
+        rewards = iter([-1] * 7 + [code] + [-1] * 99)
+        env = gym.make("MountainCar-v0", max_episode_steps=9)
+        return gym.wrappers.TransformReward(env, lambda _: next(rewards))
+
+    told = functools.partial(pytest.warns, UserWarning, match="counts as 0")
+    agent, by_hand = getattr(holler, name)(task(), seed=0), getattr(holler, name)(task(), seed=0)
+    with told():
+        assert agent.learn(18).episode_returns.tolist() == [-8, -9]
+    with told():
+        assert holler.evaluate(agent, task(), 2).tolist() == [-8, -9]
+    log = holler.collect(task(), steps=9, seed=0)
+    parts = log.observations, log.actions, log.rewards, log.next_observations
+    with told():
+        for step in zip(*parts, log.terminated, log.truncated, strict=True):
+            by_hand.observe(*step)
+    assert by_hand.episode_returns.tolist() == [-8]
+
+
+def test_a_rare_penalty_that_looks_like_a_code_is_part_of_a_return():
+    rewards = iter([-1] * 7 + [-999] + [-1] * 99)
+    env = gym.make("MountainCar-v0", max_episode_steps=9)
+    env = gym.wrappers.TransformReward(env, lambda _: next(rewards))
+    assert holler.evaluate(holler.Sarsa(env), env, 2).tolist() == [-1007, -9]

@@ -18,7 +18,7 @@ from holler.baselines.finite.models import (
 from holler.data.arrays import Floats
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env, as_env, step_limit
-from holler.runtime.spaces import Actions, Observations, require_same
+from holler.runtime.spaces import Actions, Observations, require_fit
 
 TOLERANCE = 1e-13  # of the largest value; a sweep that changes none by more is the last
 MAX_SWEEPS = 1_000_000
@@ -106,7 +106,7 @@ class Solution:
 
     def greedy_return(self, agent: BaseAgent) -> float:
         """The expected return of an agent's greedy policy, exactly and over all starts."""
-        require_same(self._env, agent.observation_space, agent.action_space)
+        require_fit(self._env, agent.observation_space, agent.action_space)
         actions = agent.predict(self.states, action_mask=self._allowed)[0] - self._first_action
         rows = actions * len(actions) + np.arange(len(actions))
         rewards, moves = self._rewards[rows], self._moves[rows]
