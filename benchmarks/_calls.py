@@ -26,6 +26,8 @@ from sklearn.neural_network import MLPRegressor
 
 import holler
 from holler import experiments
+from holler.experiments.runner import Experiment
+from holler.experiments.trial import run_trial
 
 CAR, SEED = "MountainCar-v0", 71  # a seed that tuned nothing
 RNG = np.random.default_rng(SEED)
@@ -716,9 +718,17 @@ def _(n):
     return ["run.toml", "--trials", n, "--jobs", 1], lambda: (trials(n), tables_and_plot(n))
 
 
-@command("reproduce", 1, 2, "trials", DRAWING, "the topic runner times a trial beside a plain loop")
+@command("reproduce", 1, 1, "trials", f"{DRAWING}, scipy.sparse.csgraph")
 def _(n):
-    return ["baby-toy", "--agent", "capi", "--trials", n, "--jobs", 1], partial(plot, [range(9)])
+    (cell,) = (c for c in Experiment.of_papers(["baby-toy"], n, 0).cells if c.agent == "capi")
+
+    def work():
+        for index in range(n):
+            run_trial(cell.setup, index)
+        for _ in range(2):
+            plot([range(9)], "floor.svg")
+
+    return ["baby-toy", "--agent", "capi", "--trials", n, "--jobs", 1], work
 
 
 @command("report", 2, 20, "trials", DRAWING)

@@ -114,14 +114,17 @@ class Results:
         import pandas as pd
 
         rows = self.rows()
-        keys = pd.DataFrame([key for key, _ in rows], columns=KEYS)
-        frame = keys.loc[keys.index.repeat([len(outcome.returns) for _, outcome in rows])]
+        counts, none = [len(outcome.returns) for _, outcome in rows], np.zeros(0, int)
+        keys = {
+            name: pd.Index([key[i] for key, _ in rows]).repeat(counts)
+            for i, name in enumerate(KEYS)
+        }
         columns = {
-            "episode": frame.groupby(level=0).cumcount().to_numpy(),
-            "steps": np.concatenate([np.zeros(0, int), *(outcome.lengths for _, outcome in rows)]),
+            "episode": np.concatenate([none, *map(np.arange, counts)]),
+            "steps": np.concatenate([none, *(outcome.lengths for _, outcome in rows)]),
             "return": np.concatenate([np.zeros(0), *(outcome.returns for _, outcome in rows)]),
         }
-        return frame.reset_index(drop=True).assign(**columns)
+        return pd.DataFrame(keys | columns)
 
     @cached_property
     def evaluations(self) -> "pd.DataFrame":
