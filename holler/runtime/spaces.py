@@ -234,7 +234,7 @@ class Actions:
     def unflatten_batch(self, rows: Floats) -> NDArray[Any]:
         """Give actions as a vector environment takes them."""
         shaped = (rows + self.start).reshape(len(rows), *(self.space.shape or ()))
-        return shaped.astype(np.int64 if self.discrete else self.space.dtype)
+        return shaped.astype(self.space.dtype)
 
 
 def describe(space: Space[Any]) -> dict[str, Any]:
@@ -266,7 +266,8 @@ def rebuild(description: dict[str, Any]) -> Space[Any]:
     dtype = np.dtype(description["dtype"]).type
     low, high = (np.array(description[end], dtype) for end in ("low", "high"))
     if kind == "Discrete":
-        return Discrete(int(high) - int(low) + 1, start=int(low))
+        typed = {} if dtype is np.int64 else {"dtype": dtype}  # older Gymnasiums have no other
+        return Discrete(int(high) - int(low) + 1, start=int(low), **typed)
     if kind == "MultiDiscrete":
         return MultiDiscrete(high - low + 1, dtype, start=low)
     if kind == "MultiBinary":
@@ -372,9 +373,9 @@ def _bounds(space: Space[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     if isinstance(space, Box):
         return space.low, space.high
     if isinstance(space, Discrete):
-        return np.array(space.start), np.array(space.start + space.n - 1)
+        return np.array(int(space.start)), np.array(int(space.start) + int(space.n) - 1)
     if isinstance(space, MultiDiscrete):
-        return space.start, space.start + space.nvec - 1
+        return space.start, space.start + (space.nvec - 1)
     if isinstance(space, MultiBinary):
         return np.zeros(space.shape, int), np.ones(space.shape, int)
     raise TypeError(

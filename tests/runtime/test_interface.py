@@ -2,6 +2,7 @@
 
 import copy
 import errno
+import inspect
 import os
 import pickle
 import signal
@@ -439,3 +440,12 @@ def test_threads_may_share_an_agent(kind):
     for thread in threads:
         thread.join()
     assert_same(agent, kind(native(kind), seed=0).learn(150))
+
+
+@pytest.mark.skipif("dtype" not in inspect.signature(Discrete).parameters, reason="old Gymnasium")
+def test_a_discrete_space_keeps_its_number_type(tmp_path):
+    seen, done = Discrete(156, start=100, dtype=np.uint8), Discrete(3, start=-1, dtype=np.int8)
+    holler.QLearning(observation_space=seen, action_space=done).save(tmp_path / "a")
+    agent = holler.load(tmp_path / "a")
+    assert (agent.observation_space, agent.action_space) == (seen, done)
+    assert agent.predict(255)[0] in done
