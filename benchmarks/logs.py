@@ -80,9 +80,7 @@ def resets(task):
     print(f"{task}: {found} of {found + missed} unmarked resets found, and {false} false ones")
 
 
-def main():
-    for task in TASKS:
-        resets(task)
+def speed():
     with tempfile.TemporaryDirectory() as folder:
         small, path = Path(folder) / "small.csv", Path(folder) / "log.csv"
         write(small, 1000, 6, 3, {})
@@ -96,3 +94,16 @@ def main():
             if sys.platform == "linux":
                 peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path, small]))
                 report("peak memory over the result's", peak, "×", at_most=2)
+        write(path, 400_000, 6, 3, {})
+        lines = path.read_text().splitlines(keepends=True)
+        small.write_text(
+            "".join(line + "# a note\n" * (i % 1000 == 9) for i, line in enumerate(lines))
+        )
+        entries = Entry("commented", ours, small), Entry("plain", ours, path)
+        compare("a comment every 1,000 lines", *entries, rounds=3)
+
+
+def main():
+    for task in TASKS:
+        resets(task)
+    speed()

@@ -150,7 +150,7 @@ class Transitions:
 
         actions = self.actions[:, None] if self.discrete else self.actions
         sensors = self.names or _numbered("obs", self.observations.shape[1])
-        steps = np.arange(len(self)) - np.searchsorted(self.episodes, self.episodes)
+        steps = steps_into_episode(self)
         own = [
             *zip(sensors, self.observations.T, strict=True),
             *zip(
@@ -223,7 +223,8 @@ def replaced(log: Transitions, **fields: Any) -> Transitions:
 
 def steps_into_episode(log: Transitions) -> NDArray[np.intp]:
     """For each step, how many came before it in its episode."""
-    return np.arange(len(log)) - np.searchsorted(log.episodes, log.episodes)
+    lengths = log.episode_lengths
+    return np.arange(len(log)) - (np.cumsum(lengths) - lengths)[log.episodes]
 
 
 def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]:

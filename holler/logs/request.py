@@ -39,6 +39,7 @@ class Request:
         self.period = checked_period(self.period)
         self.no_guess = [part.strip() for text in self.no_guess for part in text.split(",")]
         self.axes = None if self.axes is None else str(self.axes).replace(" ", "")
+        self.time_format = None if self.time_format is None else str(self.time_format)
         if self.decimal not in (None, ".", ","):
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.axes not in (None, *AXES):

@@ -62,7 +62,7 @@ def threaded(work: Callable[[Any], Any], items: Iterable[Any], rows: int) -> Ite
         pending: deque[Future[Any]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > threads:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 

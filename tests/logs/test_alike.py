@@ -91,6 +91,9 @@ CONTENTS = {
         .iloc[:, [1, 0, 2]]
         .to_csv(index=False, date_format="%d %b %Y %H:%M:%S.%f")
     ),
+    "tabs_and_months": lambda t: t.assign(time=pd.to_datetime(t.time, unit="s")).to_csv(
+        index=False, sep="\t", date_format="%d %b %Y %H:%M:%S.%f"
+    ),
     "dicts": lambda t: lines(t, "{{'time': {}, 'pos': {}, 'vel': {}, 'u': {}}}"),
     "long_by_tag": lambda t: csv(long(t)),
     "long_by_time": lambda t: csv(long(t).sort_values("time", kind="stable").assign(quality=192)),
@@ -99,6 +102,9 @@ CONTENTS = {
         long(t.assign(time=pd.to_datetime(t.time + 1.7e9, unit="s"))).set_axis(
             ["TagName", "DateTime", "Value"], axis=1
         )
+    ),
+    "long_from_a_panel": lambda t: csv(
+        long(t).set_axis(["VarName", "Time", "VarValue"], axis=1).assign(Validity=1, Line=3)
     ),
     "topics": lambda t: csv(
         pd.concat([t[["time", "pos", "vel"]], t[["u"]].assign(time=t.time + 0.02)]).sort_values(
@@ -260,14 +266,15 @@ def test_the_unit_of_a_column_that_is_not_used_may_differ():
     assert_is(read_log(files, "u", "pos,vel"), rig(0), rig(1))
 
 
-@pytest.mark.parametrize("form", ["timed", "alone", "value", "no header", "longer"])
+@pytest.mark.parametrize("form", ["timed", "alone", "value", "quality", "no header", "longer"])
 def test_files_of_one_column_each_lie_side_by_side(form, tmp_path):
     table = rig(0)
     for name in ("pos", "vel", "u"):
         part = table[[name] if form in ("alone", "no header") else ["time", name]]
         if form == "longer" and name == "u":
             part = pd.concat([part[:1].assign(time=-0.25), part])
-        part = part.rename(columns={name: "value"} if form == "value" else {})
+        part = part.rename(columns={name: "value"} if form in ("value", "quality") else {})
+        part = part.assign(quality="Good") if form == "quality" else part
         part.to_csv(tmp_path / f"{name}.csv", index=False, header=form != "no header")
     assert_is(read_log(tmp_path, "u", period=0.25), table)
     if form == "alone":

@@ -396,6 +396,8 @@ def test_actions_are_named(read):
         ("stamp", 1_700_000_000_000 + np.arange(50) * 250, 0.25),
         ("time", np.arange(50) + 100 * (np.arange(50) > 20), 1),
         ("when", pd.date_range("2024-01-01", periods=50, freq="5min"), 300),
+        ("time", (45_956 + np.arange(50) / 288).round(10), 300),
+        ("time", 45_956 + np.arange(50) / 8, 0.125),
         ("step", np.arange(50), None),
     ],
 )

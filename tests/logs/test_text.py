@@ -101,6 +101,13 @@ SPELLINGS = {
     "row names of R": "".join(
         f'"{i}",' * bool(i) + line + "\n" for i, line in enumerate(text().splitlines())
     ),
+    "an index that pandas prints": "".join(
+        f"{i - 1}  " * bool(i) + line + "\n"
+        for i, line in enumerate(text(" ").replace("Temp °C", '"Temp °C"').splitlines())
+    ),
+    "a monitor's stamps": "".join(
+        f"09:58:0{i}.250 -> {line}\n" for i, line in enumerate(text().splitlines())
+    ),
     "labels in other cases": text().replace("0.75,open", "0.75, OPEN ").replace("2,shut", "2,Shut"),
     "ids on first rows only": text().replace("1,1235", ",1235").replace("2,1238", ",1238"),
     "notes": text(header=[*HEADER, "note"]).replace("5,shut", '5,shut,"a, b\nc ""d"""'),

@@ -23,8 +23,8 @@ _TAG = re.compile(
     r"(tag|variable|var|signal|sensor|channel|topic|point|item|param(eter)?|metric|field|entity)"
     r"(name|id|path|index)?|name|key|measurement"
 )
-_VALUE = re.compile(r"(v|raw|tag|float)?(value|val)|reading|wert")
-_QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good")
+_VALUE = re.compile(r"(v|var|raw|tag|float)?(value|val)|reading|wert")
+_QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good|validity")
 _OPC_GOOD = 192  # and up; other historians write 0 or 100, or whatever is commonest
 _SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
 _SILENCE = 10  # ticks with no record at all, after which not even an actuator is held

@@ -19,15 +19,10 @@ def joined(tables: dict[str, Table], request: Request) -> Table:
     if len(parts) == 1:
         return first
     _name_after_files(tables, request)
-    time, episode = (
-        [name for name in given if names.any_of([name], first.columns)]
-        for given in (request.time, request.episode)
-    )
-    columns = list(first.columns.values())
-    ids, timeline = find_timeline(first, replace(request, time=time, episode=episode), columns)
+    table = stacked(tables)
+    ids, timeline = find_timeline(table, request, list(table.columns.values()))
     frame = {names.bare_key(column.name) for column in ids + timeline.columns}
     _require_same_units(tables, request, frame)
-    table = stacked(tables)
     keys = [set(map(names.bare_key, part.columns)) for part in parts]
     signals = [name for own in keys for name in own - frame]
     is_apart = len(signals) == len(set(signals)) and not any(map(str.isdigit, signals))
@@ -84,13 +79,15 @@ def stacked(tables: dict[str, Table]) -> Table:
 
 
 def _name_after_files(tables: dict[str, Table], request: Request) -> None:
-    """If the action names a file of a time and a value, each file names its own value."""
+    """If the action names a file and no column, each file's name is that of its one signal."""
     stems = [PurePath(title).name.partition(".")[0] for title in tables]
     own = {name for table in tables.values() for name in table.columns}
-    if len(own) <= 2 and names.any_of(request.action_names, set(stems) - own):
+    if names.any_of(request.action_names, stems) and not names.any_of(request.action_names, own):
         for stem, table in zip(stems, tables.values(), strict=True):
-            if not names.any_of(request.action_names, table.columns):
+            if len(own) <= 2:
                 table.columns[stem] = replace(table.columns.popitem()[1], name=stem)
+            else:  # with a quality, as a historian writes it
+                table.columns.setdefault("tag", Column("tag", pd.Series([stem] * table.rows)))
 
 
 def _require_same_units(tables: dict[str, Table], request: Request, frame: set[str]) -> None:

@@ -63,15 +63,15 @@ class StepFinder:
         rewards = (
             None if self.rewards is None else self.rewards[later if self.late_reward else steps]
         )
-        terminated, truncated = self._endings(first := np.flatnonzero(steps), rewards)
-        if not self.afters and first[-1] - first[0] < len(first):  # one run need not be held twice
-            states = values.matrix(self.series, np.append(first, first[-1] + 1))
+        terminated, truncated = self._endings(rewards)
+        start, count = int(steps.argmax()), len(actions)
+        if self.afters:
+            before, after = (values.matrix(series, steps) for series in (self.series, self.afters))
+        elif steps[start : start + count].all():  # one unbroken run need not be held twice
+            states = values.matrix(self.series, steps | later)
             before, after = states[:-1], states[1:]
         else:
-            before = values.matrix(self.series, first)
-            after = values.matrix(
-                self.afters or self.series, np.add(first, not self.afters, out=first)
-            )
+            before, after = (values.matrix(self.series, rows) for rows in (steps, later))
         return object.__new__(Transitions)._adopt(
             observations=before,
             actions=actions,
@@ -275,10 +275,10 @@ class StepFinder:
         earlier, changes = (short_way(d.T, periods) for d in np.diff(states, axis=1).swapaxes(0, 1))
         return values.action_comes_late(states[:, 1].T, changes, own, following, earlier, hinted)
 
-    def _endings(self, first: Rows, rewards: Floats | None) -> tuple[Mask, Mask]:
+    def _endings(self, rewards: Floats | None) -> tuple[Mask, Mask]:
         """Return terminated and truncated, and move an ending's own reward to its last step."""
-        last = ~_next(self.steps & ~self.starts & ~self.gaps)[self.steps]
-        ends = first[last]  # from here on there is one entry for each episode
+        is_end = self.steps & ~_next(self.steps & ~self.starts & ~self.gaps)
+        last, ends = is_end[self.steps], np.flatnonzero(is_end)  # among steps, and among rows
         closing = ends + self.uses_next[ends]
         terminated, truncated, done = (
             self.flags[flag][ends] | self.flags[flag][closing]
@@ -301,7 +301,7 @@ class StepFinder:
             moved &= terminated | (unused != 0)  # a final score counts at a time-out too
             rewards[last] = np.where(moved, unused, rewards[last])
         is_over = np.append(np.ones(len(ends) - 1, bool), done[-1] or not given)  # or it runs on
-        flags = np.zeros((2, len(first)), dtype=bool)
+        flags = np.zeros((2, len(last)), dtype=bool)
         flags[:, np.flatnonzero(last)] = terminated, truncated | (is_over & ~terminated)
         return flags[0], flags[1]
 

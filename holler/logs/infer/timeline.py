@@ -193,10 +193,12 @@ class Timeline:
 
 
 def _read_clock(clocks: list[Column], form: str | None) -> tuple[Floats | None, float | None]:
-    """Return the best clock's times and its unit: as given, by its name, or by its size."""
+    """Return the best clock's times and its unit: as given, by its name, or by its origin."""
     if not clocks:
         return None, None
     clock, *others = clocks
+    if clock.cells.dtype.kind in "mM":
+        return clock.numbers, 1.0
     if form and "%" in form:
         texts = pd.Series([*clock.labels[1], None]).iloc[clock.labels[0]]
         if (read := pd.to_datetime(texts, format=form, errors="coerce", utc=True)).isna().all():
@@ -217,8 +219,15 @@ def _read_clock(clocks: list[Column], form: str | None) -> tuple[Floats | None, 
         return times, unit
     if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
         return times, None
-    start = times[np.argmin(clock.unusable)]  # a count from 1970
+    start, *_ = some = times[np.argmin(clock.unusable) :][:50]
+    # A spreadsheet counts days from 1900, which are whole seconds but no round fractions.
+    if 3e4 < start < 6e4 and _are_whole(some * cells.DAY) and not _are_whole(some * 1000):
+        return times, cells.DAY
     return times, next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
+
+
+def _are_whole(values: Floats) -> bool:
+    return not (np.abs(values - np.round(values)) > 0.05).any()
 
 
 def _seconds_in(unit: str) -> float | None:

@@ -32,16 +32,18 @@ def readings(columns: list[Column], twins: list[Column]) -> dict[str, Floats]:
     return parts
 
 
-def matrix(series: dict[str, Floats], rows: Rows) -> Floats:
-    """Put these rows of the columns side by side. The rows ascend."""
-    result, size = np.empty((len(rows), len(series))), _BLOCK // len(series)
+def matrix(series: dict[str, Floats], rows: Mask) -> Floats:
+    """Put these rows of the columns side by side."""
+    result, size = np.empty((np.count_nonzero(rows), len(series))), _BLOCK // len(series)
+    blocks = [slice(start, start + size) for start in range(0, len(rows), size)]
+    ends = np.cumsum([0, *(np.count_nonzero(rows[block]) for block in blocks)])
 
-    def fill(start: int) -> None:
-        some = rows[start : start + size]
-        index = slice(some[0], some[-1] + 1) if some[-1] - some[0] < len(some) else some
-        np.stack([x[index] for x in series.values()], axis=1, out=result[start : start + size])
+    def fill(i: int) -> None:
+        kept = slice(None) if (some := rows[blocks[i]]).all() else some
+        parts = [x[blocks[i]][kept] for x in series.values()]
+        np.stack(parts, axis=1, out=result[ends[i] : ends[i + 1]])
 
-    list(threaded(fill, range(0, len(rows), size), len(rows)))
+    list(threaded(fill, range(len(blocks)), len(rows)))
     return result
 
 

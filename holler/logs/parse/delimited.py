@@ -186,13 +186,13 @@ class _Body:
         ).columns
 
     def _tidied(self, block: bytes) -> bytes:
-        """Take out the spaces that align columns, and a separator that ends every row."""
+        """Take out the spaces that align columns, and make the dialect's swaps."""
         if self.separator == " ":
             codes = np.frombuffer(b"\n" + block.replace(b"\t", b" "), np.uint8)
             block = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)].tobytes()
-        elif not self.dialect.has_trailer:
-            return block
-        return plain_ends(block).replace(f"{self.separator}\n".encode(), b"\n")
+        for old, new in self.dialect.swaps.items():
+            block = plain_ends(block).replace(old.encode(), new.encode())
+        return block
 
     def _odd_lines(self, text: bytes) -> tuple[Rows, list[int]]:
         """Return where lines start, and those that are no whole, unquoted row led by a number."""

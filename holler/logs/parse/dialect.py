@@ -20,6 +20,7 @@ COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*(?:[\d.][eE][-+]?\d+)?")
 _ONES = str.maketrans("23456789", "1" * 8)
+_STAMP = re.compile(r"^[\d:.]{8,} -> ")  # as Arduino's serial monitor starts each line
 _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
@@ -32,7 +33,7 @@ class Dialect:
     first_line: int  # of data, counted from 1
     decimal: str | None
     types: list[str]  # for each column, as PyArrow names them
-    has_trailer: bool  # whether rows end with a separator
+    swaps: dict[str, str]  # what to put for a separator that ends each row, or for a stamp's arrow
     description: str
 
 
@@ -57,10 +58,14 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
     lines = {i: line for i, line in _unwrapped(head) if has_cells(line)}
     if not lines:
         raise ValueError("the file is empty")
+    if is_stamped := all(map(_STAMP.match, [*lines.values()][-3:])):
+        lines = {i: _STAMP.sub("", line) for i, line in lines.items()}
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
     body = [i for i in lines if i not in comments] or list(lines)
     typical = body[len(body) // 2 :][-30:]
     used = [s for s in SEPARATORS if any(s in lines[i] for i in typical)] or ["\t"]
+    if " " in used and "\t" in used and all(_is_tabbed(lines[i]) for i in typical):
+        used.remove(" ")
     separator = max(used, key=lambda s: _fit([split(lines[i], s) for i in typical]))
     for i in comments:  # numpy.savetxt writes its header as a comment
         lines[i] = re.sub(
@@ -88,6 +93,9 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
     mark = decimal or _decimal_mark([*chain(*table)]) or ("," if separator == ";" else None)
     types = [_type([row[i] for row in table[:30] if i < len(row)]) for i in range(len(header))]
     has_trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
+    swaps = {f"{separator}\n": "\n"} if has_trailer or separator == " " else {}
+    if is_stamped:
+        header, types, swaps[" -> "] = ["stamp", *header], ["string", *types], separator
     how = f"text separated by {SEPARATORS[separator]}"
     if mark == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
@@ -95,7 +103,7 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         how += "; no header, so columns are numbered from 1"
     elif first > 2:
         how += f"; names on line {at}, data from line {first}"
-    return Dialect(separator, header, first, mark, types, has_trailer, how)
+    return Dialect(separator, header, first, mark, types, swaps, how)
 
 
 def _type(texts: list[str]) -> str:
@@ -136,6 +144,13 @@ def _width(row: list[str]) -> int:
 
 def _numeric(row: list[str]) -> int:
     return sum(map(cells.is_numeric, row))
+
+
+def _is_tabbed(line: str) -> bool:
+    """Whether tabs part a line so that its spaces lie within dates or words, and not numbers."""
+    texts = [cell.strip() for cell in line.strip().split("\t")]
+    spaced = (text for text in texts if " " in text and re.search(r"\d", text))
+    return len(texts) > 1 and all(map(cells.is_moment, spaced))
 
 
 def _fit(rows: list[list[str]]) -> tuple[bool, int]:
@@ -192,7 +207,8 @@ def _header(row: list[str], data: list[list[str]]) -> list[str]:
     """Fit the header to the data, whose first or last columns may have no name."""
     width = max([_width(row), *(_width(other[: len(row)]) for other in data)])
     counted = [other[0] for other in data if _width(other) == len(row) + 1]
-    if counted and counted == [str(i + 1) for i in range(len(data))]:  # R's row names
+    numbers = [str(i) for i in range(len(data) + 1)]
+    if counted and counted in (numbers[1:], numbers[:-1]):  # the rows' names, from R or pandas
         return ["", *row]
     return row[:width]
 

@@ -55,8 +55,10 @@ def find_parts(source: Any) -> dict[str, Reader]:
 
 def _expanded(source: Any) -> list[Any]:
     """Return the files that a folder or a pattern stands for, with day2 before day10."""
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, pd.DataFrame) or hasattr(source, "iterate_episodes"):
         return [source]
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"a log is a path, a DataFrame or a Minari data set, not {type(source)}")
     if is_minari(path := Path(source).expanduser()):
         return [path]
     if path.is_dir():
@@ -96,7 +98,7 @@ def _archived(path: Path) -> list[tuple[str, Callable[[], Any]]]:
 def _read(source: Any, request: Request) -> Table | Nested:
     if isinstance(source, pd.DataFrame):
         return _from_frame(source)
-    if hasattr(source, "iterate_episodes") or is_minari(path := Path(source)):
+    if not isinstance(source, Path) or is_minari(path := source):
         return read_minari(source)
     check_size(size=path.stat().st_size)
     if not path.is_file():
