@@ -21,7 +21,7 @@ def joined(tables: dict[str, Table], request: Request) -> Table:
     _name_after_files(tables, request)
     table = stacked(tables)
     ids, timeline = find_timeline(table, request, list(table.columns.values()))
-    frame = {names.bare_key(column.name) for column in ids + timeline.columns}
+    frame = {names.bare_key(c.name) for c in ids + timeline.columns if c not in table.parts}
     _require_same_units(tables, request, frame)
     keys = [set(map(names.bare_key, part.columns)) for part in parts]
     signals = [name for own in keys for name in own - frame]
