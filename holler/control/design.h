@@ -88,6 +88,7 @@ typedef struct {
 /* A spell for which a reading has stood still. Sizes are scaled. */
 typedef struct {
     int age, overdue;     /* samples since it began, and since the reading should have moved */
+    double recent;        /* the reading, smoothed */
     double level, hidden; /* the reading's mean, and how far it may have moved unseen */
     double loads[HL_OUTPUTS], excuse; /* as it began, and what their changes might account for */
     double upset;                     /* how far its own load had just changed */

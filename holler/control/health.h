@@ -11,15 +11,10 @@
 /* In half ranges: how far a reading must have been due to move before its stillness is suspect.
  * Less would catch a stuck one sooner, and take backlash for one. */
 #define HL_OVERDUE 0.06
-#define HL_HIDDEN                                                                                  \
-    3 /* and more by this many times what noise or rounding hides, for a weak plant                \
-       */
-#define HL_ASTRAY                                                                                  \
-    0.02 /* in half ranges: an error past noise that no slow drift of a load leaves                \
-          */
-#define HL_FORGIVEN                                                                                \
-    4 /* spans after which such a drift may explain a reading that only flickers                   \
-       */
+#define HL_HIDDEN 3    /* times what noise or rounding may hide, added since a plant may be weak */
+#define HL_SMOOTHED 10 /* samples, whose mean must stay within a third of the flicker */
+#define HL_ASTRAY 0.02 /* in half ranges: an error that no slow drift of a load leaves */
+#define HL_FORGIVEN 4  /* spans after which such a drift may explain a still reading */
 
 enum { HL_FAULTY, HL_SOUND, HL_LEAPT };
 
@@ -51,7 +46,8 @@ static inline double hl_patience(const hl_aim *aim) { return HL_PATIENCE + 2 * a
 static inline void hl_watch(const hl_design *d, hl_state *s, int o) {
     const hl_response *r = &d->response[o];
     hl_spell *spell = &s->spell[o];
-    spell->level = s->sensor[o].last, spell->hidden = d->aim[o].grain, spell->excuse = 0;
+    spell->level = spell->recent = s->sensor[o].last;
+    spell->hidden = d->aim[o].grain, spell->excuse = 0;
     spell->age = spell->overdue = 0;
     spell->due = s->estimate[o];
     hl_shift(r, spell->due.x, hl_state_of(r, spell->level) - spell->due.x[0]);
@@ -82,7 +78,9 @@ static inline int hl_is_stuck(const hl_design *d, hl_state *s, int o, int repeat
     /* A reading that flickers at its target is being held there, whatever the load does. */
     const int is_astray =
         aim->target >= 0 && fabs(spell->level - s->targets[o]) > HL_ASTRAY + aim->flicker / 3;
-    const int is_still = (repeats || is_astray) && fabs(reading - spell->level) <= aim->flicker;
+    spell->recent += (reading - spell->recent) / HL_SMOOTHED;
+    const int is_still = (repeats || is_astray) && fabs(reading - spell->level) <= aim->flicker &&
+                         fabs(spell->recent - spell->level) <= aim->flicker / 3;
     if (is_still && spell->overdue) {
         spell->overdue += spell->overdue <= hl_patience(aim);
         hl_coast(r, aim, spell->due.x, s->estimate[o].x, v);
