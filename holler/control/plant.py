@@ -20,6 +20,7 @@ BEYOND, BEYOND_A_BEND = 1.0, 0.3
 SLACK = 0.05  # in half ranges: how far out of reach a target may seem, since loads vary
 LEAST_NOISE = 5e-4  # in half ranges: assumed of a sensor that showed less
 MARGIN = 1.5  # times the log's own errors, since a log seldom holds the worst load
+STRIDE = 0.6  # in half ranges: the step of an action that shows a plant's mean gain
 LONGEST = 20_000  # samples of any response that is simulated
 
 
@@ -72,14 +73,15 @@ class Plant:
     def steps(self, o: int, n: int) -> Floats:
         """Step responses of an output: by action, by the law and each of its folds, by time."""
         output, signal = self.model.outputs[self.columns[o]], self.actions + self.columns[o]
-        # The solver undoes curves, but units are fitted together with them.
-        straight = {} if output.law["units"] else {"bends": 0, "input_bends": 0}
-        return np.array(
-            [
-                output.step_responses(self.usual, signal, i, n, **straight)
-                for i in range(self.actions)
-            ]
-        )
+        # The solver undoes curves. Units are fitted together with them, and may be far steeper at
+        # the usual point than elsewhere, so they get large steps each way.
+        straight = {"bends": 0} | ({} if output.law["units"] else {"input_bends": 0})
+        sizes = (-STRIDE, STRIDE) if output.law["units"] else (STRIDE,)
+        runs = [
+            [output.step_responses(self.usual, signal, i, n, size, **straight) for size in sizes]
+            for i in range(self.actions)
+        ]
+        return np.mean(runs, axis=1)
 
     def _pace(self, o: int) -> float:
         """Samples, past its dead time, in which a large move takes a reading well on its way."""

@@ -24,6 +24,7 @@ from holler.model.structure import FOLDS, Tested
 
 ROLES = OUTPUT, DISTURBANCE, SET_POINT, JUNK = "output", "disturbance", "set-point", "junk"
 FEWEST_STEPS = 50
+FROZEN = 10  # repeats in a row that a lively sensor does not make by chance
 MOST_SAMPLES = 5000  # that are fitted: a longer log is averaged down, and then cut
 _SET_POINT = re.compile(r"(?<![a-z])(sp|sv|set ?point|ref|reference|target|sollwert)(?![a-z])")
 
@@ -82,15 +83,16 @@ class Responses:
 
         stride, rows, signals, readings, ages = _thinned(table, known, ages, m, moving)
         series = {c: Series(signals, readings[m + c], ages) for c in moving}
-        blanks = {c: structure.unforced(series[c]) for c in moving if _has_memory(series[c], m)}
-        rough = {c: law for c in blanks if (law := structure.rough(series[c], blanks[c], m))}
+        orders = {c: [structure.unforced(series[c])] for c in moving if _has_memory(series[c], m)}
+        rough = {c: law for c in orders if (law := structure.rough(series[c], orders[c], m))}
         others = [m + c for c in moving if c not in rough]
         for column, law in rough.items():
             own = series[column]
             law = structure.with_disturbances(law, own, others)
             if only is None or column in only:
-                again = structure.linear(own, blanks[column], sorted({*range(m), *law.sources}))
-                law = structure.better(own, law, again)
+                sources = sorted({*range(m), *law.sources})
+                so_far = orders[column][: 1 if len(sources) > m else None]
+                law = structure.better(own, law, structure.linear(own, so_far, sources))
             found = structure.tested(law, own, structure.horizon_of(law, own))
             if only is None or column in only:
                 found = structure.nonlinear(found, own, m, rng)
@@ -214,7 +216,8 @@ def names_of(log: Transitions) -> list[str]:
 def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.intp]]:
     """A row of samples for each signal, which of them are known, and their ages in their episodes.
 
-    An episode of n steps has n + 1 samples. The last sound value stands in for a fault code.
+    An episode of n steps has n + 1 samples. The last sound value stands in for a fault code,
+    and a frozen sensor's repeats are not known.
     """
     if log.actions.dtype.kind == "U":
         raise InsufficientData("the actions are words, which have no size: record them as numbers")
@@ -228,6 +231,8 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
         if fault.part != "reward":
             signal = fault.column + m * (fault.part == "observation")
             known[signal] &= table[signal] != fault.code
+    for values, sound in zip(table[m:], known[m:], strict=True):
+        sound[np.flatnonzero(sound)[_frozen(values[sound])]] = False
     for values, sound in zip(table, known, strict=True):
         values[:] = values[
             np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
@@ -238,6 +243,18 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
         known,
         np.arange(table.shape[1]) - np.repeat(np.cumsum(lengths) - lengths, lengths),
     )
+
+
+def _frozen(values: Floats) -> NDArray[np.intp]:
+    """Where a reading stops dead for long, and then leaps to where the plant has gone."""
+    changes = np.flatnonzero(np.diff(values)) + 1
+    sizes, found = np.abs(values[changes] - values[changes - 1]), [changes[:0]]
+    for i in np.flatnonzero(np.diff(changes) > FROZEN):
+        before = sizes[max(0, i - FROZEN) : i + 1]
+        was_lively = i >= FROZEN and changes[i] - changes[i - FROZEN] < 2 * FROZEN
+        if was_lively and 1e-3 * sizes[i + 1] < before.max() < sizes[i + 1] / 3:
+            found.append(np.arange(changes[i] + 1, changes[i + 1]))
+    return np.concatenate(found)
 
 
 def _thinned(

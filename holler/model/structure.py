@@ -1,6 +1,6 @@
 """Finding the form of one reading's response: inputs, dead times, order, zeros and bends."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from holler.model.laws import FOREVER, PARSIMONY, PLACES, Law, Series, fit, limi
 FOLDS = 4  # stretches of the log, each held out in turn
 BETTER = 0.9  # the share of the held-out squared error that a nonlinear term must come under
 FAR_BETTER = 0.7  # the same for a fit to free runs, which takes no account of loads
+CURVE_FIRST = 2.5  # times the units' error that a curve may have, as a controller undoes it exactly
 LEVELS = 0.75  # the R² of long held-out runs that shows an effect by itself
 POOR = 0.995  # the held-out R² below which bends are also tried from a fresh start
 CLOSE = 0.01  # the share of a reading's variance left over, below which that fit is not tried
@@ -39,10 +40,9 @@ class Tested:
         return [self.law] if self.law["load_varies"] else self.folds
 
     def step_responses(
-        self, at: Floats, signal: int, source: int, n: int, **changes: Any
+        self, at: Floats, signal: int, source: int, n: int, size: float, **changes: Any
     ) -> Floats:
         """Per unit of a step from rest at these signals: by the law, and then by each fold."""
-        size = -0.1 if at[source] > 0 else 0.1
         laws = [law.but(**changes) for law in (self.law, *self.folds)]
         return np.array([law.step_response(at, at[signal], source, size, n) for law in laws]) / size
 
@@ -80,8 +80,11 @@ def unforced(series: Series) -> Law:
     return fit(_with_poles(law.but(log_load_noise=0), np.array([-0.1])), series)
 
 
-def linear(series: Series, blank: Law, sources: list[int], most: int = ORDER) -> Law:
-    """The best linear law on some of these sources. Each order starts from the last's poles."""
+def linear(series: Series, found: list[Law], sources: list[int], most: int = ORDER) -> Law:
+    """The best linear law on some of these sources. Each order starts from the last's poles.
+
+    ``found`` has the unforced law, and then the best of each order so far. It is added to.
+    """
     n = len(series)
     lags = [np.array([-rate]) for rate in np.geomspace(3 / n, 0.7, 6)]
     pairs = [
@@ -89,8 +92,7 @@ def linear(series: Series, blank: Law, sources: list[int], most: int = ORDER) ->
         for damping, count in ((0.15, 12), (0.8, 5))
         for rate in np.geomspace(20 / n, 1.2, count)
     ]
-    found = [blank]
-    for order in range(1, most + 1):
+    for order in range(len(found), most + 1):
         last = found[-1]
         poles = [law.poles if i else np.zeros(0) for i, law in enumerate(found)]
         guesses = [np.append(poles[-1], lag) for lag in lags]
@@ -124,13 +126,14 @@ def with_disturbances(law: Law, series: Series, sources: list[int]) -> Law:
     return law
 
 
-def rough(series: Series, blank: Law, actions: int) -> Law | None:
-    """A quick law, if the actions move the reading.
+def rough(series: Series, found: list[Law], actions: int) -> Law | None:
+    """A quick law, if the actions move the reading. ``found`` is as for ``linear``.
 
     Among hundreds of dead times, one will line up a jump in an action with a jump in the reading.
     So a law must gain on many samples, or explain most of the errors or of the levels.
     """
-    law = bare = linear(series, blank, [*range(actions)], 2)
+    law = bare = linear(series, found, [*range(actions)], 2)
+    blank = found[0]
     for source in law.sources:
         bare = _without_input(bare, source)
     # A reading may be smooth or ring by itself, and the actions must have no credit for that.
@@ -149,9 +152,9 @@ def rough(series: Series, blank: Law, actions: int) -> Law | None:
     if law.sources:
         return law
     # A sharp bend can hide the effect from a linear law.
-    starts = [_afresh(curved, blank, series) for curved in _curved(plain, actions)]
-    bent = better(series, *(fit(start, series) for start in starts))
-    return bent if better(series, bare, bent) is bent and is_no_coincidence(bent) else None
+    starts = _afresh(plain, _curved(plain, actions), blank, series)
+    bent = better(series, bare, *(fit(start, series) for start in starts))
+    return bent if bent is not bare and is_no_coincidence(bent) else None
 
 
 def better(series: Series, *laws: Law) -> Law:
@@ -195,21 +198,23 @@ def _with_inputs(law: Law, series: Series, sources: list[int], keep: bool = Fals
     size = fft.next_fast_len(n + longest, real=True)
     spectra = fft.rfft(effects, size).conj()
 
-    options = []
+    whole, options = fft.rfft(errors, size), []
     for terms in [slice(order - 1, order), slice(0, order)][: 1 + (order > 1)]:
         option, left = law.but(), errors
+        delays, gains = option["delay"][new], option["gain"][new, terms]
+        inverses = _inverse(effects[:, terms] @ effects[:, terms].transpose(0, 2, 1))
         shifted = np.zeros_like(effects[:, terms])
-        for j in [*range(len(sources))] * min(2, len(sources)):
-            own = effects[j, terms]
-            left = left - option["gain"][first + j, terms] @ shifted[j]
-            shared = fft.irfft(spectra[j, terms] * fft.rfft(left, size), size)[:, : longest + 1]
-            delay = int(np.argmax(np.sum(shared * _solve(own @ own.T, shared), axis=0)))
-            option["delay"][first + j], shifted[j] = delay, 0
-            shifted[j, :, delay:] = own[:, : n - delay]
+        for turn, j in enumerate([*range(len(sources))] * min(2, len(sources))):
+            spectrum = fft.rfft(left - gains[j] @ shifted[j], size) if turn else whole
+            shared = fft.irfft(spectra[j, terms] * spectrum, size)[:, : longest + 1]
+            delay = int(np.argmax(np.sum(shared * (inverses[j] @ shared), axis=0)))
+            if turn >= len(sources) and delay == delays[j]:
+                continue
+            delays[j], shifted[j] = delay, 0
+            shifted[j, :, delay:] = effects[j, terms, : n - delay]
             design = shifted.reshape(-1, n)
-            gains = -_solve(design @ design.T, design @ errors)
-            option["gain"][new, terms] = gains.reshape(len(sources), -1)
-            left = errors + gains @ design
+            gains[:] = -(_inverse(design @ design.T) @ (design @ errors)).reshape(gains.shape)
+            left = errors + gains.ravel() @ design
         option.free[places[:, terms]] = True
         known = np.count_nonzero(~np.isnan(series.readings))
         option.cost = float(np.nan_to_num(known * np.log(left @ left + n * 1e-10), nan=np.inf))
@@ -217,8 +222,8 @@ def _with_inputs(law: Law, series: Series, sources: list[int], keep: bool = Fals
     return options
 
 
-def _solve(gram: Floats, right: Floats) -> NDArray[Any]:
-    return np.linalg.solve(gram + np.diag(1e-9 * np.diag(gram) + 1e-30), right)
+def _inverse(grams: Floats) -> NDArray[Any]:
+    return np.linalg.inv(grams + np.eye(grams.shape[-1]) * (1e-9 * grams + 1e-30))
 
 
 def _with_first_steps(law: Law, series: Series) -> Law:
@@ -280,17 +285,17 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
         if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
             plain = _without_loads(best.law, series, best.law.sources)
             bent = *_curved(plain, actions), _with_units(plain, 2, rng)
-            starts += [_afresh(law, best.law, series) for law in bent]
+            starts += _afresh(plain, bent, best.law, series)
         tries = [fit(law, series, 20, 2.0) for law in starts]
         tries = [law for law in tries if law.cost < best.law.cost - 2 * price]
         # The prior leaves a curve or a unit far fewer degrees of freedom than it has numbers.
         tries.sort(key=lambda law: law.cost + price / 4 * law.free.sum())
-        for law in tries[:2]:
-            if (trial := tested(law, series, best.horizon)).error < BETTER * best.error:
-                best = trial
-                break
-        else:
+        kinds = {law["units"] > best.law["units"]: law for law in reversed(tries)}
+        trials = [tested(law, series, best.horizon) for law in kinds.values()]
+        trials = [trial for trial in trials if trial.error < BETTER * best.error]
+        if not trials:
             break
+        best = min(trials, key=lambda t: t.error * (CURVE_FIRST if t.law["units"] else 1))
     return best
 
 
@@ -304,13 +309,16 @@ def _curved(law: Law, actions: int) -> Iterator[Law]:
             yield curved
 
 
-def _afresh(bent: Law, like: Law, series: Series) -> Law:
+def _afresh(plain: Law, bent: Iterable[Law], like: Law, series: Series) -> Iterator[Law]:
     """Bends fitted to free runs, which few false minima trap, and then allowed loads."""
-    law = fit(bent, series, 15)
-    law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
-    law.free[PLACES["usual_load"]] = False
-    law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
-    return law
+    left = np.sum(plain.errors(series) ** 2)
+    for start in bent:
+        law = fit(start, series, 15)
+        if np.sum(law.errors(series) ** 2) < FAR_BETTER * left:
+            law = law.but(load_varies=1, noise=like["noise"], log_load_noise=0, log_drift_noise=-2)
+            law.free[PLACES["usual_load"]] = False
+            law.free[[PLACES["log_load_noise"], PLACES["log_drift_noise"]]] = True
+            yield law
 
 
 def _with_units(law: Law, count: int, rng: Generator) -> Law:

@@ -119,9 +119,8 @@ def _step_response(log: Transitions, model: Responses, column: int, source: int)
     memory = np.clip(5 / -output.law.poles.real.max(), 10, len(log) / 5)
     n = int(1.2 * output.law["delay"].max() + memory)
     usual = (samples(log)[0].mean(axis=1) - model.centre) / model.scale
-    runs = (
-        output.step_responses(usual, signal, source, n) * model.scale[signal] / model.scale[source]
-    )
+    runs = output.step_responses(usual, signal, source, n, -0.1 if usual[source] > 0 else 0.1)
+    runs *= model.scale[signal] / model.scale[source]
     spread = 2 * np.sqrt(len(runs) - 2) * runs[1:].std(axis=0)
     size, unit = clock(n, log.period)
     figure, axes = figures.canvas(f"{names[signal]} after a unit step in {names[source]}", unit, "")

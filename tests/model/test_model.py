@@ -95,6 +95,14 @@ def test_fault_codes_do_not_reach_the_model():
     assert holler.Model(seed=0).fit(faulty).score(log) > 0.999
 
 
+def test_a_stretch_in_which_the_sensor_froze_is_left_out():
+    rows = table(Lag(0.8, [20], 4), stairs(rng := np.random.default_rng(0), 900, 75))
+    rows["PV"] += rng.normal(0, 0.1, 900)
+    sound = holler.read_log(rows, action="OP")
+    rows.loc[290:420, "PV"] = rows["PV"][290]
+    assert holler.Model(seed=0).fit(holler.read_log(rows, action="OP")).score(sound) > 0.999
+
+
 def test_the_env_follows_the_plant(heater):
     env = heater.as_env(reward=lambda _, __, after: -np.abs(after[:, 0] - 50), max_steps=300)
     with pytest.warns(UserWarning):  # of unbounded and unscaled spaces
