@@ -66,6 +66,60 @@ def conical_tank(batch):
     return step
 
 
+def furnace(batch):
+    """A hearth near 1,000 K that loses its heat by radiation. A unit of the reading is 10 K."""
+    hearth, probe = np.ones(batch), Lag(1, [6], 3).start(batch)
+
+    def step(u):
+        nonlocal hearth
+        hearth = hearth + (np.maximum(u[0], 0) / 50 - (hearth**4 - 0.3**4) / (1 - 0.3**4)) / 120
+        return 50 + probe(100 * (hearth - 1))[None]
+
+    return step
+
+
+def heat_exchanger(batch):
+    """Four cells of a steam-heated tube. More flow cools the outlet, and shortens every lag."""
+    rest = 100 - 80 / 1.125 ** np.arange(1, 5)
+    cells, probe = np.tile(rest[:, None], batch), Lag(1, [4], 2).start(batch)
+
+    def step(u):
+        nonlocal cells
+        flow = 0.02 + 0.0028 * np.maximum(u[0], 0)
+        upstream = np.vstack([np.full(batch, 20.0), cells[:-1]])
+        cells = cells + flow * (upstream - cells) + 0.02 * (100 - cells)
+        return 50 + probe(cells[-1] - rest[-1])[None]
+
+    return step
+
+
+def reactor(batch):
+    """An exothermic reaction in a stirred tank, which rings more as the coolant is turned up.
+
+    The reading is the reactant that is left. Time is in minutes here, and a sample is 0.06.
+    """
+
+    def flow(left, heat, coolant):
+        burnt = 7.2e10 * np.exp(-1e4 / heat) * left
+        cooling = coolant / 100 * -np.expm1(-700 / coolant)
+        return left + 0.02 * (1 - left - burnt), heat + 0.02 * (
+            200 * burnt - (1 + cooling) * (heat - 350)
+        )
+
+    rest = 0.07, 446.0
+    for _ in range(2000):
+        rest = flow(*rest, 94.0)
+    state, analyser = [np.full(batch, x) for x in rest], Lag(1, [2], 3).start(batch)
+
+    def step(u):
+        nonlocal state
+        for _ in range(3):
+            state = flow(*state, 81 + 0.26 * u[0])
+        return 50 + analyser(600 * (state[0] - rest[0]))[None]
+
+    return step
+
+
 @dataclass
 class Plant:
     """Rests at readings of 50 under actions of 50. The first readings are the targets."""
@@ -83,6 +137,7 @@ class Plant:
     limit: float | None = None  # on the last reading
     measured: bool = False  # the last input is a disturbance that is logged
     held_out: bool = False
+    bent: bool = False
     levels: tuple = field(default=(1, -0.6, 0.4, -1, 0))
 
 
@@ -113,6 +168,7 @@ PLANTS = [
             steps=40,
             load=3,
             levels=(1, 0.6, 0, -0.7, -1, 0.1),
+            bent=True,
         )
         for steepness in (10, 50)
     ),
@@ -131,7 +187,7 @@ PLANTS = [
         steps=45,
         load=3,
         levels=(1.6, 0.6, -0.2, -0.35, 0.1, 1.2),
-        held_out=True,
+        bent=True,
     ),
     Plant("four lags", linear([Lag(-1.5, [10] * 4)]), 200, 600, False, 0.2, held_out=True),
     Plant(
@@ -141,9 +197,52 @@ PLANTS = [
         measured=True,
         held_out=True,
     ),
-    Plant("conical tank", conical_tank, 250, 2000, False, 0.2, swing=25, held_out=True),
+    Plant("conical tank", conical_tank, 250, 2000, False, 0.2, swing=25, bent=True),
     Plant("slow oven", linear([Lag(1.4, [160, 30], 20)]), 600, 3000, True, 0.1, held_out=True),
+    Plant(
+        "furnace",
+        furnace,
+        *(250, 2500, True, 0.1),
+        swing=14,
+        load=3,
+        levels=(1, 0.3, -0.8, -2, -1.4, 0),
+        bent=True,
+        held_out=True,
+    ),
+    Plant(
+        "heat exchanger",
+        heat_exchanger,
+        *(200, 2400, False, 0.15),
+        swing=10,
+        steps=45,
+        load=3,
+        levels=(1, 3, 2, -0.3, -0.9, 0.2),
+        bent=True,
+        held_out=True,
+    ),
+    Plant(
+        "reactor",
+        reactor,
+        *(150, 1800, False, 0.1),
+        swing=12,
+        steps=45,
+        load=3,
+        levels=(1, 1.8, 0.6, -0.5, -1, 0),
+        bent=True,
+        held_out=True,
+    ),
 ]
+
+THREE_LOOPS = Plant(
+    "three loops",
+    linear(
+        [Lag(0.66, [13], 5), Lag(-0.3, [17, 4], 7), Lag(-0.2, [18], 2)],
+        [Lag(0.6, [7, 3], 9), Lag(-1.3, [10], 6), Lag(-0.3, [14], 3)],
+        [Lag(-0.4, [16], 12), Lag(0.5, [22, 5], 9), Lag(0.9, [20, 6], 2)],
+    ),
+    *(200, 3000, False, 0.1),
+    loops=3,
+)
 
 
 class PID:
@@ -210,6 +309,26 @@ def score(plant, control, seed=0, batch=1, gain=1.0):
         "offset": (np.abs(ends) / sizes).max(axis=(0, 1)),
         "excess": y[:, -1].max(axis=0) - (plant.limit or np.inf),
     }
+
+
+def least_error(plant):
+    """What no controller of one loop can beat, as its actuator has bounds and the plant has lags.
+
+    From rest on each set-point, the actuator is at its bound until the reading first meets the
+    next. Nothing is counted after that: no overshoot, no noise and no change of load.
+    """
+    targets, loads = (part[:: 2 * plant.pace, 0] for part in trial(plant))
+    starts, sweep = np.append(50, targets[:-1]), np.linspace(0, 100, 401)
+    swept, step = plant.dynamics(len(sweep)), plant.dynamics(len(targets))
+    rests = [swept(sweep[None]) for _ in range(10 * plant.pace)][-1][0]
+    holding = np.interp(starts, np.sort(rests), sweep[np.argsort(rests)])
+    for _ in range(10 * plant.pace):
+        y = step(holding[None])[0]
+    ways, errors = np.sign(targets - starts), []
+    for _ in range(2 * plant.pace):
+        errors.append(ways * (targets - y))
+        y = step((50 + 50 * ways * np.sign(rests[-1] - rests[0]) + loads)[None])[0]
+    return np.sum(errors, where=np.minimum.accumulate(errors) > 0)
 
 
 def best_pid(plant):

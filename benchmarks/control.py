@@ -52,9 +52,9 @@ def as_control(controller):
 
 
 def against_pids():
-    from benchmarks._plants import PID, PLANTS, best_pid, mediocre_pid, record, score
+    from benchmarks._plants import PID, PLANTS, best_pid, least_error, mediocre_pid, record, score
 
-    print("plant (* tuned nothing)  mediocre   best  travel  offset  limit/noise  seconds")
+    print("plant (* tuned nothing)  mediocre   best  travel  offset  limit/noise  seconds  floor")
     rows = {}
     for plant in PLANTS:
         best, poor = score(plant, PID(*best_pid(plant))), score(plant, mediocre_pid(plant))
@@ -73,14 +73,14 @@ def against_pids():
             )
         rows[plant.name] = row = np.append(np.median(runs, axis=0)[:4], np.max(runs, axis=0)[4:])
         name = plant.name + "*" * plant.held_out
-        print(
-            f"{name:<24}" + "{:9.2f}{:7.2f}{:8.2f}{:8.1%}{:13.1f}{:9.1f}".format(*row), flush=True
-        )
+        figures = "{:9.2f}{:7.2f}{:8.2f}{:8.1%}{:13.1f}{:9.1f}".format(*row)
+        floor = f"{least_error(plant) / best['error'].item():7.2f}" if plant.bent else ""
+        print(f"{name:<24}{figures}{floor}", flush=True)
     poor, best, travel, offset, excess, seconds = np.transpose([*rows.values()])
     report("error over the mediocre PID's, worst plant", poor.max(), at_most=0.65)
     report("error over the best PID's, geometric mean", np.exp(np.log(best).mean()), at_most=0.9)
     report("the same, worst plant", best.max(), at_most=1.15)
-    report("the same, the strongly nonlinear plant", rows["titration 50:1"][1], at_most=0.5)
+    report("the same, the steeper titration", rows["titration 50:1"][1], at_most=0.5)
     report("travel over the best PID's, worst plant", travel.max(), at_most=1.6)
     report("offset over the step, worst plant", 100 * offset.max(), "%", at_most=3)
     report("a limit passed, over the noise, worst log", excess.max(), at_most=3)
@@ -242,8 +242,11 @@ def gekko_steps(count, rates, gain, times):
 
 
 def costs():
-    from benchmarks._plants import PLANTS, record
+    from benchmarks._plants import PLANTS, THREE_LOOPS, record
 
+    table, start = record(THREE_LOOPS, 100), time.process_time()
+    controller_for(THREE_LOOPS, table)
+    report("log to controller, three loops", time.process_time() - start, "s", at_most=5)
     controller, count = first_controller(), 2000
     call = our_steps(count)
     start = time.process_time()
