@@ -89,25 +89,47 @@ def slippery_maze():
 
 
 def walled_maze(seed):
-    """A map of 10 to 30 cells a side, with one start and three goals worth 5 to 40."""
+    """A map of 10 to 30 cells a side, with walls at random."""
     rng = np.random.default_rng(seed)
     size = rng.integers(10, 31)
     cells = rng.choice(list(".#*"), (size, size), p=[0.72, 0.18, 0.1])
-    cells.flat[rng.choice(cells.size, 4, replace=False)] = list("SABC")
+    return with_goals(cells, cells.size, rng)
+
+
+def rooms(seed):
+    """3 or 4 rooms each way, of 4 to 6 cells a side. Four walls in five have a door."""
+    rng = np.random.default_rng(seed)
+    count, pitch = rng.integers(3, 5), rng.integers(5, 8)
+    cells = rng.choice(list(".*"), (count * pitch - 1,) * 2, p=[0.92, 0.08])
+    cells[pitch - 1 :: pitch] = cells[:, pitch - 1 :: pitch] = "#"
+    floor = np.flatnonzero(cells != "#")
+    for wall in *cells[pitch - 1 :: pitch], *cells.T[pitch - 1 :: pitch]:
+        doors = pitch * np.arange(count) + rng.integers(pitch - 1, size=count)
+        wall[doors[rng.random(count) < 0.8]] = "."
+    return with_goals(cells, floor, rng)
+
+
+def with_goals(cells, places, rng):
+    """The maze with one start and three goals worth 5 to 40, among these places."""
+    cells.flat[rng.choice(places, 4, replace=False)] = list("SABC")
     goals = dict(zip("ABC", rng.uniform(5, 40, 3), strict=True))
     return gym.make("holler/Maze-v0", layout=["".join(row) for row in cells], goals=goals)
 
 
 def several_goals():
-    envs = [walled_maze(seed) for seed in range(100, 150)]
-    for name, args in [
-        ("CAPI", {}),
-        ("CAPI, learned model", {"model": "learn"}),
-        ("CAPI, compiled", {"retrieval": "compiled"}),
-    ]:
-        rows = [measure(holler.CAPI(env, seed=0, **args).learn(10_000), env) for env in envs]
-        solved = sum(row["converged"] for row in rows)
-        report(f"50 maps with three goals, 10,000 steps: solved by {name}", solved)
+    for kind, make, count, wanted in (
+        ("walled maps", walled_maze, 50, 48),
+        ("maps of rooms", rooms, 20, 19),
+    ):
+        envs = [make(seed) for seed in range(100, 100 + count)]
+        for name, args, least in [
+            ("CAPI", {}, None),
+            ("CAPI, learned model", {"model": "learn"}, None),
+            ("CAPI, compiled", {"retrieval": "compiled"}, wanted),
+        ]:
+            rows = [measure(holler.CAPI(env, seed=0, **args).learn(10_000), env) for env in envs]
+            solved = sum(row["converged"] for row in rows)
+            report(f"{count} {kind}, 10,000 steps: solved by {name}", solved, at_least=least)
 
 
 def gymnasiums_tasks():

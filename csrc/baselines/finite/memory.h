@@ -9,6 +9,9 @@
 #include "projection.h"
 #include "runtime/agent.h"
 
+/* The cost to a landmark that no path leads to: above any real one, and its square is finite. */
+#define HL_OUT_OF_REACH 1e120
+
 typedef enum { HL_BY_PROJECTION, HL_BY_MANHATTAN, HL_BY_LANDMARKS } hl_retrieval;
 
 typedef struct {
@@ -79,8 +82,9 @@ typedef struct {
     hl_schedule schedule;
     double lowest_reward; /* at most 0 */
 
-    /* [states][n_landmarks], each state's cost to each landmark. The caller owns it. */
-    const double *embedding;
+    /* The caller owns these. */
+    const int32_t *landmarks; /* [n_landmarks], their states */
+    const double *embedding;  /* [states][n_landmarks], each state's cost to each */
     int32_t n_landmarks;
 
     uint64_t value_version, model_version; /* they start at 1, and go up with each change */
@@ -103,6 +107,11 @@ static inline hl_status hl_capi_cover(hl_capi *capi) {
 
 static inline double hl_capi_floor(const hl_capi *capi) {
     return capi->lowest_reward * capi->settings.horizon;
+}
+
+/* A state's cost to each landmark. */
+static inline const double *hl_capi_embedded(const hl_capi *capi, int32_t state) {
+    return capi->embedding + (size_t)state * capi->n_landmarks;
 }
 
 /* The value of a state's own case, or the floor. */

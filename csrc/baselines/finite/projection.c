@@ -1,7 +1,5 @@
 #include "projection.h"
 
-#include <math.h>
-
 /* A state with more outcomes than this counts as several expansions, to bound a search's work. */
 enum { OUTCOMES_PER_EXPANSION = 64 };
 
@@ -35,17 +33,10 @@ static int32_t pop(hl_search *search) {
     return first;
 }
 
-/* The paper ranks by likelihood times reward, which prefers the unlikely where rewards are
- * negative. This adds the two on a scale where both are costs. */
-static double cost_of(const hl_outcome *outcome) {
-    const double loss = outcome->reward < 0 ? -outcome->reward : 0;
-    return outcome->probability < 1 ? loss - log(outcome->probability) : loss;
-}
-
 static void reach(hl_search *search, int32_t from, int32_t action, const hl_outcome *outcome,
                   double gamma) {
     const hl_node *parent = &search->nodes.at[from];
-    const double cost = parent->cost + cost_of(outcome);
+    const double cost = parent->cost + hl_outcome_cost(outcome);
     int32_t node = (int32_t)search->nodes.size;
     if (!outcome->terminal) {
         int32_t *known = &search->node_of.at[outcome->next];

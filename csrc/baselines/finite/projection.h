@@ -2,6 +2,8 @@
 #ifndef HL_AGENTS_PROJECTION_H
 #define HL_AGENTS_PROJECTION_H
 
+#include <math.h>
+
 #include "mdp.h"
 
 /* A state that the search reached, with the cheapest path to it. */
@@ -24,6 +26,13 @@ typedef struct {
     HL_ARRAY(int32_t) node_of; /* [states]; right only if that node names the state in turn */
     HL_ARRAY(hl_open) heap;
 } hl_search;
+
+/* The paper ranks by likelihood times reward, which prefers the unlikely where rewards are
+ * negative. This adds the two on a scale where both are costs. */
+static inline double hl_outcome_cost(const hl_outcome *outcome) {
+    const double loss = outcome->reward < 0 ? -outcome->reward : 0;
+    return outcome->probability < 1 ? loss - log(outcome->probability) : loss;
+}
 
 /* Releases the memory. */
 void hl_search_free(hl_search *search);

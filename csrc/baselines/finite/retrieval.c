@@ -103,13 +103,9 @@ static hl_status by_projection(hl_capi *capi, int32_t state, bool learning, doub
     return HL_OK;
 }
 
-static const double *embedded(const hl_capi *capi, int32_t state) {
-    return capi->embedding + (size_t)state * capi->n_landmarks;
-}
-
 /* By the triangle inequality, no path between two states costs less than this. */
 static double least_cost(const hl_capi *capi, int32_t from, int32_t to) {
-    const double *a = embedded(capi, from), *b = embedded(capi, to);
+    const double *a = hl_capi_embedded(capi, from), *b = hl_capi_embedded(capi, to);
     double cost = 0;
     for (int32_t i = 0; i < capi->n_landmarks; i++) cost = larger(cost, a[i] - b[i]);
     return cost;
@@ -118,10 +114,10 @@ static double least_cost(const hl_capi *capi, int32_t from, int32_t to) {
 static hl_status nearest_by_landmarks(hl_capi *capi, int32_t state, hl_match *matches) {
     if (!capi->tree && !(capi->tree = hl_kdtree_new(capi->n_landmarks))) return HL_NO_MEMORY;
     for (int32_t i = hl_kdtree_size(capi->tree); i < capi->cases.states.size; i++)
-        HL_TRY(hl_kdtree_add(capi->tree, embedded(capi, capi->case_states.at[i]), 1));
+        HL_TRY(hl_kdtree_add(capi->tree, hl_capi_embedded(capi, capi->case_states.at[i]), 1));
     HL_TRY(hl_reserve(&capi->neighbours, (size_t)capi->settings.reach));
-    const int32_t found = hl_kdtree_nearest(capi->tree, embedded(capi, state), capi->settings.reach,
-                                            INFINITY, capi->neighbours.at);
+    const int32_t found = hl_kdtree_nearest(capi->tree, hl_capi_embedded(capi, state),
+                                            capi->settings.reach, INFINITY, capi->neighbours.at);
     for (int32_t i = 0; i < found; i++) {
         const int32_t index = capi->neighbours.at[i].index;
         matches[i] = (hl_match){least_cost(capi, state, capi->case_states.at[index]), index};

@@ -19,7 +19,7 @@ class CapiCore(Core):
         mdp: Mdp,
         settings: Mapping[str, Any],
         lowest_reward: float,
-        embedding: Floats | None,
+        compiled: tuple[NDArray[np.int32], Floats] | None,
         seed: int,
     ) -> CapiCore: ...
     mdp: Final[Mdp]

@@ -14,6 +14,8 @@ from holler.runtime import spaces
 
 
 cdef extern from "baselines/finite/capi.h" nogil:
+    const double HL_OUT_OF_REACH
+
     ctypedef enum hl_retrieval:
         HL_BY_PROJECTION
         HL_BY_MANHATTAN
@@ -52,6 +54,7 @@ cdef extern from "baselines/finite/capi.h" nogil:
         c_bool explored, earned, ventured, sought
         hl_schedule schedule
         double lowest_reward
+        const int32_t *landmarks
         const double *embedding
         int32_t n_landmarks
         hl_search search
@@ -84,15 +87,18 @@ cdef class CapiCore(Core):
 
     cdef hl_capi c
     cdef readonly Mdp mdp
+    cdef const int32_t[::1] landmarks
     cdef const double[:, ::1] embedding
 
-    def __cinit__(self, Mdp mdp not None, settings, lowest_reward, embedding, uint32_t seed):
+    def __cinit__(self, Mdp mdp not None, settings, lowest_reward, compiled, uint32_t seed):
         self.c.settings = settings
         if self.c.settings.retrieval == HL_BY_LANDMARKS:
-            if self.c.settings.learns_model or mdp.c.ask != NULL or len(embedding) != len(mdp):
+            landmarks, costs = compiled
+            if self.c.settings.learns_model or mdp.c.ask != NULL or len(costs) != len(mdp):
                 raise ValueError("landmarks need the whole model")
-            self.embedding = embedding
-            self.c.embedding, self.c.n_landmarks = &self.embedding[0, 0], self.embedding.shape[1]
+            self.landmarks, self.embedding = landmarks, np.minimum(costs, HL_OUT_OF_REACH)
+            self.c.landmarks, self.c.n_landmarks = &self.landmarks[0], len(landmarks)
+            self.c.embedding = &self.embedding[0, 0]
         self.mdp, self.c.mdp, self.c.poll = mdp, &mdp.c, poll
         self.c.lowest_reward = lowest_reward
         self.generator = &self.c.rng

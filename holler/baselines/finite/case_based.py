@@ -109,15 +109,15 @@ class CaseBasedAgent(TabularAgent):
         }
         if self._source == "function":
             mdp.ask_with(self._ask)
-        embedding = None
+        compiled = None
         if settings["retrieval"] == "compiled":
             if self._source not in ("env", "table"):
                 raise ValueError("compiled retrieval needs the whole model: the env's, or a table")
             if not len(mdp):
                 return  # it comes with the saved arrays
-            embedding = embed(mdp, self.gamma)
+            compiled = embed(mdp, self.gamma)
         settings["retrieval"] = RETRIEVALS[settings["retrieval"]]
-        self._core = CapiCore(mdp, settings, lowest_reward, embedding, self._core_seed)
+        self._core = CapiCore(mdp, settings, lowest_reward, compiled, self._core_seed)
 
     def _ask(self, mdp: Mdp, state: int, flat: Floats) -> None:
         if self._function is None:

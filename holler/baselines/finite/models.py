@@ -85,7 +85,7 @@ class ModelReader:
                     f"which is not in {self.actions.space}"
                 )
             listed = (answers.get(action, ()) for action in labels)
-            self._define(mdp, states[obs], obs, listed)
+            self._define(mdp, states[obs], obs, listed, states)
         self._require_no_dead_end(mdp)
         return mdp
 
@@ -93,22 +93,27 @@ class ModelReader:
         """Define one state by calling ``function(observation, action)`` for each action."""
         obs = self.observations.unflatten(flat)
         answers = (function(deepcopy(obs), action) for action in self._labels())
-        self._define(mdp, state, _plain(obs), answers)
+        self._define(mdp, state, _plain(obs), answers, {})
 
     def _labels(self) -> range:
         return range(self.actions.start, self.actions.start + self.actions.count)
 
-    def _define(self, mdp: Mdp, state: int, obs: Any, answers: Iterable[Outcomes]) -> None:
+    def _define(
+        self, mdp: Mdp, state: int, obs: Any, answers: Iterable[Outcomes], known: Mapping[Any, int]
+    ) -> None:
         read = []
         for action, answer in zip(self._labels(), answers, strict=True):
             try:
-                read.append(self._read(mdp, answer))
+                read.append(self._read(mdp, answer, known))
             except ValueError as error:
                 raise ValueError(f"the model of state {obs}, action {action}: {error}") from None
         counts = np.array([[len(rows) for rows in read]], np.int32)
         mdp.define(state, counts, np.array([row for rows in read for row in rows], OUTCOME))
 
-    def _read(self, mdp: Mdp, answer: Outcomes) -> list[tuple[int, bool, float, float]]:
+    def _read(
+        self, mdp: Mdp, answer: Outcomes, known: Mapping[Any, int]
+    ) -> list[tuple[int, bool, float, float]]:
+        """Check an action's outcomes. A whole number that is `known` needs no checking again."""
         try:
             listed = [(float(p), obs, reward, end) for p, obs, reward, end in answer]
         except (TypeError, ValueError):
@@ -118,13 +123,18 @@ class ModelReader:
                 raise ValueError(f"the reward {reward} is below min_reward, {self.min_reward:g}")
             if not 0 <= p <= 1 + 1e-6:
                 raise ValueError(f"the probability {p:g} is not from 0 to 1")
-            if np.ndim(end) or end not in (True, False):
+            if type(end) is not bool and (np.ndim(end) or end not in (True, False)):
                 raise ValueError(f"terminated must be True or False, not {end!r:.80}")
         total = math.fsum(p for p, *_ in listed)
         if listed and abs(total - 1) > 1e-6:
             raise ValueError(f"the probabilities sum to {total:.8g}, not 1")
+
+        def state(obs: Any) -> int:
+            seen = type(obs) is int and obs in known
+            return known[obs] if seen else self._state(mdp, obs, "the next state")
+
         return [
-            (self._state(mdp, obs, "the next state"), bool(end), p / total, as_reward(reward))
+            (state(obs), bool(end), p / total, as_reward(reward))
             for p, obs, reward, end in listed
             if p > 0
         ]

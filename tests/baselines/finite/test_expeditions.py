@@ -24,12 +24,19 @@ def chain():
     return TimeLimit(env, 20)
 
 
-@pytest.mark.parametrize("model", [None, "learn"])
+@pytest.mark.parametrize("args", [{}, {"model": "learn"}, {"retrieval": "compiled"}], ids=str)
 @pytest.mark.parametrize("make", [two_goals, chain])
-def test_a_poor_reward_nearby_does_not_hide_a_rich_one(make, model):
+def test_a_poor_reward_nearby_does_not_hide_a_rich_one(make, args):
     env = make()
-    agent = holler.CAPI(env, model=model, seed=0).learn(4000)
+    agent = holler.CAPI(env, seed=0, **args).learn(4000)
     assert share_of_optimal(agent, env) > 0.99
+
+
+def test_compiled_expeditions_give_up_on_a_sealed_room():
+    rows = ["S....#.A", ".B...#..", ".....###", ".......G"]
+    env = gym.make("holler/Maze-v0", layout=rows, goals={"A": 500, "B": 10})
+    agent = holler.CAPI(env, retrieval="compiled", seed=0).learn(3000)
+    assert share_of_optimal(agent, env) > 0.99 and agent.episode_lengths[-100:].max() < 25
 
 
 def test_expeditions_end_once_all_is_tried_and_need_some_epsilon():
@@ -38,8 +45,9 @@ def test_expeditions_end_once_all_is_tried_and_need_some_epsilon():
     assert holler.CAPI(two_goals(), epsilon=0, seed=0).learn(6000).episode_returns.max() < 10
 
 
-def test_a_copy_goes_on_with_the_expedition():
-    plain, copied = (holler.CAPI(two_goals(), seed=0) for _ in "ab")
+@pytest.mark.parametrize("retrieval", ["projection", "compiled"])
+def test_a_copy_goes_on_with_the_expedition(retrieval):
+    plain, copied = (holler.CAPI(two_goals(), retrieval=retrieval, seed=0) for _ in "ab")
     for _ in range(20):
         copied = copy.deepcopy(copied).learn(77)
     np.testing.assert_array_equal(copied.episode_returns, plain.learn(20 * 77).episode_returns)
