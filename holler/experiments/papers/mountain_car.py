@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from holler.data.arrays import Floats
 from holler.data.results import Results
+from holler.experiments.controls import standardised
+from holler.metric.breadth import MODEL_BREADTH
 from holler.report import figures
 from holler.report.formatting import mean_and_error, p_value
 from holler.report.page import Block, Picture, Section, TextTable
@@ -19,6 +22,8 @@ TASKS = {
     "irrelevant": "Irrelevant",
     "4d": "4D",
 }
+PLANAR = [task for task in TASKS if task != "4d"]
+RESCUED = ("scaled", "convoluted", "irrelevant")  # by a metric's shape, the paper claims
 UNDISCOUNTED = {"gamma": 1, "v_max": 0}
 SETTINGS_2D = {"model_breadth": 0.03, "resolution_factor": 5, "min_fraction": 0.01}
 SETTINGS_4D = {"model_breadth": 0.3, "resolution_factor": 3, "min_fraction": 0.3}
@@ -48,6 +53,30 @@ def _paper(episodes: int, **metric: Any) -> dict[str, Any]:
         "metric": {"episodes": episodes, "args": {"recipe": "paper", "action": 1}, **metric},
         "tasks": {"4d": {"args": SETTINGS_4D, "metric": {"args": {"action": 0}}}},
     }
+
+
+def _revised(episodes: int, **metric: Any) -> dict[str, Any]:
+    """The paper's agent with the revised recipe, whose scale suits the 2D settings alone."""
+    return _fitted_rmax(**SETTINGS_2D) | {
+        "metric": {"episodes": episodes, "args": {"recipe": "revised"}, **metric}
+    }
+
+
+def _default(control: Any = None, **args: Any) -> dict[str, Any]:
+    """The default recipe or a control, from one episode that the agent learns from too."""
+    metric = {"episodes": 1, "ingest": True} | ({"control": control} if control else {})
+    return _fitted_rmax(**args) | {"metric": metric}
+
+
+def sifted(learner: Any, log: Any) -> Floats:
+    """The standardised control without the columns that the learner dropped."""
+    matrix = standardised(learner, log)
+    matrix[list(learner.dropped_)] = 0
+    return matrix
+
+
+def _only(tasks: Sequence[str], agent: dict[str, Any]) -> dict[str, Any]:
+    return agent | {"tasks": {task: {"skip": True} for task in TASKS if task not in tasks}}
 
 
 def _sarsa() -> dict[str, Any]:
@@ -82,9 +111,15 @@ DESCRIPTION: dict[str, Any] = {
         "paper-10": _paper(10),
         "isotropic-5": _paper(5, control="isotropic"),
         "sarsa": _sarsa(),
-        "standardised": _fitted_rmax()
-        | {"metric": {"episodes": 1, "ingest": True, "control": "standardised"}},
-        "holler-1": _fitted_rmax() | {"metric": {"episodes": 1, "ingest": True}},
+        "revised-1": _only(RESCUED, _revised(1)),
+        "revised-5": _only(PLANAR, _revised(5)),
+        "revised-10": _only(RESCUED, _revised(10)),
+        "revised-isotropic-5": _only(RESCUED, _revised(5, control="isotropic")),
+        "unscaled": _only(["scaled"], _default("isotropic")),
+        "standardised": _default("standardised"),
+        "sifted": _only(["irrelevant"], _default(sifted)),
+        "unfiltered": _only(["noisy"], _default(model_breadth=MODEL_BREADTH)),
+        "holler-1": _default(),
         "holler-online": _fitted_rmax(metric="learn"),
         "agent": {"class": "Agent"},
     },
@@ -109,7 +144,13 @@ FIGURES = {
     "irrelevant": "3(b)",
     "4d": "3(c)",
 }
-ELLIPSES = ("euclidean", "paper-5", "holler-1", "holler-online")
+STAGES = (  # a task that calls for each, and the agents without it and with it
+    ("scaling", "scaled", "unscaled", "standardised"),
+    ("dropping columns", "irrelevant", "standardised", "sifted"),
+    ("the shape", "convoluted", "standardised", "holler-1"),
+    ("the filter", "noisy", "unfiltered", "holler-1"),
+)
+ELLIPSES = ("euclidean", "paper-5", "revised-5", "holler-1", "holler-online")
 
 
 def sections(results: Results) -> list[Section]:
@@ -117,6 +158,8 @@ def sections(results: Results) -> list[Section]:
     tasks = [task for task in PUBLISHED if task in results.tasks]
     found: dict[str, Sequence[Block]] = {
         "Table 1": [_table(results, tasks), *_learned_matrix(results)] if tasks else [],
+        "The central claim": _claim(results),
+        "What each stage of the default recipe buys": _ablation(results),
         "Figures 1 to 3": [
             Picture(
                 f"figure-{task}",
@@ -156,6 +199,45 @@ def _table(results: Results, tasks: Sequence[str]) -> TextTable:
         "standard error, the paper's figure, and Welch's t-test against euclidean, uncorrected."
     )
     return TextTable(rows, caption, printed=True)
+
+
+def _claim(results: Results) -> list[Block]:
+    rows = []
+    for task in RESCUED:
+        if not results.outcomes(task, "revised-5"):
+            continue
+        published = PUBLISHED[task][PAPER_AGENTS.index("paper-5")]
+        for score, figure in zip(("final", "cumulative"), published, strict=True):
+            ours, control = (
+                results.scores(task, agent, score) for agent in ("revised-5", "revised-isotropic-5")
+            )
+            rows.append(
+                {
+                    "task": task,
+                    "reward": score,
+                    "paper's": f"{figure:,}",
+                    "revised-5": mean_and_error(ours),
+                    "isotropic": mean_and_error(control) if len(control) else "–",
+                    "p": p_value(welch(ours, control)),
+                }
+            )
+    caption = (
+        "The revised recipe from 5 episodes, beside the paper's figure and the multiple of the "
+        "identity with the same determinant, which Welch's t-test compares it with."
+    )
+    return [TextTable(rows, caption, printed=True)] if rows else []
+
+
+def _ablation(results: Results) -> list[Block]:
+    rows = []
+    for stage, task, *agents in STAGES:
+        before, after = (results.scores(task, agent, "cumulative") for agent in agents)
+        if len(before) and len(after):
+            row = {"stage": stage, "task": task, "agents": ", ".join(agents)}
+            row |= {"without": mean_and_error(before), "with": mean_and_error(after)}
+            rows.append(row | {"p": p_value(welch(after, before))})
+    caption = "Cumulative reward without and with each stage, on the task that calls for it."
+    return [TextTable(rows, caption, printed=True)] if rows else []
 
 
 def _learned_matrix(results: Results) -> list[Block]:
