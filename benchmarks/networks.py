@@ -3,6 +3,7 @@
 JAX runs each whole job as one compiled ``scan`` in float32. Its compilation is not timed, and its
 random draws are made beforehand. Ours is timed on each set of vector instructions from AVX2 up.
 JAX always has the widest: ``--xla_cpu_max_isa=AVX2`` does not slow its products.
+Then the same work, and a whole plan, are timed on two threads against one.
 """
 
 import os
@@ -18,6 +19,7 @@ PEERS = Venv("jax", "jax==0.10.2")
 
 ROWS, STEPS, BATCH, RATE, DECAY, SPARSITY = 4096, 300, 128, 3e-3, 0.06, 0.003
 MEMBERS, ROLLOUTS, LENGTH, CALLS = 4, 256, 16, 20
+IMAGINED = CALLS * ROLLOUTS * LENGTH
 UNIT, NOISE, EDGE, MOST = 0.1, 0.6, 3.0, 5.0
 
 
@@ -67,20 +69,22 @@ def network(weights, isa):
     return made
 
 
-def our_fit(size, isa):
-    from holler.model._networks import Likelihood, Optimiser
+def our_fit(size, isa, members=1):
+    from holler.model._networks import Likelihood, Optimiser, learn_together
 
     data, first = examples(size), member(size, 0)
+    loss = Likelihood([0] * size.variables)
 
     def fit():
-        fitted = network(first, isa)
-        Optimiser(fitted, Likelihood([0] * size.variables), DECAY, SPARSITY).learn(*data, RATE)
-        return fitted.layers
+        fitted = [network(first, isa) for _ in range(members)]
+        learn_together([(Optimiser(each, loss, DECAY, SPARSITY), *data, RATE) for each in fitted])
+        return fitted[0].layers
 
     return fit
 
 
-def our_rollouts(size, isa, threads=1):
+def our_rollouts(size, isa):
+    from holler._cores import plan_threads
     from holler.agent.planners._policy import Policy
     from holler.model._networks import FACTOR, Stepper
     from holler.model.scales import ActionScales, Scales
@@ -95,10 +99,24 @@ def our_rollouts(size, isa, threads=1):
 
     def imagine():
         for seed in range(CALLS):
-            rollouts = policy.imagine(model, first, first, LENGTH, 1, seed, threads=threads)
+            rollouts = policy.imagine(model, first, first, LENGTH, 1, seed, threads=plan_threads())
         return rollouts
 
     return imagine
+
+
+def our_plan(size):
+    """A plan that goes on from an earlier one, as most do."""
+    from holler import Transitions
+    from holler.agent.planners.policy import PolicyPlanner
+    from holler.model.scales import ActionScales
+
+    x, y, _ = examples(size)
+    before, actions = np.split(x.astype(float), [size.variables], axis=1)
+    log = Transitions(before, actions, before + UNIT * y, -np.square(before).mean(axis=1))
+    planner = PolicyPlanner(ActionScales(np.zeros(size.amounts), np.full(size.amounts, 4)), 200, 0)
+    last = planner.plan(log[:200])
+    return lambda: planner.plan(log, last).learner.policy.network.weights
 
 
 def jax_network(weights, x):
@@ -197,17 +215,14 @@ def jax_rollouts(size):
     return calls
 
 
-def main():
-    from holler._cores import usable_cores
-
+def against_jax():
     sets = {}  # by the instructions that each name really gives here
     for isa in ("avx2", "avx512", "widest"):
         sets.setdefault(network(layers(1, 16, 1, 0), isa).instructions, isa)
-    imagined = CALLS * ROLLOUTS * LENGTH
     for name, size in SIZES.items():
         for work, ours, theirs, count, unit in (
             ("fitting", our_fit, jax_fit, STEPS, f"batch of {BATCH}"),
-            ("imagining", our_rollouts, jax_rollouts, imagined, "step"),
+            ("imagining", our_rollouts, jax_rollouts, IMAGINED, "step"),
         ):
             for instructions, isa in sets.items():
                 compare(
@@ -217,10 +232,38 @@ def main():
                     target=2,
                     unit=unit,
                 )
-        if usable_cores() > 1:
-            compare(
-                f"imagining at {name} size, 2 threads against 1",
-                *(Entry(f"{n}", our_rollouts, size, "widest", n, count=imagined) for n in (2, 1)),
-                unit="step",
-                clock=time.perf_counter,
-            )
+
+
+def threaded(threads, results, set_up, *arguments):
+    work = set_up(*arguments)
+
+    def call():
+        with patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):
+            results[threads] = work()
+
+    return call
+
+
+def on_two_threads():
+    jobs = [("a plan at HalfCheetah's size", 1.7, 1, our_plan, SIZES["HalfCheetah's"])]
+    for name, size in SIZES.items():
+        jobs.append((f"fitting at {name} size", None, 5, our_fit, size, "widest", MEMBERS))
+        jobs.append((f"imagining at {name} size", None, 5, our_rollouts, size, "widest"))
+    for work, target, rounds, *job in jobs:
+        results = {}
+        compare(
+            f"{work}, on 2 threads",
+            Entry("2 threads", threaded, 2, results, *job),
+            Entry("1 thread", threaded, 1, results, *job),
+            target=target,
+            rounds=rounds,
+            clock=time.perf_counter,
+        )
+        np.testing.assert_equal(results[2], results[1])
+
+
+def main(rows=("jax", "threads")):
+    if "jax" in rows:
+        against_jax()
+    if "threads" in rows:
+        on_two_threads()
