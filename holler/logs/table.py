@@ -23,7 +23,7 @@ MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
 _SAMPLE = 4096  # values that stand for a long column; more cost time, and move quantiles by 2%
-_MOST_THREADS = 8  # each holds a few MB
+_MOST_THREADS, _WORTH_A_THREAD = 8, 30_000  # each holds a few MB; rows
 
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.intp]
@@ -53,9 +53,9 @@ def thinned(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: len(values) // _SAMPLE | 1]
 
 
-def threaded(work: Callable[[Any], Any], items: Iterable[Any], rows: int) -> Iterator[Any]:
-    """Map `work` over parts of a log of so many `rows`, with few parts in memory at once."""
-    if (threads := min(usable_cores(), _MOST_THREADS, rows // (8 * _SAMPLE))) < 2:
+def threaded(work: Callable[[Any], Any], items: Iterable[Any], size: int) -> Iterator[Any]:
+    """Map `work` over parts of a log of `size` short rows, with few parts in memory at once."""
+    if (threads := min(usable_cores(), _MOST_THREADS, size // _WORTH_A_THREAD)) < 2:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(threads, initializer=np.seterr, initargs=("ignore",)) as pool:

@@ -6,7 +6,7 @@ import pytest
 
 from holler import read_log
 from holler.logs import table
-from holler.logs.parse.text import Text
+from holler.logs.parse import delimited
 
 HEADER = ["run", "Temp °C", "level", "valve"]
 ROWS = [
@@ -118,7 +118,7 @@ SPELLINGS = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_every_spelling_reads_alike(read, name, block, monkeypatch):
     if block:  # so that footers and quoted cells cross from one to the next
-        monkeypatch.setattr(Text.blocks, "__defaults__", (block,))
+        monkeypatch.setattr(delimited, "_BLOCK", block)
     log = read(SPELLINGS[name])
     assert log.names == ("Temp °C", "level")
     assert log.observations.T.tolist() == [

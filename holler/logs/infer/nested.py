@@ -55,7 +55,8 @@ def _leaves(tree: Any, axes: str | None, name: str = "") -> Iterator[tuple[str, 
         tree = {field: tree[field] for field in tree.dtype.names}
     if isinstance(tree, dict) and tree and all(k.isdigit() or _RUN.fullmatch(k) for k in tree):
         is_numbered = all(map(str.isdigit, tree))  # as pandas writes rows
-        if all(_is_run(v, axes) or (is_numbered and not np.ndim(v)) for v in tree.values()):
+        are_rows = is_numbered and not any(type(v) is list or np.ndim(v) for v in tree.values())
+        if are_rows or all(_is_run(branch, axes) for branch in tree.values()):
             tree = [tree[key] for key in (tree if is_numbered else sorted(tree, key=names.natural))]
     if isinstance(tree, dict):
         check_size(columns=len(tree))

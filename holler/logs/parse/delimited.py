@@ -33,6 +33,7 @@ _ODD_FIRST_CELL = rf"(?i)^([^\pL\d-]|-\D|{_RUN}[^\pL]*$|({_SUMMARY.pattern})[ :]
 _ODD_CELL = r'^[ "\[]|[\x00\r\n]'
 _LINE_END = re.compile(rb"\r\n?|\n")
 _NULLS = [word for word in cells.MISSING if word != "-nan"]  # which slows each negative number
+_BLOCK = 1 << 20  # bytes for each 64 columns; fewer cost more calls, and more leave the cache
 _LONGEST_FOOTER = 20  # rows
 
 Arrays = list[Any]  # PyArrow's, one for each column
@@ -46,8 +47,9 @@ def read_delimited(text: Text, request: Request) -> Table:
         raise ValueError(f"the file holds no table ({error})") from None
     check_size(text.count - dialect.first_line, len(dialect.header))
     body = _Body(dialect, text.head[: dialect.first_line - 1])
-    tried = threaded(body.try_plain, body.below_header(text.blocks()), text.count)
-    series = _stacked(threaded(body.parse, body.sift(tried), text.count), text.count + 1, dialect)
+    blocks, work = text.blocks(_BLOCK * (1 + body.width // 64)), text.count * body.width // 8
+    tried = threaded(body.try_plain, body.below_header(blocks), work)
+    series = _stacked(threaded(body.parse, body.sift(tried), work), text.count + 1, dialect)
     if _ends_in_sums(series):
         line = body.locate(len(series[0]) - 1)
         body.notes.append(f"{line} is left out: it holds the columns' sums")

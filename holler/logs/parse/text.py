@@ -24,7 +24,7 @@ COMPRESSIONS: dict[bytes, tuple[str, Callable[..., Any]]] = {
     rb"\x28\xb5\x2f\xfd": ("Zstandard", partial(pa.input_stream, compression="zstd")),
 }
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_GLANCE, _BLOCK = 1 << 17, 1 << 20  # bytes: that stay in the cache, and that are worth a thread
+_GLANCE = 1 << 17  # bytes that stay in the cache
 _HEAD_LINES, _MAX_LINE = 400, 1_000_000
 
 
@@ -57,7 +57,7 @@ class Text:
             is_ready = self._encoding == "utf_8"
             yield file if is_ready else codecs.EncodedFile(file, "utf_8", self._encoding)
 
-    def blocks(self, size: int = _BLOCK) -> Iterator[bytes]:
+    def blocks(self, size: int) -> Iterator[bytes]:
         """Yield whole lines, about `size` bytes at a time."""
         with self.open() as file:
             block = file.read(size)
