@@ -3,7 +3,7 @@
     file -- parse/ --> Table or Nested -- infer/ --> Transitions, and an account of each guess
 
 Neither half imports the other. They share `table`, `cells`, `names` and `request`.
-docs/guide/logs.md states every rule.
+docs/reference/logs.md states every rule.
 """
 
 import os
