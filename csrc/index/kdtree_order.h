@@ -42,6 +42,17 @@ HL_KERNEL hl_neighbour any_of(const hl_neighbour *items, size_t count, uint64_t 
     return items[(*random >> 32) * count >> 32];
 }
 
+/* The distance is found first, since that loop need not wait on comparisons of indices. */
+HL_KERNEL hl_neighbour closest_of(const hl_neighbour *list, size_t count) {
+    hl_neighbour best = {list[0].distance2, INT32_MAX};
+    for (size_t i = 1; i < count; i++) best.distance2 = hl_min(list[i].distance2, best.distance2);
+    for (size_t i = 0; i < count; i++) {
+        const int32_t index = list[i].index | (list[i].distance2 > best.distance2) * INT32_MAX;
+        best.index = index < best.index ? index : best.index;
+    }
+    return best;
+}
+
 /* Copies a short list in the order of its distinct keys, padded to a multiple of RANKED. */
 HL_KERNEL void sort_by_key(const hl_neighbour *restrict from, const int32_t *keys, size_t count,
                            hl_neighbour *restrict to) {

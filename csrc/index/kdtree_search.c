@@ -173,22 +173,27 @@ HL_KERNEL size_t scan(kd_search s, int32_t bucket, double radius2, hl_neighbour 
     return count;
 }
 
-/* For a small k, hits gather in a list, which is now and then cut back to the best k. The walk
- * keeps a bucket ahead, so that neither it nor memory holds up the scans. */
+/* For a small k, hits gather in a list, which is now and then cut back to the best k. Once it has a
+ * limit, the walk keeps a bucket ahead, so that neither it nor memory holds up the scans. */
 HL_KERNEL size_t nearest_few(kd_search s, size_t k, double radius2, hl_neighbour *restrict out) {
     hl_neighbour list[FEW_ROOM], limit = {radius2, INT32_MAX};
     size_t count = 0, enough = radius2 < INFINITY ? 2 * k + SPARE : k;
     kd_walk walk;
     walk.depth = 0;
     enter(s, 0, &walk);
-    int32_t next = next_bucket(s, limit, &walk);
+    int32_t ahead = -1;
     for (bool more = true; more;) {
-        const int32_t bucket = next;
-        more = bucket >= 0;
-        if ((next = next_bucket(s, limit, &walk)) >= 0) prefetch(s, next);
-        if (more) count += scan(s, bucket, limit.distance2, list + count);
+        int32_t bucket = ahead;
+        ahead = next_bucket(s, limit, &walk);
+        if (limit.distance2 == INFINITY) bucket = ahead, ahead = -1;
+        if (ahead >= 0) prefetch(s, ahead);
+        if (bucket >= 0) count += scan(s, bucket, limit.distance2, list + count);
+        more = bucket >= 0 || ahead >= 0;
         if (more && count < enough) continue;
-        sort_ranks(list, count, more ? k - 1 : 0, k - 1);
+        if (k > 1)
+            sort_ranks(list, count, more ? k - 1 : 0, k - 1);
+        else if (count)
+            list[0] = closest_of(list, count);
         if (count >= k) limit = list[k - 1], count = k;
         enough = 2 * k;
     }
