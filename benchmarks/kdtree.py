@@ -6,6 +6,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import Entry, Venv, compare
+from benchmarks.simulators import instruction_set
 
 PEERS = Venv("kdtree", "flannrust==0.1.0 napf==0.1.0 pykdtree==1.4.3 scipy==1.17.1")
 STEPS, POINTS, K = 50_000, 100_000, 10
@@ -144,6 +145,7 @@ def threaded():
 
 
 def main():
+    print(f"instruction set: {instruction_set()}")
     growing()
     batched()
     duplicated()

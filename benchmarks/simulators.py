@@ -30,6 +30,10 @@ def vector_env(name, copies=COPIES, threads=1):
     return envs
 
 
+def instruction_set():
+    return vector_env(f"holler/{CAR}", 1).instruction_set
+
+
 def three_way_actions(steps=STEPS):
     return np.random.default_rng(0).integers(3, size=(steps, COPIES))
 
@@ -126,19 +130,29 @@ def compiled(name):
     flags = (
         "-O3 -ffinite-math-only -fno-signed-zeros -fno-trapping-math -fno-tree-pre -march=native"
     )
-    if os.environ.get("HOLLER_ISA") == "avx2":
-        flags += " -mno-avx512f"
-    elif vector_env(f"holler/{CAR}", 1).instruction_set == "avx512":
-        flags += " -mprefer-vector-width=512"
+    # The loop gets vectors as wide as holler's.
+    flags += {"avx2": " -mno-avx512f", "avx512": " -mprefer-vector-width=512"}.get(
+        instruction_set(), ""
+    )
     command = shlex.split(f"{os.environ.get('CC', 'cc')} {flags} -shared -fPIC -o")
     subprocess.run([*command, library, Path(__file__).with_name(f"{name}.c")], check=True)
     return ctypes.CDLL(str(library)).run
 
 
+def aligned(shape, dtype=float, value=0):
+    """An array that begins on a cache line, as holler's states do."""
+    size = np.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + 64, np.uint8)
+    array = memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    array[...] = value
+    return array
+
+
 def bare_car(recording):
     loop = compiled("bare_car")
     loop.argtypes = [ctypes.c_size_t] * 3 + [ctypes.c_void_p] * 7
-    given = three_way_actions(), np.full(COPIES, -0.5), np.zeros(COPIES), np.zeros(COPIES, np.int32)
+    kept = aligned(COPIES, value=-0.5), aligned(COPIES), aligned(COPIES, np.int32)
+    given = three_way_actions(), *kept
     size = COPIES * (STEPS if recording else 1)
 
     def run():
@@ -155,7 +169,7 @@ def bare_acrobot():
     actions = three_way_actions()
 
     def run(steps=STEPS):
-        kept = np.full((COPIES // 256, 4, 256), 0.05), np.zeros(COPIES, np.int32)
+        kept = aligned((COPIES // 256, 4, 256), value=0.05), aligned(COPIES, np.int32)
         results = np.empty((COPIES, 6), np.float32), np.empty(COPIES), np.empty(COPIES, bool)
         loop(steps, COPIES, *(array.ctypes.data for array in (actions, *kept, *results)))
         return results
@@ -259,7 +273,7 @@ def two_threads():
 
 
 def main():
-    print(f"instruction set: {vector_env(f'holler/{CAR}').instruction_set}")
+    print(f"instruction set: {instruction_set()}")
     batches()
     costly_tasks()
     singles()

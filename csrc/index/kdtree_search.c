@@ -3,6 +3,7 @@
  * A box's distance and a point's are summed over the axes in the same order. Rounding is monotonic,
  * so the first never exceeds the second, and answers equal brute force to the last bit. Vector
  * lanes hold different points, so the instruction set changes nothing either. */
+#include <float.h>
 #include <math.h>
 
 #include "kdtree_layout.h"
@@ -45,6 +46,7 @@ typedef struct {
 typedef struct {
     kd_visit path[MAX_FANS];
     int depth;
+    hl_neighbour best; /* no point in the last bucket given is closer than this */
 } kd_walk;
 
 /* Compilers do not find the one instruction that turns comparisons into bits. */
@@ -121,6 +123,20 @@ HL_KERNEL int nearest_lane(const double *distance2, uint64_t lanes) {
     return (int)(least % FAN);
 }
 
+/* Like `closer`, for a branch that seldom has to look at the indices. */
+HL_KERNEL bool may_beat(hl_neighbour best, hl_neighbour limit) {
+    return best.distance2 < limit.distance2 || closer(best, limit);
+}
+
+/* Where one lane only ties with points of lower index, as duplicates do, the rest mostly do too. */
+HL_KERNEL void drop_late_ties(kd_visit *visit, hl_neighbour limit) {
+    for (uint64_t rest = visit->waiting; rest; rest &= rest - 1) {
+        const int at = lowest_bit(rest);
+        if (!may_beat((hl_neighbour){visit->distance2[at], visit->lanes[at].first}, limit))
+            visit->waiting ^= (uint64_t)1 << at;
+    }
+}
+
 /* The next bucket that could hold a point closer than `limit`, or -1. */
 HL_KERNEL int32_t next_bucket(kd_search s, hl_neighbour limit, kd_walk *walk) {
     while (walk->depth) {
@@ -132,9 +148,13 @@ HL_KERNEL int32_t next_bucket(kd_search s, hl_neighbour limit, kd_walk *walk) {
         const int at = near & (near - 1) ? nearest_lane(visit->distance2, near) : lowest_bit(near);
         const kd_lane lane = visit->lanes[at];
         visit->waiting = near ^ (uint64_t)1 << at;
-        if (visit->distance2[at] >= limit.distance2 && lane.first > limit.index) continue;
-        if (lane.link < 0) return ~lane.link;
-        enter(s, lane.link, walk);
+        walk->best = (hl_neighbour){visit->distance2[at], lane.first};
+        if (!may_beat(walk->best, limit))
+            drop_late_ties(visit, limit);
+        else if (lane.link < 0)
+            return ~lane.link;
+        else
+            enter(s, lane.link, walk);
     }
     return -1;
 }
@@ -177,7 +197,7 @@ HL_KERNEL size_t scan(kd_search s, int32_t bucket, double radius2, hl_neighbour 
  * limit, the walk keeps a bucket ahead, so that neither it nor memory holds up the scans. */
 HL_KERNEL size_t nearest_few(kd_search s, size_t k, double radius2, hl_neighbour *restrict out) {
     hl_neighbour list[FEW_ROOM], limit = {radius2, INT32_MAX};
-    size_t count = 0, enough = radius2 < INFINITY ? 2 * k + SPARE : k;
+    size_t count = 0, enough = radius2 < DBL_MAX ? 2 * k + SPARE : k;
     kd_walk walk;
     walk.depth = 0;
     enter(s, 0, &walk);
@@ -185,7 +205,7 @@ HL_KERNEL size_t nearest_few(kd_search s, size_t k, double radius2, hl_neighbour
     for (bool more = true; more;) {
         int32_t bucket = ahead;
         ahead = next_bucket(s, limit, &walk);
-        if (limit.distance2 == INFINITY) bucket = ahead, ahead = -1;
+        if (limit.distance2 >= DBL_MAX) bucket = ahead, ahead = -1;
         if (ahead >= 0) prefetch(s, ahead);
         if (bucket >= 0) count += scan(s, bucket, limit.distance2, list + count);
         more = bucket >= 0 || ahead >= 0;
@@ -195,6 +215,7 @@ HL_KERNEL size_t nearest_few(kd_search s, size_t k, double radius2, hl_neighbour
         else if (count)
             list[0] = closest_of(list, count);
         if (count >= k) limit = list[k - 1], count = k;
+        if (ahead >= 0 && !may_beat(walk.best, limit)) ahead = -1;
         enough = 2 * k;
     }
     memcpy(out, list, count * sizeof *out);

@@ -123,12 +123,13 @@ def test_statistics_survive_a_reset_of_other_copies():
     assert len(set(lengths)) > 3
 
 
-def test_torch_gets_the_same_arrays():
+def test_another_array_library_gets_the_same_values():
     pytest.importorskip("array_api_compat")
-    torch = pytest.importorskip("torch")
-    envs, bare = vector.NumpyToTorch(started(PENDULUM, 2)), started(PENDULUM, 2)
-    for got, wanted in zip(envs.step(torch.ones(2, 1))[:4], bare.step([[1], [1]]), strict=False):
-        np.testing.assert_array_equal(got.numpy(), wanted, strict=True)
+    xp = pytest.importorskip("array_api_strict")
+    envs, bare = vector.ArrayConversion(started(PENDULUM, 2), np, xp), started(PENDULUM, 2)
+    for got, wanted in zip(envs.step(xp.ones((2, 1)))[:4], bare.step([[1], [1]]), strict=False):
+        assert got.__array_namespace__() is xp
+        np.testing.assert_array_equal(np.from_dlpack(got), wanted, strict=True)
 
 
 def test_a_window_shows_the_copies(monkeypatch):
