@@ -19,9 +19,7 @@ from holler.model.steps import Steps, find_variables, next_observation
 
 EPSILON = 0.05  # the chance of a random action, at first
 EPSILON_UNTRIED = 0.2  # while a log has left some action untried, which only chance will take
-# Samples for which the graph explores a small task first. With fewer, networks may settle for the
-# best that they have met, and with more they have less time to learn.
-SCOUTING = 200
+ROUGH = 200  # samples below which, until something ends, a race would only compare guesses
 METRIC_GROWTH = 2.0  # of the data between fits of the metric, each as slow as a small plan
 EAGER = 500  # samples below which, until something ends, every step's news is worth a new plan
 
@@ -49,7 +47,7 @@ class GraphBasis(Basis):
         dynamics, steps = _fit(evidence, brief.gamma)
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         rival = last.plan if last and last.cautious >= cautious else None
-        rough = is_scouting(evidence) and not (cautious or afresh)
+        rough = evidence.count < ROUGH and not (cautious or afresh or steps.terminated.any())
         actions = _actions(evidence, cautious)
         plan = make_plan(dynamics, actions, brief.gamma, steps, rival, cautious, rough)
         return cls(evidence, cautious, plan, epsilon), due
@@ -101,11 +99,6 @@ class GraphBasis(Basis):
         return encode(self.plan.dynamics.model.variables, np.ascontiguousarray(observations))
 
 
-def is_scouting(evidence: Evidence) -> bool:
-    """Whether it is too soon to say what kind of task this is."""
-    return evidence.count < SCOUTING and not evidence.log.terminated.any()
-
-
 def _fit(evidence: Evidence, gamma: float) -> tuple[Dynamics, Steps]:
     variables = find_variables(evidence.log, evidence.columns)
     similarity = np.eye(len(variables))
@@ -139,7 +132,7 @@ def _outdated(basis: GraphBasis, evidence: Evidence, steps: Steps) -> bool:
         seen["least"] == seen["most"] and (new.rewards != seen["most"])[~new.terminated].any()
     )
     if first_ending or first_reward:
-        return len(new.states) >= 0.12 * planned_at
+        return True
 
     tests = new.thinned(2000)
     endings = basis.plan.dynamics.step(tests.states, tests.features)[2]

@@ -2,11 +2,15 @@
 
 from holler.agent.basis import Basis
 from holler.agent.evidence import Evidence
-from holler.agent.on_graph import GraphBasis, is_scouting
+from holler.agent.on_graph import GraphBasis
 from holler.model.steps import find_variables
 
 # The most columns that the graph's nodes cover well enough to explore, and to control precisely.
 GRAPH_COLUMNS, FINE_COLUMNS = 6, 4
+# The least samples for which the graph explores a small task first, and those for each column that
+# it controls precisely. With fewer, networks may settle for the best that they have met, and with
+# more they have less time to learn.
+SCOUTING, SCOUTING_EACH = 200, 150
 
 
 def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
@@ -17,11 +21,20 @@ def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:
     """
     if not evidence.choices.actions.choices:
         return False
-    searching = evidence.is_search or is_scouting(evidence)
-    most = FINE_COLUMNS if evidence.found_goal and not cautious else GRAPH_COLUMNS
-    if searching and type(last) is GraphBasis and len(last.columns) <= most:
+    if type(last) is GraphBasis and _explores(evidence, cautious, len(last.columns)):
         return True  # without the cost of a new metric at each renewal of the explorer's goals
     columns = evidence.columns
-    if (searching or cautious) and len(columns) <= most:
+    if len(columns) > GRAPH_COLUMNS:
+        return False
+    if cautious or _explores(evidence, cautious, len(columns)):
         return True
-    return len(columns) <= GRAPH_COLUMNS and any(find_variables(evidence.log, columns)["frequency"])
+    return any(find_variables(evidence.log, columns)["frequency"])
+
+
+def _explores(evidence: Evidence, cautious: bool, columns: int) -> bool:
+    """Whether a task of so many columns is a search, or it is too soon to say."""
+    fine = columns <= FINE_COLUMNS
+    if not fine and evidence.found_goal and not cautious:
+        return False
+    scouting = max(SCOUTING, SCOUTING_EACH * columns * fine)
+    return evidence.is_search or (evidence.count < scouting and not evidence.log.terminated.any())

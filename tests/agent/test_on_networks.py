@@ -43,7 +43,8 @@ def toward(target):
 
 @pytest.fixture(autouse=True)
 def networks_from_the_start(monkeypatch):
-    monkeypatch.setattr("holler.agent.on_graph.SCOUTING", 0)
+    monkeypatch.setattr("holler.agent.routing.SCOUTING", 0)
+    monkeypatch.setattr("holler.agent.routing.SCOUTING_EACH", 0)
 
 
 @pytest.fixture(scope="module")

@@ -87,7 +87,8 @@ def make_plan(
         if champion:
             greedy = _best_in_rehearsal([greedy, champion], steps, longest)
     best = max(greedy.values.max(), reward["most"] * horizon)
-    optimistic = best + horizon * (MARGIN * np.abs(steps.rewards).mean() if informed else stake)
+    margin = MARGIN * np.abs(steps.rewards).mean() if informed and not rough else stake
+    optimistic = best + horizon * margin
     return with_new_goals(Plan(greedy, greedy, optimistic), gamma, steps, rounds=40)
 
 
