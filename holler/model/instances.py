@@ -11,7 +11,8 @@ from holler.index.kdtree import KDTree
 from holler.model._dynamics import MAX_SIMILAR
 
 TRIALS = 600  # rows that are left out in turn
-MOST_STRETCHED = 12
+MOST_STRETCHED = 12  # variables
+STRETCHES = (6, 36)
 DOUBTS = np.array([0.03, 0.3, 3])  # the weights of no correction, beside a usual neighbour's
 WORTHWHILE = 0.1  # the gain in log error that a stretch must bring
 NEGLIGIBLE = 0.01  # an error of this share of an output's spread is not worth a look-up
@@ -33,19 +34,21 @@ def choose_instances(
     metric = block_diag(similarity, 0.02 * np.eye(inputs.shape[1] - dim))
     chosen = _choose_neighbourhoods(inputs @ metric.T, residuals, spreads)
     # What the trend misses may differ with each action and, if it is much, vary quickly along one
-    # variable. Stretch each in turn for as long as that helps.
-    groups = [slice(dim, None)]
-    if (residuals.std(axis=0) > 0.2 * spreads).any() and dim <= MOST_STRETCHED:
-        groups += [slice(i, i + 1) for i in range(dim)] + groups
+    # variable. Neither stretch need help without the other, so they are tried together.
+    much = (residuals.std(axis=0) > 0.2 * spreads).any() and dim <= MOST_STRETCHED
     flawless = np.log((NEGLIGIBLE * spreads) ** 2 + 1e-300).sum()
-    for columns in groups:
-        for _ in range(2 if chosen.loss - WORTHWHILE > flawless else 0):
-            wider = metric.copy()
-            wider[:, columns] *= 50 if columns.stop is None else 6
+    for variable in [None, *range(dim * much)]:
+        if chosen.loss - WORTHWHILE <= flawless:
+            break
+        before = metric
+        for stretch in (1,) if variable is None else STRETCHES:
+            wider = before.copy()
+            if variable is not None:
+                wider[:, variable] *= stretch
+            wider[dim:, dim:] = np.abs(wider[:dim]).max() * np.eye(len(wider) - dim)
             trial = _choose_neighbourhoods(inputs @ wider.T, residuals, spreads)
-            if trial.loss > chosen.loss - WORTHWHILE:
-                break
-            metric, chosen = wider, trial
+            if trial.loss < chosen.loss - WORTHWHILE:
+                metric, chosen = wider, trial
     return metric, chosen
 
 
