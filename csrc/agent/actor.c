@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { FILTERED_STEPS = 40 }; /* earlier readings would have next to no say */
+
 static int32_t count(const uint8_t *mask, int32_t n_actions) {
     int32_t allowed = 0;
     for (int32_t a = 0; a < n_actions; a++) allowed += mask[a] != 0;
@@ -13,6 +15,16 @@ static bool is_masked(const hl_agent *table, const uint8_t *mask) {
     return table->grid ? mask[0] != 1 : count(mask, table->n_actions) < table->n_actions;
 }
 
+/* The allowed choice that is nearest to an action. */
+static int32_t choice_of(const hl_agent *table, const uint8_t *mask, const double *action) {
+    double nearness[HL_MAX_CHOICES] = {0};
+    const int32_t dim = table->action_dim;
+    for (int32_t a = 0; a < table->n_actions; a++)
+        for (int32_t i = 0; i < dim; i++)
+            nearness[a] -= fabs((table->grid ? table->grid[a * dim + i] : a) - action[i]);
+    return hl_best_action(nearness, mask, table->n_actions, NULL);
+}
+
 /* Makes amounts into an action of the space or, under a mask, the nearest that is allowed. */
 static void settle(const hl_actor *actor, const uint8_t *mask, double *action) {
     const hl_agent *table = &actor->table;
@@ -21,22 +33,53 @@ static void settle(const hl_actor *actor, const uint8_t *mask, double *action) {
         const double amount = actor->whole ? round(action[i]) : action[i];
         action[i] = fmin(fmax(amount, actor->low[i]), actor->high[i]);
     }
-    if (!table->grid || !is_masked(table, mask)) return;
-    double nearness[HL_MAX_CHOICES] = {0};
-    for (int32_t a = 0; a < table->n_actions; a++)
-        for (int32_t i = 0; i < dim; i++) nearness[a] -= fabs(table->grid[a * dim + i] - action[i]);
-    hl_write_action(table, hl_best_action(nearness, mask, table->n_actions, NULL), action);
+    if (table->grid && is_masked(table, mask))
+        hl_write_action(table, choice_of(table, mask, action), action);
 }
 
-static void look_ahead(const hl_lookahead *policy, int32_t n_actions, const double *obs,
-                       double *q) {
+static bool leads_to(const hl_transition *step, const double *obs, int32_t size) {
+    bool same = !step->terminated && !step->truncated;
+    for (int32_t i = 0; i < size; i++) same &= step->next_obs[i] == obs[i];
+    return same;
+}
+
+/* Estimates the state behind noisy readings, from the stored steps that lead up to `obs`. */
+static void filter(const hl_actor *actor, const hl_graph *graph, const double *obs, double *state) {
+    const hl_dynamics *model = graph->model;
+    const size_t end = hl_experience_size(&actor->experience);
+    size_t i = end;
+    for (; i && end - i < FILTERED_STEPS; i--) {
+        const hl_transition step = hl_experience_get(&actor->experience, i - 1);
+        if (!leads_to(&step, obs, actor->table.obs_dim)) break;
+        obs = step.obs;
+    }
+    uint8_t any[HL_MAX_CHOICES];
+    memset(any, 1, sizeof any);
+    hl_filter own = {.dim = model->dim, .gains = model->gains};
+    hl_encode(model->variables, model->dim, obs, state);
+    for (hl_filter_start(&own, state); i < end; i++) {
+        const hl_transition step = hl_experience_get(&actor->experience, i);
+        const int32_t choice = choice_of(&actor->table, any, step.action);
+        hl_encode(model->variables, model->dim, step.next_obs, state);
+        hl_dynamics_follow(model, &own, graph->actions + choice * (model->n_inputs - model->dim),
+                           state);
+    }
+    memcpy(state, own.estimate, (size_t)model->dim * sizeof *state);
+}
+
+/* Only the policy that takes the steps that are stored can look back on them. */
+static void look_ahead(const hl_actor *actor, const hl_lookahead *policy, bool looks_back,
+                       const double *obs, double *q) {
     if (!policy) {
-        for (int32_t a = 0; a < n_actions; a++) q[a] = 0;
+        for (int32_t a = 0; a < actor->table.n_actions; a++) q[a] = 0;
         return;
     }
     const hl_dynamics *model = policy->graph->model;
     double state[HL_MAX_STATE];
-    hl_encode(model->variables, model->dim, obs, state);
+    if (looks_back && model->gains && actor->widened.obs_dim == actor->table.obs_dim)
+        filter(actor, policy->graph, obs, state);
+    else
+        hl_encode(model->variables, model->dim, obs, state);
     hl_lookahead_q_values(policy, state, q);
 }
 
@@ -56,7 +99,7 @@ static void follow_graph(const hl_actor *actor, const hl_lookahead *policy, cons
     const hl_agent *table = &actor->table;
     const int32_t n_actions = table->n_actions, dim = table->action_dim;
     double q[HL_MAX_CHOICES];
-    look_ahead(policy, n_actions, obs, q);
+    look_ahead(actor, policy, rng != NULL, obs, q);
     if (actor->graph.stand_ins && !is_masked(table, mask)) {
         const int32_t best = hl_best_action(q, mask, n_actions, rng);
         memcpy(action, actor->graph.stand_ins + best * dim, (size_t)dim * sizeof *action);
@@ -93,7 +136,7 @@ static void follow_network(const hl_actor *actor, const double *obs, const uint8
 static hl_status q_values(void *self, const double *obs, const uint8_t *mask, double *q) {
     const hl_actor *actor = self;
     (void)mask;
-    look_ahead(actor->graph.greedy, actor->table.n_actions, obs, q);
+    look_ahead(actor, actor->graph.greedy, false, obs, q);
     return HL_OK;
 }
 
@@ -129,12 +172,6 @@ static hl_status explore(void *self, const double *obs, const uint8_t *mask, dou
         follow_graph(actor, actor->graph.explorer, obs, mask, &actor->rng, action);
     }
     return HL_OK;
-}
-
-static bool leads_to(const hl_transition *step, const double *obs, int32_t size) {
-    bool same = !step->terminated && !step->truncated;
-    for (int32_t i = 0; i < size; i++) same &= step->next_obs[i] == obs[i];
-    return same;
 }
 
 /* Widens an observation with the latest stored steps, as far back as they lead up to it. */

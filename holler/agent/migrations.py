@@ -36,6 +36,7 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
     arrays[PLAN + "memory.columns"] = np.zeros(0, np.int64)
     arrays[PLAN + "memory.changes"] = arrays[PLAN + "memory.actions"] = np.array(0, np.int64)
     arrays[PLAN + "optimistic_value"] = arrays.pop(PLAN + "hope")
+    arrays[PLAN + "gains"] = np.ones(len(arrays[PLAN + "to_place"]))
     arrays[PLAN + "best_reward"] = np.array(arrays["agent.experience"][:, -3].max())
 
 

@@ -2,6 +2,7 @@
 
 from libc.stdint cimport int32_t
 
+from holler._c cimport hl_filter
 from holler.index._kdtree cimport hl_kdtree
 
 
@@ -22,6 +23,7 @@ cdef extern from "model/dynamics.h" nogil:
         const void *residuals
         const void *ending_terms
         const void *bonuses
+        const void *gains
         hl_kdtree *instances
         hl_kdtree *endings
         double best_reward
@@ -31,6 +33,8 @@ cdef extern from "model/dynamics.h" nogil:
 
     void hl_encode(const void *variables, int32_t dim, const double *obs, double *state)
     hl_forecast hl_dynamics_step(const hl_dynamics *, double *state, const double *features)
+    void hl_dynamics_follow(
+        const hl_dynamics *, hl_filter *, const double *features, const double *reading)
 
 
 cdef class Points:

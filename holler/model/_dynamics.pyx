@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport uint8_t
 
-from holler._c cimport address, hl_filter, hl_filter_correct, hl_filter_start, hl_status
+from holler._c cimport address, hl_filter, hl_filter_start, hl_status
 from holler._status cimport check
 from holler.index._kdtree cimport hl_kdtree_add, hl_kdtree_free, hl_kdtree_new
 
@@ -69,6 +69,7 @@ cdef class Dynamics:
         self.c.n_ending_terms = len(model.ending_terms)
         self.c.ending_terms, self.c.bonuses = address(model.ending_terms), address(model.bonuses)
         self.c.best_reward = model.best_reward
+        self.c.gains = address(model.gains if model.gains.min() < 1 else None)
 
     def step(self, states, const double[:, ::1] features):
         """Give the next state, the reward and the chance of an ending for each row."""
@@ -94,10 +95,7 @@ cdef class Dynamics:
         for i in range(len(ends)):
             if i == 0 or first[i]:
                 hl_filter_start(&own, &starts[i, 0])
-            hl_dynamics_step(&self.c, own.estimate, &features[i, 0])
-            for axis in range(own.dim):
-                own.surprise[axis] = ends[i, axis] - own.estimate[axis]
-            hl_filter_correct(&own, &ends[i, 0])
+            hl_dynamics_follow(&self.c, &own, &features[i, 0], &ends[i, 0])
             for axis in range(own.dim):
                 out[0, i, axis], out[1, i, axis] = own.estimate[axis], own.surprise[axis]
             PyErr_CheckSignals()

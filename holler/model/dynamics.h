@@ -58,6 +58,7 @@ typedef struct {
     const hl_kdtree *endings;    /* those inputs, at each ending that was seen */
     const double *bonuses;       /* [endings], what each paid beyond the usual reward */
     double best_reward;          /* of those seen, which no forecast exceeds */
+    const double *gains;         /* [dim], of the filter for noisy sensors, or NULL */
 } hl_dynamics;
 
 /* What the model expects of one step, besides the next state. */
@@ -184,5 +185,15 @@ static inline hl_forecast hl_dynamics_step(const hl_dynamics *model, double *sta
     const hl_output *reward = &model->outputs[dim];
     return foresee_ending(model, inputs, clamp(outputs[dim], reward->least, reward->most));
 }
+
+#ifndef HL_EXPORTED
+/* Moves a filter on by one step, and takes in the state that the sensors then read. */
+static inline void hl_dynamics_follow(const hl_dynamics *model, hl_filter *filter,
+                                      const double *features, const double *reading) {
+    hl_dynamics_step(model, filter->estimate, features);
+    for (int32_t i = 0; i < model->dim; i++) filter->surprise[i] = reading[i] - filter->estimate[i];
+    hl_filter_correct(filter, reading);
+}
+#endif
 
 #endif

@@ -10,7 +10,7 @@ from holler.data.arrays import Floats
 from holler.model._dynamics import Dynamics
 from holler.model.steps import Steps
 
-GAINS = (1.0, 0.6, 0.35, 0.2)
+GAINS = (1.0, 0.6, 0.35, 0.2, 0.1)
 
 
 def best_gains(dynamics: Dynamics, steps: Steps) -> Floats:

@@ -41,7 +41,7 @@ def fit_model(
             dynamics = Dynamics(model)
             gains = best_gains(dynamics, latest)
             steps = filtered(dynamics, run, gains).thinned(MOST_INSTANCES)
-            model = _trend_alone(variables, steps)
+            model = _trend_alone(variables, steps)._replace(gains=gains)
 
     model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
 
@@ -88,6 +88,7 @@ def _trend_alone(variables: Records, steps: Steps) -> DynamicsArrays:
         endings=np.zeros((0, n_inputs)),
         bonuses=np.zeros(0),
         best_reward=np.array(steps.rewards.max()),
+        gains=np.ones(dim),
     )
 
 

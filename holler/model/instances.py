@@ -63,7 +63,9 @@ def _choose_neighbourhoods(keys: Floats, residuals: Floats, spreads: Floats) -> 
     # The nearest is the row itself, so one more is taken.
     counts = np.array([0, *(count for count in (1, 3, 8, MAX_SIMILAR) if count <= most)])
     taken = weights[:, None] * (np.arange(most + 1) < (counts + (counts > 0))[:, None])
-    doubts = DOUBTS / max(np.median(distances[:, 2]) ** 2, 1e-6)
+    # A policy that repeats itself stores copies, which say nothing of how far apart states lie.
+    gaps = distances[distances[:, 1] > 1e-6, 2]
+    doubts = DOUBTS / max(np.median(gaps) ** 2 if len(gaps) else 0, 1e-6)
     shrinkage = 1 / (taken.sum(axis=2)[:, :, None] + doubts)  # [row, count, doubt]
     corrections = (taken @ residuals[near])[:, :, None] * shrinkage[..., None]
     errors = np.mean((residuals[rows, None, None] - corrections) ** 2, axis=0)

@@ -37,3 +37,4 @@ class DynamicsArrays(NamedTuple):
     endings: Floats
     bonuses: Floats
     best_reward: Floats
+    gains: Floats

@@ -75,4 +75,5 @@ def _exchange_model(
     floats("residuals", len(floats("keys", None, key_dim, within=USABLE)), dim + 1)
     floats("bonuses", len(floats("endings", None, n_inputs, within=USABLE)))
     floats("best_reward")
+    floats("gains", dim, within=(0, 1))
     return DynamicsArrays(**found)
