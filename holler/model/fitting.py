@@ -40,8 +40,11 @@ def fit_model(
         for run in (latest, latest, readings):
             dynamics = Dynamics(model)
             gains = best_gains(dynamics, latest)
-            steps = filtered(dynamics, run, gains).thinned(MOST_INSTANCES)
-            model = _trend_alone(variables, steps)._replace(gains=gains)
+            steps, smoothed = filtered(dynamics, run, gains)
+            # Evenly, since a state that looks rare is often only a run of noise.
+            even = smoothed.take(slice(None, None, 1 + len(run.states) // TREND_ROWS))
+            model = _trend_alone(variables, even)._replace(gains=gains)
+        steps = steps.thinned(MOST_INSTANCES)
 
     model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
 
