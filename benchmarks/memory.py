@@ -79,7 +79,7 @@ def in_full_view(seed):
             yield from ((f"{task}, noise {share}", noisy(env, share)) for share in (0.03, 0.2))
 
 
-def alarms(seed=300):
+def alarms(seed=301):
     logs = raised = 0
     for name, env in in_full_view(seed):
         for policy in ("random", "persistent"):

@@ -107,7 +107,7 @@ class Basis(ABC):
         distances = np.hypot(nearest, self.evidence.strangeness(obs, actions))
         afters, *rest = self.step(obs, actions)
         table = np.transpose([*rest, distances]).tolist()
-        afters = afters[:, : self.evidence.sound.observations.shape[1]]  # less the memory
+        afters = afters[:, : self.evidence.memory.size]  # less what is remembered
         return [Forecast(after, *numbers) for after, numbers in zip(afters, table, strict=True)]
 
     @cached_property

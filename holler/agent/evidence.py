@@ -118,7 +118,7 @@ class Evidence:
         """The columns of an observation that matter. Earlier actions do, though they seem noise."""
         dropped = self.metric.dropped_ if self.metric else {}
         width = self.log.observations.shape[1]
-        actions = np.count_nonzero(self.memory.table["source"] >= self.sound.observations.shape[1])
+        actions = np.count_nonzero(self.memory.table["source"] >= self.memory.size)
         return [c for c in range(width) if c not in dropped or c >= width - actions]
 
     @cached_property
@@ -149,8 +149,7 @@ class Evidence:
         """Raise ``InsufficientData`` unless a policy on these columns can rest on the steps."""
         require_aim(np.asarray(self.paid.rewards), self.log.terminated)
         if (self.choices.actions.low < self.choices.actions.high).all():
-            size = self.sound.observations.shape[1]
-            require_excitation(self.sound, [c for c in columns if c < size] or [0])
+            require_excitation(self.sound, [c for c in columns if c < self.memory.size] or [0])
 
     def _nearest_tried(self, features: Floats, rank: int) -> tuple[Floats, NDArray[np.intp]]:
         gaps, rows = self._taken.query(features, rank)

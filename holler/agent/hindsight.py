@@ -67,7 +67,7 @@ def find_reach(
         last = Reach()
 
     room = WIDEST - log.observations.shape[1]
-    columns = tuple(sorted({*last.columns, *test.hidden(relevant, last.columns)}))[:room]
+    columns = tuple(sorted({*last.columns, *test.hidden(relevant, last)}))[:room]
     if not (columns or last.actions or test.is_delayed):
         return Reach()
     reach = Reach(columns, min(len(columns), 1))
@@ -138,10 +138,10 @@ class _Regressions:
         )
         return earlier > CLEAR * _gain(without, with_it)
 
-    def hidden(self, relevant: Callable[[], Sequence[int]], known: Sequence[int]) -> list[int]:
+    def hidden(self, relevant: Callable[[], Sequence[int]], last: Reach) -> list[int]:
         """The columns that move at a speed which the observation does not show.
 
-        The slower tests are spared unless some of them are not yet ``known``.
+        The slower tests are spared unless some of them are not yet remembered.
         """
         inputs = np.hstack([self._present, *self._changes(self.moving, 2)])
         passive, *rest = self._errors(inputs, *self.actions)
@@ -149,15 +149,18 @@ class _Regressions:
         # Junk, such as a sinusoid, also follows from its past, but exactly, and nothing steers it.
         helped = (self.plain.min(axis=0) > CLEAR * best) & (passive > CLEAR * FLOOR)
         steered = (passive > CLEAR * best) & self.is_excited
+        # Beside a known delay, what is left to gain may be misfit.
+        at_present = self.plain[: last.actions + 1].min(axis=0)
 
         def found(plain: Floats, kept: Mask) -> Mask:
             """Those whose gain is decisive, or large in most of the ``kept`` columns."""
             large = helped & (plain > np.maximum(UNEXPLAINED, LARGE * best))
             many = np.sum(large & kept) >= MOST_OF * kept.sum()
-            hidden = helped & steered & (plain > DECISIVE * best) | many & large & (kept | steered)
+            decisive = helped & steered & (np.minimum(plain, at_present) > DECISIVE * best)
+            hidden = decisive | many & large & (kept | steered)
             return np.asarray(hidden & (hidden & kept).any())
 
-        plain, new = self.plain[0].copy(), ~np.isin(self.moving, known)
+        plain, new = self.plain[0].copy(), ~np.isin(self.moving, last.columns)
         if not (found(plain, helped | (plain < UNEXPLAINED)) & new).any():
             return []
         kept = np.isin(self.moving, relevant())

@@ -23,6 +23,7 @@ from holler.runtime.rows import from_rows
 from holler.runtime.spaces import LARGEST, Actions, Observations
 
 KINDS: tuple[type[Basis], ...] = (GraphBasis, NetworkBasis)  # a file names one by its place
+REVIEW = 1.25  # the growth of the data between two choices of memory; less takes longer
 
 
 class ModelLearner:
@@ -68,10 +69,12 @@ class ModelLearner:
 
     def plan(self, rows: Floats, cautious: bool, afresh: bool) -> tuple[Basis | None, int]:
         """Make the next plan aside, and say at how many samples to make another."""
-        evidence, last = self.evidence(rows), self.basis
+        stages = np.log([max(self.planned_at, 1), len(rows)]) // np.log(REVIEW)
+        reviewing = self.remembers and (afresh or stages[0] != stages[1])
+        evidence, last = self.evidence(rows, None if reviewing else self.reach), self.basis
         if len(evidence.log) < FEWEST:
             return last, evidence.count + FEWEST // 2
-        if self.remembers:
+        if reviewing:
             evidence = evidence.with_hindsight(self.reach)
         if evidence.memory.reach != self.reach:
             last = None  # it has other columns

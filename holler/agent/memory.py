@@ -40,6 +40,7 @@ class Memory:
 
     reach: Reach
     table: NDArray[np.void]  # a record of ``recall.h`` for each remembered number
+    size: int  # of a flat observation
     space: Actions
 
     @classmethod
@@ -56,7 +57,7 @@ class Memory:
             for part, label, values in action_terms(log, space):
                 named = label is not None, label or 0.0
                 records.append((size + part, lag, *named, 0.0, 0.0, values.mean()))
-        return cls(reach, np.array(records, REMEMBERED), space)
+        return cls(reach, np.array(records, REMEMBERED), size, space)
 
     def __bool__(self) -> bool:
         return bool(len(self.table))
@@ -81,6 +82,8 @@ class Memory:
 
         The first steps of each episode, which have too short a past, are left out.
         """
+        if (width := log.observations.shape[1]) != self.size:
+            raise ValueError(f"the log has {width} state columns, but the agent has {self.size}")
         if not self:
             return log
         steps = np.hstack([log.observations, self.space.flatten_batch(log.actions, "the action")])
@@ -109,8 +112,8 @@ class Memory:
 
     def by_sensor(self, shares: Floats) -> Floats:
         """Fold shares of the widened columns into those of the observed ones."""
-        size = len(shares) - len(self.table)
-        folded = np.bincount(np.append(np.arange(size), self.table["source"]), shares)[:size]
+        sources = np.append(np.arange(self.size), self.table["source"])
+        folded = np.bincount(sources, shares)[: self.size]
         return folded / (folded.sum() or 1)
 
     def _names(self, seen: tuple[str, ...]) -> list[str]:

@@ -16,6 +16,7 @@ from holler.agent.choices import Choices
 from holler.agent.evidence import Evidence
 from holler.agent.hindsight import Reach
 from holler.agent.memory import Memory
+from holler.report.diagnostics import diagnose
 from holler.runtime.spaces import Actions
 
 
@@ -209,3 +210,22 @@ def test_exported_c_remembers_alike(name, request, tmp_path):
             obs = env.step(ours)[0]
     assert np.mean(same) > 0.98
     assert library.policy_step(memory, np.full_like(obs, np.nan).ctypes, action.ctypes) == 1
+
+
+def test_a_report_draws_an_agent_with_memory(late, monkeypatch):
+    monkeypatch.setattr("holler.report.diagnostics.RESOLUTION", 4)
+    found = diagnose(late, late.env, [], None, lambda: None)
+    assert found["importance"].shape == (2,) and found["importance"].sum() == pytest.approx(1)
+    assert found["policy"].shape == found["value"].shape == (4, 4)
+
+
+def test_explain_finds_steps_that_came_after_the_plan(blind):
+    agent, state = copy.deepcopy(blind), blind.predict([0.2], None)[1]
+    before = agent.explain([0.3], state=state)
+    for x, after in (0.2, 0.3), (0.3, 0.345), (0.345, -999):
+        agent.observe([x], before.action, -after, [after])
+    why = agent.explain([0.3], k=1000, state=state)
+    assert agent._learner.planned_at == 600 and why.similar.next_observations[0, 0] == 0.345
+    assert why.distances[0] < 1e-9 and np.allclose(why.distances[1:6], before.distances)
+    # Neither an episode's first step, nor one with a fault code.
+    assert len(why.similar) == 600 - 15 + 1 and (np.diff(why.distances) >= 0).all()
