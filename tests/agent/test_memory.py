@@ -16,6 +16,7 @@ from holler.agent.choices import Choices
 from holler.agent.evidence import Evidence
 from holler.agent.hindsight import Reach
 from holler.agent.memory import Memory
+from holler.report.animation import Recording
 from holler.report.diagnostics import diagnose
 from holler.runtime.spaces import Actions
 
@@ -214,7 +215,7 @@ def test_exported_c_remembers_alike(name, request, tmp_path):
 
 def test_a_report_draws_an_agent_with_memory(late, monkeypatch):
     monkeypatch.setattr("holler.report.diagnostics.RESOLUTION", 4)
-    found = diagnose(late, late.env, [], None, lambda: None)
+    found = diagnose(late, late.env, Recording(late.env, False, False), None, lambda: None)
     assert found["importance"].shape == (2,) and found["importance"].sum() == pytest.approx(1)
     assert found["policy"].shape == found["value"].shape == (4, 4)
 
