@@ -9,7 +9,7 @@ from holler.data.arrays import Floats
 from holler.data.faults import Mask, sound_steps
 from holler.data.transitions import Transitions
 from holler.metric.evidence import Regression
-from holler.metric.links import Search
+from holler.metric.links import Search, jumps
 from holler.metric.sample import Indices, Sample, in_runs, standardised
 
 MOST_COLUMNS = 256
@@ -125,7 +125,7 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
         memory = abs(standardised(older)[:, 0] @ drifts) / np.linalg.norm(drifts)
         if memory > 3 or np.std(search.surprises[:, column]) < 0.6 * np.std(drifts):
             return None
-    return "drifts by itself, without effect"
+    return None if search.switches(column) else "drifts by itself, without effect"
 
 
 def _moves_seldom(values: Floats, changes: Floats) -> bool:
@@ -133,7 +133,7 @@ def _moves_seldom(values: Floats, changes: Floats) -> bool:
     if not changes.any() or np.sum(changes**2) ** 2 >= 8 * np.sum(changes**4):
         return False
     usual = np.median(np.abs(changes))
-    if usual and np.count_nonzero(np.abs(changes) > 8 * usual) >= _MANY_JUMPS:
+    if usual and np.count_nonzero(jumps(changes)) >= _MANY_JUMPS:
         return False
     return bool(np.ptp(np.quantile(values, (0.25, 0.75))) >= usual * np.sqrt(len(values)) / 2)
 

@@ -30,6 +30,7 @@ _MOST_BUMPS = 160
 _MOST_EVENTS = 200
 _LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
 _SPIKE = 5  # standard deviations, which Gaussian noise does not reach
+_JUMP = 8  # times the median change, which Gaussian ones do not reach either
 _SPIKE_CHANCE = 1e-3  # of keeping spiky junk; any less, and two blows would not be enough
 _EXACT = 1e-4  # above the rounding of single precision
 
@@ -233,12 +234,20 @@ class Search:
         steps = self.steps
         sizes = np.abs(steps.states[:, column])
         spikes = np.flatnonzero((sizes > _SPIKE) & (steps.earlier(sizes[:, None])[:, 0] <= _SPIKE))
-        if not spikes.size or not self.kept:
+        return self._are_eventful(spikes)
+
+    def switches(self, column: int) -> bool:
+        """The same for a column's lasting jumps, as when a contact closes."""
+        return self._are_eventful(np.flatnonzero(jumps(self.steps.changes[:, column])))
+
+    def _are_eventful(self, rows: Indices) -> bool:
+        if not rows.size or not self.kept:
             return False
+        steps = self.steps
         effects = np.column_stack([self.moves[:, self.kept], *steps.rewards])
         misses = Regression(self._features()).residuals(standardised(effects))
         rarities = np.hstack([misses, steps.earlier(misses), steps.states[:, self.kept]])
-        return coincidence(np.abs(rarities), spikes) < _SPIKE_CHANCE
+        return coincidence(np.abs(rarities), rows) < _SPIKE_CHANCE
 
     def is_noisy(self) -> bool:
         """Whether much of some effect is unexplained, as with a noisy sensor."""
@@ -251,6 +260,11 @@ class Search:
         foresight = Regression(np.hstack([features, np.roll(self.steps.controls, -1, axis=0)]))
         noise = rms(foresight.robust_residuals(effects)) ** 2
         return bool(np.any((shares > 0.3) & rough & (noise > 0.1 * shares)))
+
+
+def jumps(changes: Floats) -> Mask:
+    """Mark the changes that dwarf the usual one: all of them, in a column that is mostly still."""
+    return np.abs(changes) > _JUMP * np.median(np.abs(changes))
 
 
 def _events(log: Transitions, sound: Mask) -> Iterator[tuple[Mask, Mask]]:

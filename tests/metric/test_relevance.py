@@ -188,6 +188,15 @@ def test_a_disturbance_with_heavy_tails_is_kept(kind):
     assert relevance(Transitions(seen[:-1], pushes[:-1], seen[1:])).kept.tolist() == [0, 1]
 
 
+def test_a_contact_whose_switches_are_paid_is_kept_and_an_idle_switch_is_not():
+    rng = np.random.default_rng(0)
+    pushes = rng.uniform(-1, 1, 2001)
+    place = lfilter([0, 1], [1, -0.9], pushes)
+    seen = np.c_[place, np.cumsum(rng.random((2001, 2)) < 0.01, axis=0) % 2]
+    rewards = 10 * np.diff(seen[:, 1]) - np.abs(place[1:]) + rng.normal(size=2000)
+    assert relevance(Transitions(seen[:-1], pushes[:-1], seen[1:], rewards)).kept.tolist() == [0, 1]
+
+
 def with_set_point(log, reward, changing):
     """Add a set-point for the first column, and a column like it that nothing depends on."""
     rng = np.random.default_rng(0)
