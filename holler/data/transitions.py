@@ -297,7 +297,8 @@ def _numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
         raise ValueError(f"{name} must be an array, not {values!r}")
     if not np.isfinite(array).all():
         where = tuple(np.argwhere(~np.isfinite(array))[0])
-        raise ValueError(f"{name} must be finite, but row {where[0]} holds {array[where]}")
+        found = f"row {where[0]} holds {array[where]}"
+        raise ValueError(f"{name} must be finite, but {found}: leave out the steps with NaN or inf")
     return array
 
 

@@ -41,8 +41,8 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
     def pair_distance(self, pairs: ArrayLike) -> Floats:
         """Return the distance, not squared, within each pair of an array (n, 2, d)."""
         check_is_fitted(self)
-        points = self._checked_width(tuples("pairs", _by_name(pairs, self._names), 2))
-        return np.linalg.norm((points[:, 0] - points[:, 1]) @ self.components_.T, axis=1)
+        points = tuples("pairs", _by_name(pairs, self._names), 2)
+        return self._lengths(points[:, 0] - points[:, 1])
 
     def pair_score(self, pairs: ArrayLike) -> Floats:
         """Return the similarity within each pair: minus the distance."""
@@ -88,10 +88,14 @@ class Mahalanobis(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimat
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
+    def _lengths(self, gaps: Floats) -> Floats:
+        return np.linalg.norm(self._checked_width(gaps) @ self.components_.T, axis=-1)
+
     def _checked_width(self, points: Floats) -> Floats:
         if points.shape[-1] != self.n_features_in_:
             raise ValueError(
-                f"the metric was learned on {self.n_features_in_} columns, not {points.shape[-1]}"
+                f"X has {points.shape[-1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input"
             )
         return points
 
@@ -130,12 +134,17 @@ def _distance(
 
 def tuples(name: str, values: ArrayLike, size: int) -> Floats:
     """Check an array of pairs or of triplets."""
-    shape = np.shape(values)
-    if len(shape) != 3 or shape[1] != size or not shape[2]:
-        raise ValueError(f"{name} must have shape (n, {size}, d), not {shape}")
-    return check_array(
-        values, dtype=np.float64, allow_nd=True, ensure_min_samples=0, input_name=name
+    points = check_array(
+        values,
+        dtype=np.float64,
+        ensure_2d=False,
+        allow_nd=True,
+        ensure_min_samples=0,
+        input_name=name,
     )
+    if points.ndim != 3 or points.shape[1] != size or not points.shape[2]:
+        raise ValueError(f"{name} must have shape (n, {size}, d), not {points.shape}")
+    return points
 
 
 def check_rates(eta: object, decay: object) -> None:

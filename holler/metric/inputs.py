@@ -7,6 +7,7 @@ own value, and junk passes for state.
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_array
 
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
@@ -26,9 +27,11 @@ def as_transitions(X: Any, y: Any = None, actions: Any = None, *payoffs: Any) ->
         return X
     if y is None:
         raise ValueError(
-            "Holler learns from Transitions, or from fit(observations, next_observations, "
-            f"actions=...), not from a lone {type(X).__name__}"
+            "Holler requires y to be passed, but the target y is None: it learns from "
+            "Transitions, or from fit(observations, next_observations, actions=...), "
+            f"not from a lone {type(X).__name__}"
         )
+    X, y = _table(X, "X"), _table(y, "y")
     if hasattr(X, "columns") and set(X.columns) < set(getattr(y, "columns", ())):
         y = y[list(X.columns)]
     if np.prod(np.shape(X)[1:]) == np.prod(np.shape(y)[1:]):
@@ -40,6 +43,15 @@ def as_transitions(X: Any, y: Any = None, actions: Any = None, *payoffs: Any) ->
         f"X {np.shape(X)} and y {np.shape(y)} are not the same columns in the same units, as when "
         "a pipeline's scaler or PCA transforms X and leaves y alone. Put Holler first: it needs "
         "no scaling. If y does hold the next observations, pass holler.Transitions(X, actions, y)"
+    )
+
+
+def _table(values: Any, name: str) -> Any:
+    """Refuse what scikit-learn refuses, in its words. `Transitions` checks a DataFrame, by name."""
+    if hasattr(values, "columns"):
+        return values
+    return check_array(
+        values, ensure_2d=False, allow_nd=True, ensure_all_finite=False, input_name=name
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
+from sklearn.utils import Tags
 
 from holler._checks import whole
 from holler.data.arrays import Floats
@@ -129,6 +130,13 @@ class Holler(Mahalanobis):
             raise ValueError("a metric for each action needs discrete ones: these are continuous")
         labels = np.unique(log.actions).tolist()
         return {label: clone(self).set_params(action=label).fit(log) for label in labels}
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        tags.target_tags.single_output = False  # y is as wide as X
+        tags.non_deterministic = self.seed is None and self.recipe == "default"
+        return tags
 
     def _check_settings(self) -> None:
         if self.recipe not in RECIPES:

@@ -4,6 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from holler.data.arrays import Floats
 from holler.metric.base import Mahalanobis, check_rates, tuples
@@ -58,8 +60,10 @@ class LogDetMetric(Mahalanobis):
 
     def decision_function(self, triplets: ArrayLike) -> Floats:
         """Return how much farther each triplet's third point is than its second."""
+        check_is_fitted(self)
         points = tuples("triplets", triplets, 3)
-        return self.pair_distance(points[:, ::2]) - self.pair_distance(points[:, :2])
+        closer, farther = self._lengths(points[:, 1:] - points[:, :1]).T
+        return farther - closer
 
     def predict(self, triplets: ArrayLike) -> NDArray[np.int64]:
         """Return 1 for each triplet whose order the metric agrees with, and −1 for the others."""
@@ -68,6 +72,11 @@ class LogDetMetric(Mahalanobis):
     def score(self, triplets: ArrayLike, y: None = None) -> float:
         """Return the share of triplets whose order the metric agrees with."""
         return float(np.mean(self.decision_function(triplets) > 0))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
 
     def _learn(self, points: Floats, factor: Floats, seen: int) -> Self:
         check_rates(self.eta, self.decay)

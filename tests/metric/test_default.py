@@ -136,7 +136,7 @@ def test_data_frames_pipelines_and_copies():
     np.testing.assert_allclose(mapped, Holler().fit_transform(log))
     with pytest.raises(ValueError, match="'v'"):
         metric.transform(before.rename(columns={"v": "speed"}))
-    with pytest.raises(ValueError, match="3 columns, not 2"):
+    with pytest.raises(ValueError, match="2 features, but Holler is expecting 3"):
         metric.transform(log.observations[:, :2])
     assert not hasattr(metric.fit(log), "feature_names_in_")
 
