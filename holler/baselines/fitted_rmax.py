@@ -22,6 +22,7 @@ from holler.runtime.spaces import LARGEST
 
 PAPER_BREADTH = 0.03
 KERNELS_PER_DIMENSION = 50  # that fill the space by default: each must be explored
+MIN_FRACTION, NOISY_MIN_FRACTION = 0.1, 0.03  # more neighbours average out noise, but take time
 MOST_NODES = 30_000  # that the default spacing aims for
 MAX_CHOICES = 1_000_000  # nodes times actions
 FULL_PLAN = 1000  # updates of each choice, after a log is ingested or the metric changes
@@ -69,8 +70,9 @@ class FittedRMax(BaseAgent):
         Left to choose it, the agent also filters its readings if it finds them noisy.
     resolution_factor : float, optional
         The lattice's spacing is 2 to the minus this. By default it follows the breadth.
-    min_fraction : float
+    min_fraction : float, optional
         Neighbours are taken, nearest first, until one would add less than this share of weight.
+        By default it is 0.1, or 0.03 while the readings are filtered.
     gamma : float, optional
         The discount: 1 − 1/n for a step limit of n from 10 to 1,000, and 0.99 without a limit.
     v_max : float, optional
@@ -97,7 +99,7 @@ class FittedRMax(BaseAgent):
         metric: Metric | Literal["learn"] = None,
         model_breadth: float | None = None,
         resolution_factor: float | None = None,
-        min_fraction: float = 0.1,
+        min_fraction: float | None = None,
         gamma: float | None = None,
         v_max: float | None = None,
         tolerance: float = 0.1,
@@ -120,7 +122,7 @@ class FittedRMax(BaseAgent):
             "metric": "learn" if self._learning else matrix,
             "model_breadth": _optional(model_breadth, "model_breadth", 1e-50, 1e50),
             "resolution_factor": _optional(resolution_factor, "resolution_factor", -160, 160),
-            "min_fraction": number(min_fraction, "min_fraction", 0, 0.5),
+            "min_fraction": _optional(min_fraction, "min_fraction", 0, 0.5),
             "gamma": discount(gamma, self._step_limit),
             "v_max": _optional(v_max, "v_max", -1e100, 1e100),
             "tolerance": number(tolerance, "tolerance", 0, 10),
@@ -186,6 +188,8 @@ class FittedRMax(BaseAgent):
         box = geometry.bounding_box(self._observations, matrix, layout.origin)
         if filter_rows is None:
             filter_rows = np.empty((0, len(matrix)))
+        if chosen["min_fraction"] is None:
+            settings["min_fraction"] = NOISY_MIN_FRACTION if len(filter_rows) else MIN_FRACTION
         return FittedRMaxCore(settings, matrix, layout.origin, box, filter_rows, self._core_seed)
 
     def _refit(self) -> int:
