@@ -25,7 +25,7 @@ def require_log(log: object) -> None:
         raise InsufficientData("the log has no steps: record some")
 
 
-def spaces_of(log: Transitions) -> tuple[Box[Any], Box[Any] | Discrete[Any] | MultiDiscrete[Any]]:
+def spaces_of(log: Transitions) -> "tuple[Box[Any], Box[Any] | Discrete[Any] | MultiDiscrete[Any]]":
     """Words are numbered in order. Whole numbers with gaps, as 0, 50 and 100, are amounts."""
     require_log(log)
     taken = without_faults(log).actions
