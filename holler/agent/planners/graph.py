@@ -12,9 +12,12 @@ from holler.model._dynamics import Dynamics, Points
 from holler.model.costs import search_cost, step_cost
 from holler.model.steps import Steps
 
-STRAY = 0.8  # how far from the data a node may lie, where the data span [-1, 1]
+STRAY = 0.8  # a long way from the data, where the data span [-1, 1]
 FINEST = 0.005  # the least spacing of nodes
-TO_EXPLORE, TO_EXPLOIT = (2500, STRAY), (8000, 0.5)  # the most nodes, and how far they stray
+# The most nodes, and how far they stray. The best route may lie well away from the first ones that
+# were found, but only a few variables leave nodes to spare for it, and only trials can test it.
+TO_EXPLORE, TO_EXPLOIT, TO_IMPROVE = (2500, STRAY), (8000, 0.5), (8000, 1.0)
+FEW_VARIABLES = 4
 HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pass a node
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 USUAL_STEPS = 10  # in an edge
@@ -70,7 +73,8 @@ def make_plan(
     rewards = dynamics.step(states, np.tile(actions[0], (len(states), 1)))[1]
     informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)
 
-    nodes = _cover(dynamics, actions, gamma, steps, *(TO_EXPLOIT if informed else TO_EXPLORE))
+    extent = TO_EXPLOIT if cautious or states.shape[1] > FEW_VARIABLES else TO_IMPROVE
+    nodes = _cover(dynamics, actions, gamma, steps, *(extent if informed else TO_EXPLORE))
     holds, longest = _holds(nodes, steps), int(min(horizon, 1000))
     # A field that is halved after each pair of runs makes four runs for each entrant.
     field = int(EFFORT / (4 * longest * _choice_cost(nodes, holds[1] // 2)))
