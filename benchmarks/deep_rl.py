@@ -1,15 +1,24 @@
-"""The steps and seconds that Stable-Baselines3 takes to reach the thresholds of ``agent.py``.
+"""The processor time until a greedy policy first reaches a threshold, against deep RL's.
 
-The settings are those of the RL Baselines3 Zoo. Each run stops at the threshold or at the Zoo's
-budget. It needs ``pip install stable-baselines3``, for which the CPU build of PyTorch is enough.
+Stable-Baselines3 has the settings of the RL Baselines3 Zoo, and stops at the threshold or at the
+Zoo's budget. RLtools has its defaults, and its whole run counts. Scoring is not timed.
+
+``deep_rl:PPO,RLtools`` runs only the fastest peer of each task, and ``deep_rl:CartPole`` one task.
 """
 
+import os
+import statistics
+import subprocess
 import time
-from importlib.util import find_spec
 
-SEED = 100
-CHECKS = 40  # evaluations within a budget; their time is not counted
+from benchmarks.harness import ROOT, Venv, report
 
+PEERS = Venv("deep_rl", "torch==2.13.0", "stable-baselines3==2.9.0 rltools[mkl]==2.2.1")
+SEED, OUR_SEEDS = 100, range(300, 305)
+CHECKS = 40  # evaluations within a peer's budget
+OUR_BUDGET, OUR_CHECK = 2000, 20  # steps in all, and between evaluations
+
+TARGETS = {"Pendulum-v1": 6, "CartPole-v1": 25, "Acrobot-v1": 15, "MountainCar-v0": 200}
 THRESHOLDS = {
     "CartPole-v1": 475,
     "MountainCar-v0": -110,
@@ -39,9 +48,6 @@ ZOO = [
         "learning_rate": lambda left: 1e-3 * left, "clip_range": lambda left: 0.2 * left}),
     ("PPO", "Acrobot-v1", 1_000_000, 16, True, {
         "n_steps": 256, "gae_lambda": 0.94, "gamma": 0.99, "n_epochs": 4}),
-    ("PPO", "Pendulum-v1", 100_000, 4, False, {
-        "n_steps": 1024, "gae_lambda": 0.95, "gamma": 0.9, "n_epochs": 10, "learning_rate": 1e-3,
-        "use_sde": True, "sde_sample_freq": 4}),
     ("PPO", "MountainCarContinuous-v0", 20_000, 1, True, {
         "batch_size": 256, "n_steps": 8, "gamma": 0.9999, "learning_rate": 7.77e-5,
         "ent_coef": 0.00429, "clip_range": 0.1, "n_epochs": 10, "gae_lambda": 0.9,
@@ -94,17 +100,67 @@ def race(algorithm, task, budget, copies, normalise, settings):
     began = time.process_time()
     model.learn(budget, callback=ConvertCallback(goes_on))
     seconds = time.process_time() - began - scoring
-    outcome = "reached" if scores[-1] >= threshold else f"not reached (best {max(scores):.0f})"
-    print(
-        f"{algorithm} on {task}: {threshold} {outcome} at {model.num_timesteps:,} steps, "
-        f"{seconds:.0f} s",
-        flush=True,
-    )
+    return seconds, model.num_timesteps, scores[-1] >= threshold
 
 
-def main():
-    if find_spec("stable_baselines3") is None:
-        print("skipped: stable-baselines3 is not installed")
-        return
-    for run in ZOO:
-        race(*run)
+def rltools(task):
+    import gymnasium as gym
+    from rltools import SAC
+
+    def make():
+        env = gym.wrappers.RescaleAction(gym.make(task), -1, 1)
+        env.reset(seed=SEED)
+        return env
+
+    state, steps = SAC(make, enable_evaluation=False).State(SEED), 1
+    began = time.process_time()
+    while not state.step():
+        steps += 1
+    return time.process_time() - began, steps, True
+
+
+def peer(name, task):
+    """Run in the peers' environment, and print the seconds, the steps and whether it learned."""
+    runs = (run for run in ZOO if run[:2] == (name, task))
+    seconds, steps, reached = rltools(task) if name == "RLtools" else race(*next(runs))
+    print(seconds, steps, int(reached))
+
+
+def ours(task, seed):
+    """The seconds and the steps, which are infinite if it never reaches the threshold."""
+    import gymnasium as gym
+
+    import holler
+
+    agent, env, seconds = holler.Agent(task, seed=seed), gym.make(task), 0.0
+    while agent.steps < OUR_BUDGET:
+        began = time.process_time()
+        agent.learn(OUR_CHECK)
+        seconds += time.process_time() - began
+        if all(holler.evaluate(agent, env, n, seed=0).mean() >= THRESHOLDS[task] for n in (5, 100)):
+            return seconds, agent.steps
+    return float("inf"), float("inf")
+
+
+def compare(task, names):
+    runs = [ours(task, seed) for seed in OUR_SEEDS]
+    lines = ["holler: " + ", ".join(f"{s:.2f} s at {steps} steps" for s, steps in runs)]
+    fastest = float("inf")
+    for name in names:
+        command = [PEERS.python(), "-c", f"from {__name__} import peer; peer({name!r}, {task!r})"]
+        output = subprocess.check_output(command, cwd=ROOT, text=True)
+        seconds, steps, reached = map(float, output.splitlines()[-1].split())
+        lines.append(f"{name}: {seconds:.1f} s at {steps:,.0f} steps{', in vain' * (not reached)}")
+        fastest = min(fastest, seconds)
+    ratio = fastest / statistics.median(seconds for seconds, _ in runs)
+    report(f"{task} to {THRESHOLDS[task]}", ratio, "×", at_least=TARGETS.get(task))
+    print(*(f"    {line}" for line in lines), sep="\n", flush=True)
+
+
+def main(words=()):
+    if hasattr(os, "sched_setaffinity"):  # virtual cores can differ twofold in speed
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    named = [task for task in THRESHOLDS if task.partition("-")[0] in words]
+    for task in named or THRESHOLDS:
+        names = ["RLtools"] if task == "Pendulum-v1" else [r[0] for r in ZOO if r[1] == task]
+        compare(task, [name for name in names if name in words] or names)

@@ -1,12 +1,15 @@
 """The longest plans within the stated limits, and a plan on two threads against one."""
 
+import os
 import time
+from unittest.mock import patch
 
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 import holler
-from benchmarks.harness import report
+from benchmarks.harness import Entry, compare, report
+from holler.agent.on_graph import GraphBasis
 
 EPISODE = 1000
 # Variables, actions, samples, the noise of a step, and whether the variables are angles that wrap.
@@ -55,5 +58,28 @@ def longest():
         report(f"one plan: {name}", time.process_time() - began, "s", at_most=10)
 
 
-def main():
-    longest()
+def on_threads(task, steps):
+    """The plan that an agent makes of its own steps. Most plans keep the last one's metric."""
+    agent = holler.Agent(task, seed=0).learn(steps)
+    learner, last = agent._learner, agent._learner.basis
+
+    def set_up(threads, keeps_metric):
+        def plan():
+            evidence = learner.evidence(agent._core.rows)
+            if keeps_metric:
+                evidence.keep_metric(last.evidence)
+            with patch.dict(os.environ, OMP_NUM_THREADS=str(threads)):
+                GraphBasis.make(learner.brief, evidence, False, last, afresh=True)
+
+        return plan
+
+    for name, keeps, target in (("a graph plan", True, 1.7), ("with a new metric", False, None)):
+        entries = Entry("2 threads", set_up, 2, keeps), Entry("1 thread", set_up, 1, keeps)
+        compare(f"{task}: {name}", *entries, target=target, unit="plan", clock=time.perf_counter)
+
+
+def main(words=("longest", "threads")):
+    if "longest" in words:
+        longest()
+    if "threads" in words:
+        on_threads("holler/MountainCar4D-v0", 2000)
