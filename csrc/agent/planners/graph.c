@@ -140,7 +140,8 @@ static double back_up(const hl_graph *graph, int32_t node, int32_t action, const
     return doubt * unknown + (1 - doubt) * (edge->reward + edge->discount * after);
 }
 
-double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubts, double unknown,
+/* One round of value iteration, in place. Returns the greatest change. */
+static double improve(const hl_graph *graph, double *values, const double *doubts, double unknown,
                       int32_t *policy) {
     /* Later nodes were reached from earlier ones, so values flow best backwards. */
     double change = 0;
@@ -160,6 +161,19 @@ double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubt
         for (int32_t i = graph->linked - 1; i >= 0; i--)
             values[i] = back_up(graph, i, policy[i], values, doubts[i], unknown);
     return change;
+}
+
+static void iterate(void *context, int32_t item, int32_t worker) {
+    const hl_iteration *own = (hl_iteration *)context + item;
+    (void)worker;
+    for (int32_t round = 0; round < own->rounds; round++)
+        if (improve(own->graph, own->values, own->doubts, own->unknown, own->policy) <=
+            own->tolerance)
+            break;
+}
+
+void hl_iterate_values(hl_iteration *iterations, int32_t count, int32_t threads) {
+    hl_parallel_for(count, threads, iterate, iterations);
 }
 
 static void rehearse(void *context, int32_t item, int32_t worker) {

@@ -1,7 +1,7 @@
 /* The states worth planning over: those that forward projection through the model reaches.
  *
  * Each node is a state. An edge holds one action for some steps, and ends in a blend of nodes.
- * Add the nodes, link them, then sweep until the values settle. The number of threads changes
+ * Add the nodes, link them, then iterate until the values settle. The number of threads changes
  * no result. */
 #ifndef HL_GRAPH_H
 #define HL_GRAPH_H
@@ -25,12 +25,20 @@ hl_status hl_graph_expand(hl_graph *graph, int32_t first, int32_t count, const h
 /* Gives edges to up to `count` more nodes. Adding a node undoes all linking. */
 hl_status hl_graph_link(hl_graph *graph, int32_t count, int32_t threads);
 
-/* One round of value iteration on a linked graph, in place; returns the greatest change.
+/* Value iteration on one linked graph, until no value changes by more than `tolerance`.
  *
  * An edge from node i has the chance doubts[i] that the model is wrong, and what follows is then
- * worth `unknown`. `policy` is room for one number a node. */
-double hl_graph_sweep(const hl_graph *graph, double *values, const double *doubts, double unknown,
-                      int32_t *policy);
+ * worth `unknown`. */
+typedef struct {
+    const hl_graph *graph;
+    double *values;       /* [nodes], a guess and afterwards the solution */
+    const double *doubts; /* [nodes] */
+    int32_t *policy;      /* [nodes], working space */
+    double unknown, tolerance;
+    int32_t rounds; /* the most to make */
+} hl_iteration;
+
+void hl_iterate_values(hl_iteration *iterations, int32_t count, int32_t threads);
 
 /* One run of a policy in the model. */
 typedef struct {

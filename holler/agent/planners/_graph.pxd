@@ -33,8 +33,16 @@ cdef extern from "agent/planners/graph.h" nogil:
         hl_graph *, int32_t first, int32_t count, const hl_kdtree *data, double stray,
         int32_t most, int32_t threads, double *steps)
     hl_status hl_graph_link(hl_graph *, int32_t count, int32_t threads)
-    double hl_graph_sweep(
-        const hl_graph *, double *values, const double *doubts, double unknown, int32_t *policy)
+
+    ctypedef struct hl_iteration:
+        const hl_graph *graph
+        double *values
+        const double *doubts
+        int32_t *policy
+        double unknown, tolerance
+        int32_t rounds
+
+    void hl_iterate_values(hl_iteration *, int32_t count, int32_t threads)
 
     ctypedef struct hl_lookahead:
         const hl_graph *graph

@@ -29,9 +29,16 @@ class Graph:
     def cover(
         self, spacing: float, data: Points, stray: float, most: int, allowed: float
     ) -> float: ...
-    def solve(
-        self, guess: Floats, doubts: Floats, unknown: float, tolerance: float, rounds: int
-    ) -> Floats: ...
+    def link(self) -> None: ...
+
+def solve(
+    graphs: list[Graph],
+    guess: Floats,
+    doubts: Floats,
+    unknown: float,
+    tolerance: float,
+    rounds: int,
+) -> Floats: ...
 
 @disjoint_base
 class Lookahead:

@@ -87,8 +87,8 @@ cdef class Graph:
             done += count
         return steps
 
-    def solve(self, guess, const double[::1] doubts, double unknown, double tolerance, int rounds):
-        """Give the value of each node, by value iteration from a guess."""
+    def link(self):
+        """Give edges to the nodes, unless they have them."""
         cdef int32_t threads = plan_threads()
         while self.c.linked < len(self):
             with nogil:
@@ -96,16 +96,23 @@ cdef class Graph:
             check(status)
             PyErr_CheckSignals()
 
-        solution = np.array(guess, float)
-        cdef double[::1] values = solution
-        cdef int32_t[::1] policy = np.empty(len(self), np.int32)
-        for _ in range(rounds):
-            with nogil:
-                change = hl_graph_sweep(&self.c, &values[0], &doubts[0], unknown, &policy[0])
-            PyErr_CheckSignals()
-            if change <= tolerance:
-                break
-        return solution
+
+def solve(graphs, guess, const double[:, ::1] doubts, double unknown, double tolerance, int rounds):
+    """Give the values of each graph, by value iteration. All have the same nodes."""
+    cdef int32_t i, count = len(graphs), threads = plan_threads()
+    solutions = np.tile(np.asarray(guess, float), (count, 1))
+    cdef double[:, ::1] values = solutions
+    cdef int32_t[:, ::1] policies = np.empty(solutions.shape, np.int32)
+    memory = np.empty(count * sizeof(hl_iteration), np.uint8)
+    cdef hl_iteration *iterations = <hl_iteration *>address(memory)
+    cdef Graph graph
+    for i, graph in enumerate(graphs):
+        graph.link()
+        iterations[i] = hl_iteration(
+            &graph.c, &values[i, 0], &doubts[i, 0], &policies[i, 0], unknown, tolerance, rounds)
+    with nogil:
+        hl_iterate_values(iterations, count, threads)
+    return solutions
 
 
 cdef class Lookahead:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from holler._cores import plan_threads
-from holler.agent.planners._graph import MAX_HOLD, Graph, Lookahead, rehearse
+from holler.agent.planners._graph import MAX_HOLD, Graph, Lookahead, rehearse, solve
 from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import Dynamics, Points
@@ -104,7 +104,7 @@ def with_new_goals(plan: Plan, gamma: float, steps: Steps, rounds: int = 10) -> 
     novelty = _distances(graph, steps) * np.square(offsets).sum(axis=1)
     curiosity = CURIOSITY / (1 + len(steps.states) * (1 - gamma) / 2) ** 2
     hazards = curiosity * (novelty / max(np.quantile(novelty, 0.99), 0.1)) ** 4
-    values = _solve(graph, plan.explorer.values, hazards, plan.optimistic_value, steps, rounds)
+    [values] = _solve([graph], plan.explorer.values, hazards, plan.optimistic_value, steps, rounds)
     return plan._replace(explorer=Lookahead(graph, values, plan.greedy.steps, plan.greedy.blend))
 
 
@@ -168,17 +168,19 @@ def _policies(
         hazards += OUTSIDE * (1 - gamma) * np.maximum(outside.max(axis=1) - SLACK, 0)
         pessimistic = min(pessimistic, 2 * poor - ongoing.max() / (1 - gamma))
 
-    policies = []
-    for hold in dict.fromkeys(holds):
-        graph = Graph(nodes.dynamics, nodes.actions, gamma, nodes.spacing, hold)
+    graphs = [
+        Graph(nodes.dynamics, nodes.actions, gamma, nodes.spacing, hold)
+        for hold in dict.fromkeys(holds)
+    ]
+    for graph in graphs:
         graph.add(states)
-        values = _solve(graph, np.full(len(graph), usual), hazards, pessimistic, steps, rounds=40)
-        policies += [
-            Lookahead(graph, values, ahead, blend)
-            for ahead in sorted({max(1, hold // 4), max(1, hold // 2) + (hold == 1)})
-            for blend in (widest, widest // 2)
-        ]
-    return policies
+    solutions = _solve(graphs, np.full(len(nodes), usual), hazards, pessimistic, steps, rounds=40)
+    return [
+        Lookahead(graph, values, ahead, blend)
+        for graph, values in zip(graphs, solutions, strict=True)
+        for ahead in sorted({max(1, graph.hold // 4), max(1, graph.hold // 2) + (graph.hold == 1)})
+        for blend in (widest, widest // 2)
+    ]
 
 
 def _carried_over(
@@ -225,11 +227,12 @@ def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) ->
 
 
 def _solve(
-    graph: Graph, guess: Floats, hazards: Floats, unknown: float, steps: Steps, rounds: int
+    graphs: list[Graph], guess: Floats, hazards: Floats, unknown: float, steps: Steps, rounds: int
 ) -> Floats:
     """Value iteration, where at each step the model fails with a node's hazard."""
     tolerance = 0.002 * np.abs(steps.rewards).mean()
-    return graph.solve(guess, -np.expm1(-hazards * graph.hold), unknown, tolerance, rounds)
+    doubts = -np.expm1(-np.outer([graph.hold for graph in graphs], hazards))
+    return solve(graphs, guess, doubts, unknown, tolerance, rounds)
 
 
 def _widest_blend(graph: Graph) -> int:
