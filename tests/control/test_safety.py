@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from rigs import Heater, heater_table
+from rigs import Heater, Lag, heater_table, step_test
 
 import holler
 
@@ -108,6 +108,18 @@ def test_a_cold_start_is_believed_at_its_third_reading():
     moves, readings = np.transpose(run)
     assert moves[0] == moves[1] < 70 < moves[2]
     assert readings.max() < 52 and readings[-1] == pytest.approx(50, abs=0.2)
+
+
+def test_an_action_may_start_where_it_does_nothing():
+    """A pump that gives no flow below 30, of which the log knows nothing."""
+    log = step_test(Lag(1, [8], 2), n=400, hold=40)
+    log = holler.Transitions(log.observations + 50, log.actions + 80, log.next_observations + 50)
+    controller = holler.Controller(log, {"x0": 50}, {"u0": (0, 120)}, rates={"u0": 0.5})
+    path, flow = Lag(1, [8], 2), 0.0
+    controller.step([flow], applied=[0])
+    for _ in range(300):
+        flow = path(max(0, controller.step([flow])[0] - 30))
+    assert flow == pytest.approx(50, abs=0.1)
 
 
 def test_a_limit_bears_the_load_that_the_verdict_says_and_a_greater_one_the_second_time():
