@@ -35,8 +35,8 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
                 f"{what} is always {action[0]:g} in the log, so its effect is unknown: "
                 "record it at several values, at random or in steps"
             )
-        causes = np.hstack([readings, _scaled(np.delete(actions, i, axis=1))])
-        if not _is_free((action - action.mean()) / action.std(), causes, effects, age):
+        others = _scaled(np.delete(actions, i, axis=1))
+        if not _is_free((action - action.mean()) / action.std(), readings, others, effects, age):
             raise InsufficientData(
                 f"in the log, {what} follows from the readings"
                 f"{' and the other actions' * (len(names) > 1)}, as under feedback control, so its "
@@ -46,11 +46,18 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
             )
 
 
-def _is_free(action: Floats, causes: Floats, effects: Floats, age: NDArray[np.intp]) -> bool:
-    """Whether no law explains an action of unit spread. ``age`` counts steps within episodes."""
+def _is_free(
+    action: Floats, readings: Floats, others: Floats, effects: Floats, age: NDArray[np.intp]
+) -> bool:
+    """Whether no law explains an action of unit spread. ``age`` counts steps within episodes.
+
+    The law may bend with the readings, but not with the other actions: a bent one could learn a
+    step test's few levels by heart.
+    """
     fitted = np.linspace(0, len(action) - 1, min(len(action), MOST_FITTED), dtype=int)
-    law = fit_trend(causes[fitted], action[fitted], causes.shape[1])
-    present = np.column_stack([causes, value_of(law, causes)])
+    law = fit_trend(readings[fitted], action[fitted], readings.shape[1])
+    causes = np.hstack([readings, others])
+    present = np.column_stack([causes, value_of(law, readings)])
     if not _shows_effect(action, present, effects):
         return False
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import signal
 
 import holler
 from holler.model.excitation import require_excitation
@@ -61,3 +62,11 @@ def test_each_action_must_move_on_its_own(second, words):
     )
     with pytest.raises(holler.InsufficientData, match=words):
         require_excitation(log, [0])
+
+
+def test_two_actions_may_step_at_the_same_moments():
+    """So few levels of one are always some bent function of the other's."""
+    heat = np.repeat([[0.0, 90], [60, 0], [20, 30], [100, 100], [40, 5], [80, 40]], 90, axis=0)
+    warmth = signal.lfilter([0.03], [1, -0.97], heat @ [[0.6, 0.1], [0.1, 0.3]], axis=0)
+    seen = np.vstack([[0, 0], warmth]) + np.random.default_rng(0).normal(0, 0.1, (541, 2))
+    require_excitation(holler.Transitions(seen[:-1], heat, seen[1:]), [0, 1])
