@@ -72,7 +72,7 @@ HL_KERNEL void step(STEP_PARAMETERS) {
         float *next = outcomes[i].at, *change = outcomes[n + i].at, *mean = outputs[i].at;
         const float share = model->share[i], noise = model->noise[i], unit = model->unit[i];
         const float least = model->least[i], most = model->most[i];
-        const float low = model->low[i], high = model->high[i];
+        const float low = model->low[i], high = model->high[i], turn = model->turn[i];
         HL_EACH_ROW (r) mean[r] = share * mean[r] + trend[i].at[r];
         if (model->is_flag[i]) {
             HL_EACH_ROW (r) {
@@ -84,9 +84,12 @@ HL_KERNEL void step(STEP_PARAMETERS) {
         }
         HL_EACH_ROW (r) {
             const float spread = noise * spread_of(outputs[d + i].at[r]);
-            change[r] = hl_clip(mean[r] + spread * draw[r], least, most);
-            const float free = state[r] + unit * change[r];
+            const float wanted = hl_clip(mean[r] + spread * draw[r], least, most);
+            const float moved = state[r] + unit * wanted;
+            const float free = moved + (moved > high ? -turn : moved < low ? turn : 0);
             next[r] = hl_clip(free, low, high);
+            /* Or else a reward for moving would be paid for ever at the edge of the range. */
+            change[r] = hl_clip(wanted + (next[r] - free) * (1 / unit), least, most);
             excess->at[r] += fabsf(free - next[r]);
         }
     }

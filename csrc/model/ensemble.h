@@ -41,6 +41,7 @@ typedef struct {
     const float *noise;        /* a factor on their spread */
     const float *low, *high;   /* what a state is clipped to */
     const float *least, *most; /* what a change is clipped to */
+    const float *turn; /* if not 0, high - low: it is an angle, and wraps from one to the other */
 } hl_ensemble;
 
 /* The trend's part of each variable's change, for a block of states and features. */

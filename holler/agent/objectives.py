@@ -44,6 +44,23 @@ class LearnedReward(NamedTuple):
         rewards[ended] = self.final(outcomes[ended])
         return rewards
 
+    def level(self, states: Singles) -> Floats:
+        """The potential of each state."""
+        return self.height * self.potential(states)[:, 0].astype(float)
+
+    def unshaped(self, outcomes: Singles, ended: Flags, gamma: float) -> Floats:
+        """Rewards with the same best policy (Ng et al., 1999), and values higher by ``level``.
+
+        A value then has no need to mirror the potential, whose kinks would drown small rewards.
+        """
+        if not self.height:
+            return self(outcomes, ended)
+        after = np.ascontiguousarray(outcomes[:, : len(self.unit)])
+        rewards = self.rest(outcomes) + (1 - gamma) * self.level(after)
+        last = outcomes[ended]
+        rewards[ended] = self.final(last) + self.level(_both_ends(last, self.unit)[: len(last)])
+        return rewards
+
 
 def learn_reward(
     outcomes: Singles,
@@ -74,6 +91,7 @@ def learn_reward(
     pairs = rng.integers(n, size=(STEPS, BATCH, 1), dtype=np.int32) + np.array([0, n], np.int32)
     optimiser = Optimiser(potential, Difference(), DECAY)
     optimiser.learn(states, targets, pairs.reshape(STEPS, -1), falling(2 * RATE, STEPS))
+    potential.layers[2][-1, 0] -= potential(states).mean()
     plain, left = plain._replace(potential=potential), rewards - height * _rise(potential, states)
     if left.var() > UNEXPLAINED * rewards.var():
         return plain
@@ -107,6 +125,12 @@ class GivenReward(NamedTuple):
             before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after
         )
         return checked_rewards(given, len(outcomes))
+
+    def level(self, states: Singles) -> Floats:
+        return np.zeros(len(states))
+
+    def unshaped(self, outcomes: Singles, ended: Flags, gamma: float) -> Floats:
+        return self(outcomes, ended)
 
 
 class Familiarity:

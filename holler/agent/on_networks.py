@@ -31,7 +31,9 @@ class NetworkBasis(Basis):
         cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
     ) -> tuple[Self, int]:
         planner, log = _planner(brief, evidence, cautious), evidence.paid
-        used = np.isin(np.arange(log.observations.shape[1]), evidence.columns)
+        # A column that is dropped by mistake would undo what the networks know, so it takes twice.
+        kept = [*evidence.columns, *(last.evidence.columns if last else ())]
+        used = np.isin(np.arange(log.observations.shape[1]), kept)
         log = Transitions(
             log.observations,
             evidence.actions - _first_labels(evidence.choices.actions),
@@ -61,7 +63,7 @@ class NetworkBasis(Basis):
             parts = np.split(tries, scales.labels.cumsum()[:-1])
             tried[:] = np.concatenate([part >= min(TRIES, part.max()) for part in parts])
         policies = plan.best.policy, plan.learner.policy
-        actor.follow_networks(*policies, least, most, tried, plan.learner.hold, plan.noise)
+        actor.follow_networks(*policies, least, most, tried, plan.noise.hold, plan.noise.spread)
 
     @property
     def columns(self) -> list[int]:
@@ -73,13 +75,11 @@ class NetworkBasis(Basis):
 
     def step(self, obs: Floats, actions: Floats) -> tuple[Floats, Floats, Floats]:
         outcomes, rewards, chances = self.plan.foresee(obs, self._counted(actions))
-        scales = self.plan.model.scales
-        afters = np.where(scales.gain, scales.observations(outcomes[:, : len(obs)]), obs)
-        members = np.column_stack([afters, rewards, chances]).reshape(
-            -1, len(actions), len(obs) + 2
-        )
-        mean = members.mean(axis=0)
-        return mean[:, :-2], np.minimum(mean[:, -2], self.evidence.best_reward), mean[:, -1]
+        scales, shape = self.plan.model.scales, (-1, len(actions))
+        states = scales.mean(outcomes[:, : len(obs)].reshape(*shape, len(obs)))
+        reward, chance = (each.reshape(shape).mean(axis=0) for each in (rewards, chances))
+        afters = np.where(scales.gain, scales.observations(states), obs)
+        return afters, np.minimum(reward, self.evidence.best_reward), chance
 
     def q_values(self, actor: Actor, observations: Floats, actions: Floats) -> Floats:
         counted = self._counted(actions)

@@ -59,6 +59,7 @@ cdef extern from "model/ensemble.h" nogil:
         const float *high
         const float *least
         const float *most
+        const float *turn
 
     const hl_kernels *hl_kernels_chosen()
     int32_t hl_network_size(const hl_network *)

@@ -206,7 +206,7 @@ cdef class Stepper:
         cdef Network member
         inputs, dim = members[0].sizes[0], table.shape[1]
         if (
-            table.shape[0] != 8 or len(members) > HL_MAX_MEMBERS or factors.dtype != FACTOR
+            table.shape[0] != 9 or len(members) > HL_MAX_MEMBERS or factors.dtype != FACTOR
             or not (0 < dim <= HL_MAX_VARIABLES and 0 <= inputs - dim <= HL_MAX_FEATURES)
             or any([member.sizes[::2] != (inputs, 2 * dim) for member in members])
             or (ending is not None and ending.c.inputs != inputs + dim)
@@ -223,7 +223,7 @@ cdef class Stepper:
         self.c.is_flag, self.c.unit = &table[0, 0], &table[1, 0]
         self.c.share, self.c.noise = &table[2, 0], &table[3, 0]
         self.c.low, self.c.high = &table[4, 0], &table[5, 0]
-        self.c.least, self.c.most = &table[6, 0], &table[7, 0]
+        self.c.least, self.c.most, self.c.turn = &table[6, 0], &table[7, 0], &table[8, 0]
 
     def outcomes(self, const float[:, ::1] inputs, const float[:, ::1] draws=None):
         """Each member's outcome of each row of a state and an action's features.

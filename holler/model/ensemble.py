@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
-from holler.model._networks import FACTOR, Likelihood, Network, Optimiser, Stepper
+from holler.model._networks import FACTOR, Likelihood, Network, Optimiser, Stepper, learn_together
+from holler.model.fences import with_fences
 from holler.model.readout import BATCH, Readout, falling, fit_readout
 from holler.model.scales import Scales, Singles, singles
 from holler.model.terms import Factor
 from holler.model.trend import fit_trend
 
 MEMBERS = 4
-STEPS = 2000  # the most for each member at each fit
+STEPS = 5000  # the most for each member at each fit
 RATE = 0.014
 # Priors, which are divided by the number of rows, down to that for 1,500. Stronger ones generalise
 # from fewer rows, and blur impacts.
@@ -28,6 +29,7 @@ DECAY, SPARSITY, FEW_ROWS = 90.0, 4.5, 1500
 # The share of the networks' spread that is imagined. Most of it is their own error, and with all of
 # it a plan dares too little.
 NOISE = 0.6
+WARY_FROM = 8000  # rows, by which that share doubles if episodes can end, to leave a margin
 MOST_SURPRISE = 4.0  # the most that the spread is widened where new rows showed it too narrow
 WIDE_FROM = 50_000  # rows times inputs, from which networks have 128 units a layer and not 64
 TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is too slow to fit
@@ -55,21 +57,27 @@ class Ensemble:
         fitted = np.isin(np.arange(len(share)), self.trend["output"])
         return share * (fitted & (share > 0.1))
 
+    @property
+    def noise(self) -> float:
+        """The share of the networks' spread that is imagined."""
+        return NOISE * (1 + (self.ending is not None) * min(self.rows / WARY_FROM, 1))
+
     @cached_property
     def stepper(self) -> Stepper:
         """The model in C."""
         share, (networks, trend, both, surprise) = self.trend_share, self.record
         mixed = (1 - share) ** 2 * networks + share**2 * trend + 2 * share * (1 - share) * both
         gain = np.sqrt((np.abs(mixed) + 1e-12) / (networks + 1e-12))
-        return self._mixed(share, NOISE * gain * np.clip(surprise, 1, MOST_SURPRISE))
+        return self._mixed(share, self.noise * gain * np.clip(surprise, 1, MOST_SURPRISE))
 
-    def _mixed(self, share: Floats, noise: Floats) -> Stepper:
+    def _mixed(self, share: Floats, noise: Floats, bounded: bool = True) -> Stepper:
         ends = np.flatnonzero(self.trend["output"] >= 0)
         weights = np.repeat(share[self.trend["output"][ends]], np.diff(ends, prepend=-1))
         factors = self.trend[weights > 0]
         factors["coefficient"] *= weights[weights > 0]
         s = self.scales
-        table = [s.is_flag, s.unit, 1 - share, noise, s.low, s.high, s.least, s.most]
+        low, high = np.where(bounded, [s.low, s.high], [[-np.inf], [np.inf]])
+        table = [s.is_flag, s.unit, 1 - share, noise, low, high, s.least, s.most, s.turn]
         return Stepper(self.members, self.ending, factors, np.array(table, np.float32))
 
     def outcomes(self, observations: Floats, features: Singles) -> Singles:
@@ -87,7 +95,7 @@ class Ensemble:
         dim = len(self.scales.unit)
         inputs = singles(self.scales.states(log.observations), features)
         changes = self.scales.outcomes(log, features)[:, -dim:]
-        alone = (self._mixed(np.full(dim, share), np.ones(dim)) for share in (0.0, 1.0))
+        alone = (self._mixed(np.full(dim, share), np.ones(dim), False) for share in (0.0, 1.0))
         networks, trend = (part.outcomes(inputs)[..., -dim:] - changes for part in alone)
         sums = np.array([networks**2, trend**2, networks * trend], float).mean(axis=(1, 2))
         # Each test counts by the ratio of errors alone, since errors shrink as data grow.
@@ -134,10 +142,12 @@ def _fit(
     members = tuple(warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS))
     steps = min(STEPS, 200 + n // 3) * (1 if warm else 2)
     prior = 1 / max(n, FEW_ROWS)
-    for member in members:
-        batches = rng.integers(n, size=(steps, BATCH), dtype=np.int32)
-        optimiser = Optimiser(member, Likelihood(scales.is_flag), DECAY * prior, SPARSITY * prior)
-        optimiser.learn(inputs, targets, batches, falling(RATE, steps))
+    loss, rates = Likelihood(scales.is_flag), falling(RATE, steps)
+    optimisers = [Optimiser(member, loss, DECAY * prior, SPARSITY * prior) for member in members]
+    batches = rng.integers(n, size=(MEMBERS, steps, BATCH), dtype=np.int32)
+    learn_together(
+        [(o, inputs, targets, b, rates) for o, b in zip(optimisers, batches, strict=True)]
+    )
 
     record = np.zeros((4, dim))
     if last:
@@ -150,7 +160,8 @@ def _fit(
     ending = None
     if log.terminated.any():
         before = Readout(last.ending, 0, 1, 0, 0) if last and last.ending else None
-        ending = fit_readout(outcomes, log.terminated.astype(float), before, rng).network
+        examples, ended = with_fences(outcomes, log.terminated, dim, rng)
+        ending = fit_readout(examples, ended.astype(float), before, rng).network
     return Ensemble(scales, members, ending, trend, record, n)
 
 

@@ -15,7 +15,7 @@ from holler.data.stored import Exchange
 from holler.data.transitions import MAX_LEVELS, Transitions, find_period, replaced, short_way
 from holler.metric.columns import relevance
 from holler.model._networks import MAX_FEATURES, MAX_VARIABLES
-from holler.model.ensemble import NOISE, Ensemble, fit_ensemble
+from holler.model.ensemble import Ensemble, fit_ensemble
 from holler.model.excitation import require_excitation
 from holler.model.polynomials import written_out
 from holler.model.responses import FEWEST_STEPS, JUNK, OUTPUT
@@ -191,7 +191,7 @@ class Markov:
             inputs = singles(np.concatenate(states), np.tile(features[rows], (len(own), 1)))
             after = model.stepper.outcomes(inputs)[..., : seen.shape[1]]
             after = after.reshape(-1, *states.shape)
-            runs[:, rows] = after[own, own] if apart else after.mean(axis=0)
+            runs[:, rows] = after[own, own] if apart else model.scales.mean(after)
             rows = rows + 1
         return self._observed(runs, log.next_observations)
 
@@ -204,7 +204,7 @@ class Markov:
         model, start = self.ensemble, history.next_observations[-1]
         state = model.scales.states(self.coding.variables(start[None]))
         member, dim = rng.integers(len(model.members)), state.shape[1]
-        spreads = np.where(model.scales.is_flag, 1, 1 / NOISE)
+        spreads = np.where(model.scales.is_flag, 1, 1 / model.noise)
 
         def step(action: Any) -> tuple[Floats, bool]:
             nonlocal state

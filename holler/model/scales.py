@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, find_period, short_way
 
 Singles = NDArray[np.float32]
 
 # How far past the data's range a state may be imagined, as a share of that range. More lets a plan
 # reach further, and lets it believe more nonsense.
 MARGIN = 0.3
+TAIL = 0.03  # the margin shrinks where this share of the data crowd at an end, as they do at a wall
 
 
 def singles(*parts: NDArray[np.generic]) -> Singles:
@@ -31,6 +32,7 @@ class Scales(NamedTuple):
     least: Floats  # the bounds of a change, in those units
     most: Floats
     is_flag: Floats  # 1 for a column that switches between two values, which become -1 and 1
+    turn: Floats  # the period of an angle that has wrapped, or else 0
 
     @classmethod
     def of(cls, log: Transitions, used: NDArray[np.bool_] | None = None) -> "Scales":
@@ -40,17 +42,22 @@ class Scales(NamedTuple):
         low, high = seen.min(axis=0), seen.max(axis=0)
         used = (high > low) & (True if used is None else used)
         is_flag = used & ((seen == low) | (seen == high)).all(axis=0) & changes.any(axis=0)
-        centre = np.where(is_flag, (low + high) / 2, seen.mean(axis=0))
+        turn = [p or find_period(*c) for p, *c in zip(log.periods, seen.T, changes.T, strict=True)]
+        turn = turn * (used & ~is_flag & (2 * np.abs(changes) > turn).any(axis=0))
+        changes = short_way(changes, turn)
+        centre = np.where(is_flag | (turn > 0), (low + high) / 2, seen.mean(axis=0))
         # The deviation alone would blow up a column that is still for long and then jumps.
         spread = np.where(is_flag, (high - low) / 2, np.maximum(seen.std(axis=0), (high - low) / 6))
         gain = used / np.where(used, spread, 1)
         changes *= gain
         largest = np.abs(changes).max(axis=0)
         unit = np.maximum(np.sqrt(np.square(changes).mean(axis=0)), largest / 10) + 1e-9
-        margin = np.where(is_flag, 0, MARGIN * (high - low))
-        low, high = (low - margin - centre) * gain, (high + margin - centre) * gain
-        most = 2 * largest / unit
-        return cls(centre, gain, low, high, unit, -most, most, is_flag.astype(float))
+        tails = np.abs(np.quantile(seen, [TAIL, 1 - TAIL], axis=0) - [low, high]) / TAIL
+        below, above = MARGIN * np.minimum(tails, high - low) * ~is_flag
+        low, high = (low - below - centre) * gain, (high + above - centre) * gain
+        most, turn = 2 * largest / unit, turn * gain
+        low, high = np.where(turn, [-turn / 2, turn / 2], [low, high])
+        return cls(centre, gain, low, high, unit, -most, most, is_flag.astype(float), turn)
 
     def states(self, observations: Floats) -> Singles:
         """Scale observations."""
@@ -62,8 +69,13 @@ class Scales(NamedTuple):
 
     def outcomes(self, log: Transitions, features: Singles) -> Singles:
         """For each step: the next state, the action's features and the change, as in C."""
-        changes = (log.next_observations - log.observations) * self.gain / self.unit
-        return singles(self.states(log.next_observations), features, changes)
+        changes = short_way((log.next_observations - log.observations) * self.gain, self.turn)
+        return singles(self.states(log.next_observations), features, changes / self.unit)
+
+    def mean(self, states: Singles) -> Singles:
+        """Over the first axis, in which angles may lie on both sides of where they wrap."""
+        offsets = short_way(states - states[0].astype(float), self.turn)
+        return short_way(states[0] + offsets.mean(axis=0), self.turn).astype(np.float32)
 
 
 class ActionScales(NamedTuple):

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from holler.agent.objectives import learn_reward
 from holler.agent.planners.policy import PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
+from holler.agent.planners.race import Race
+from holler.agent.planners.starts import unseen_starts
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
-from holler.model.scales import ActionScales
+from holler.model.scales import ActionScales, Scales, singles
 
 AMOUNTS = ActionScales(np.array([5.0]), np.array([2.0]))
 LABELS = ActionScales(labels=np.array([3, 2]))
@@ -134,7 +137,7 @@ def test_caution_keeps_to_the_actions_of_a_log():
 def test_doubt_is_the_gap_between_two_members_and_grows_away_from_the_data(planned):
     plan = planned[2]
     model, policy = plan.model, plan.best.policy
-    quiet = model._mixed(np.zeros(1), np.zeros(1))
+    quiet = model._mixed(np.zeros(1), np.zeros(1), bounded=False)
     first = np.linspace(-6, 6, 64, dtype=np.float32)[:, None]
     _, _, outcomes, _, _, doubt = policy.imagine(quiet, first, first, 1, 1, 0)
     changes = quiet.outcomes(np.hstack([first, outcomes[0, 0, :, 1:2]]))[..., -1]
@@ -154,7 +157,7 @@ def test_a_cautious_plan_counts_on_no_reward_past_the_best_seen(monkeypatch):
     plan = PolicyPlanner(AMOUNTS, 50, seed=0, cautious=True).plan(log)
     beyond = plan.model.outcomes(np.array([[0.2]]), np.zeros((1, 1), np.float32))[0]
     going = np.zeros(1, bool)
-    assert plan.reward(beyond, going) > log.rewards.max() == lessons[0].reward(beyond, going)
+    assert plan.reward(beyond, going) > log.rewards.max() == lessons[0].reward(beyond, going, 1)
 
 
 def test_columns_that_are_not_used_change_no_action():
@@ -169,9 +172,84 @@ def test_rest_on_a_goal_is_stirred_unless_an_episode_can_end(planned):
     planner, log, _ = planned
     steps = log.observations, log.actions, log.next_observations
     resting, ended = np.r_[log.rewards[:100], np.zeros(200)], np.arange(300) == 50
-    assert planner.plan(Transitions(*steps, resting)).noise > 0.8
-    assert planner.plan(Transitions(*steps, resting, ended)).noise < 0.4
-    assert planner.plan(Transitions(*steps, -resting)).noise < 0.4
+    assert planner.plan(Transitions(*steps, resting)).noise.spread > 0.8
+    assert planner.plan(Transitions(*steps, resting, ended)).noise.spread < 0.4
+    assert planner.plan(Transitions(*steps, -resting)).noise.spread < 0.4
+
+
+def test_rest_at_a_poor_reward_is_stirred_with_pushes_that_last(planned):
+    planner, log, plan = planned
+    x = np.r_[log.observations[:100], np.full((200, 1), 0.9)]
+    stuck = planner.plan(Transitions(x, log.actions, x, -np.abs(x[:, 0]))).noise
+    assert stuck.spread > 0.8 > plan.noise.spread
+    assert stuck.hold > plan.noise.hold
+
+
+def test_a_wider_learner_acts_and_values_alike(planned):
+    learner, states = planned[2].best, np.linspace(-2, 2, 9, dtype=np.float32)[:, None]
+    wide = learner.widened(64, np.random.default_rng(0))
+    assert (learner.policy.network.sizes[1], wide.policy.network.sizes[1]) == (32, 64)
+    np.testing.assert_allclose(wide.value(states), learner.value(states), atol=1e-5)
+    np.testing.assert_allclose(
+        wide.policy.network(states), learner.policy.network(states), atol=1e-5
+    )
+
+
+def test_a_learner_that_boasted_before_must_be_tested_before_it_acts(planned, monkeypatch):
+    planner, log, plan = planned
+    monkeypatch.setattr("holler.agent.planners.race.NAIVE", 0)
+    seen = []
+    monkeypatch.setattr("holler.agent.planners.policy.Race", lambda *a: seen.append(a) or Race(*a))
+    planner.plan(log, plan)
+    for boast in (0, 10):
+        race = Race(*seen[0])
+        new = plan.best.moved(race.task.model.scales, exactly=True)
+        assert not race.review(plan.best, plan.best, race.returns(new).mean() + boast)
+        best, learner, _ = race.finish([new])
+        assert learner is new
+        assert (best is new) == (not boast)
+
+
+def test_unshaped_rewards_change_each_return_by_the_level_of_its_start():
+    rng = np.random.default_rng(0)
+    path = np.sin(rng.normal(0, 0.1, (1501, 2)).cumsum(axis=0))
+    rewards = np.diff(-100 * np.abs(path).sum(axis=1)) - 0.1
+    ended = np.arange(1500) % 50 == 49
+    log = Transitions(path[:-1], np.zeros(1500), path[1:], np.where(ended, 9, rewards), ended)
+    scales = Scales.of(log)
+    outcomes = scales.outcomes(log, np.zeros((1500, 1), np.float32))
+    reward = learn_reward(outcomes, log.rewards, ended, scales, None, rng)
+    assert reward.height
+    gaps = (reward.unshaped(outcomes, ended, 0.9) - reward(outcomes, ended)).reshape(-1, 50)
+    levels = reward.level(scales.states(path[:-1:50]))
+    np.testing.assert_allclose(gaps @ 0.9 ** np.arange(50), levels, atol=0.01)
+
+
+def test_unseen_starts_redraw_only_what_differs_between_episodes(planned):
+    rng, log = np.random.default_rng(0), planned[1]
+    target = np.repeat([[-1.0], [0.5], [1.0]], 100, axis=0)
+    before, after = (np.hstack([x, target]) for x in (log.observations, log.next_observations))
+    log = Transitions(before, log.actions, after, log.rewards)
+    model = planned[0].plan(log).model
+    states = model.scales.states(before)
+    starts = singles(np.zeros(3), states[::100, 1])
+    outcomes = model.scales.outcomes(log, AMOUNTS.encode(log.actions))
+    others = unseen_starts(model, outcomes, states, starts, rng)
+    assert np.isin(others[:, 0], states[:, 0]).all()
+    assert np.mean(~np.isin(others[:, 1], states[:, 1])) > 0.3
+    assert not len(unseen_starts(model, outcomes, states, starts[:1], rng))
+
+
+def test_an_angle_is_steered_the_short_way_across_where_it_wraps():
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(0, 360, (600, 1)), rng.uniform(3, 7, (600, 1))
+    after = (x + 10 * (u - 5)) % 360
+    log = Transitions(x, u, after, np.cos(np.radians(after[:, 0] - 40)))
+    plan = PolicyPlanner(AMOUNTS, 50, seed=0).plan(log)
+    assert plan.best.policy.act(np.array([320.0])) > 6.5
+    outcomes = plan.foresee(np.array([350.0]), np.array([[7.0]]))[0]
+    scales = plan.model.scales
+    assert scales.observations(scales.mean(outcomes[:, :1])) == pytest.approx(10, abs=2)
 
 
 def test_a_reward_of_the_wrong_shape_is_named():

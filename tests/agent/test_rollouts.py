@@ -28,13 +28,13 @@ def scrambled(inputs, outputs, rng):
 
 def world(actions, noise=NOISE):
     rng, one = np.random.default_rng(0), np.ones(DIM)
-    scales = Scales(*np.outer([0, 1, -EDGE, EDGE, UNIT, -9, 9, 0], one))
+    scales = Scales(*np.outer([0, 1, -EDGE, EDGE, UNIT, -9, 9, 0, 0], one))
     network = scrambled(DIM, int(actions.labels.sum()) or 2 * actions.parts, rng)
     members = [scrambled(DIM + actions.features, 2 * DIM, rng) for _ in range(3)]
     ending = Network(2 * DIM + actions.features, 16, 2)
     ending.layers[2][-1, 0] = special.logit(ENDING)
     trend = np.array([(0, -1, 2, 1, 0, 0), (1, 3, 1, 0, -1e30, 0.5)], FACTOR)
-    table = np.outer([0, UNIT, SHARE, noise, -EDGE, EDGE, -9, 9], one).astype(np.float32)
+    table = np.outer([0, UNIT, SHARE, noise, -EDGE, EDGE, -9, 9, 0], one).astype(np.float32)
     states = singles(rng.uniform(-EDGE, EDGE, (640, DIM)))
     policy = Policy(network, scales, actions, 0.05)
     return policy, Stepper(members, ending, trend, table), members, states
@@ -71,10 +71,10 @@ def test_greedy_rollouts_without_noise_follow_the_model(actions, error):
         acted = np.array([policy.act(state) for state in states[t].astype(float)])
         assert np.isclose(chosen, acted, atol=error).mean() > 0.99  # labels can all but tie
         inputs, rows = singles(states[t], actions.encode(chosen)), np.arange(len(first))
-        changes = np.array([expected(member, inputs)[0] for member in members])
+        frees = states[t] + UNIT * np.array([expected(member, inputs)[0] for member in members])
+        changes = (frees.clip(-EDGE, EDGE) - states[t]) / UNIT
         own, other = changes[rows // 64 % 3, rows], changes[(rows // 64 + 1) % 3, rows]
-        free = states[t] + UNIT * own
-        after = free.clip(-EDGE, EDGE)
+        free, after = frees[rows // 64 % 3, rows], states[t] + UNIT * own
         whole = singles(after, inputs[:, DIM:], own)
         np.testing.assert_allclose(outcomes[t, 0], whole, atol=error)
         np.testing.assert_allclose(excess[t], abs(free - after).sum(axis=1), atol=error)
@@ -87,7 +87,7 @@ def test_greedy_rollouts_without_noise_follow_the_model(actions, error):
 
 def test_draws_have_the_chances_that_they_state(actions, error):
     policy, model, members, first = world(actions)
-    first = np.tile(first[0], (64 * 30, 1))
+    first = np.tile(first[0] / 2, (64 * 30, 1))
     _, choices, outcomes, lasted, _, _ = policy.imagine(model, first, first, 1, 3, 5)
     drawn, stated, outputs = choices[0, :, :-2], choices[0, :, -2], policy.network(first)
     logs = log_chance_and_entropy(actions, outputs, drawn)[0]
@@ -108,20 +108,26 @@ def test_draws_have_the_chances_that_they_state(actions, error):
     assert stats.chisquare(np.bincount(lasted[0]), np.multiply(chances, len(first))).pvalue > 1e-3
 
 
-def test_rollouts_depend_on_the_seed_and_not_on_threads_or_doubting(actions):
+def test_rollouts_depend_on_the_seed_and_not_on_threads(actions):
     policy, model, _, first = world(actions)
-    alone, shared, sure, other = (
+    alone, shared, other = (
         policy.imagine(model, first, first, 8, 2, **settings)
         for settings in (
             {"seed": 1},
             {"seed": 1, "threads": 3},
-            {"seed": 1, "doubting": False},
             {"seed": 2},
         )
     )
     np.testing.assert_equal(shared, alone)
-    np.testing.assert_equal(sure, (*alone[:-1], 0 * alone[-1]))
     assert (other[3] != alone[3]).mean() > 0.2
+
+
+def test_a_rollout_that_is_lost_starts_anew(actions):
+    policy, model, _, first = world(actions)
+    start = np.full((1, DIM), 0.25, np.float32)
+    most = np.median(policy.imagine(model, first, start, 1, 1, 0)[-1])
+    states, _, _, lasted, _, doubt = policy.imagine(model, first, start, 3, 1, 0, most_doubt=most)
+    np.testing.assert_equal((states[1:] == start).all(axis=2), (doubt > most) | (lasted == 0))
 
 
 def test_the_gradient_is_that_of_the_clipped_objective(actions, error):

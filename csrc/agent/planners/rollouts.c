@@ -82,6 +82,7 @@ HL_KERNEL void measure_doubt(const hl_ensemble *model, int32_t member, block *b,
     hl_ensemble_step(model, member, b->inputs, b->trend, b->draws, b->spare, &excess);
     float moving = 1e-6f;
     for (ptrdiff_t i = 0; i < d; i++) {
+        if (model->is_flag[i]) continue; /* members often flip one a step apart */
         moving += model->most[i] > 0;
         HL_EACH_ROW (r) {
             const float gap = b->spare[n + i].at[r] - b->outcomes[n + i].at[r];
@@ -146,8 +147,9 @@ static void imagine_block(void *context, int32_t item, int32_t worker) {
     hl_to_columns(run, HL_BLOCK, d, out->states + at * d, NULL, b.inputs);
     for (ptrdiff_t t = 0; t < out->length; t++, at += out->count) {
         versions[run->isa](j, index, t, &b);
-        for (ptrdiff_t r = 0; j->model.ending && r < HL_BLOCK; r++) {
-            if (out->lasted[at + r] == out->hold) continue;
+        for (ptrdiff_t r = 0; r < HL_BLOCK; r++) {
+            const bool lost = out->doubt && out->doubt[at + r] > out->most_doubt;
+            if (out->lasted[at + r] == out->hold && !lost) continue;
             const float *start = out->starts + hl_rng_below(&rng, out->n_starts) * d;
             for (ptrdiff_t i = 0; i < d; i++) b.inputs[i].at[r] = start[i];
         }

@@ -10,6 +10,7 @@ typedef struct {
     int32_t count, length, hold; /* count is a multiple of HL_BLOCK */
     bool greedy;
     uint32_t seed;
+    float most_doubt; /* past which a rollout is lost, and goes on like one that ended */
     int32_t n_starts;
     const float *starts; /* [n_starts][dim] */
     float *states;       /* [length + 1][count][dim], of which the first are given */

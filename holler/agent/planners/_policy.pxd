@@ -32,6 +32,7 @@ cdef extern from "agent/planners/rollouts.h" nogil:
         int32_t count, length, hold, n_starts
         c_bool greedy
         uint32_t seed
+        float most_doubt
         const float *starts
         float *states
         float *choices

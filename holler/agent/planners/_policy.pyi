@@ -30,5 +30,5 @@ class Policy(Loss):
         seed: int,
         greedy: bool = False,
         threads: int = 1,
-        doubting: bool = True,
+        most_doubt: float = ...,
     ) -> tuple[Singles, Singles, Singles, NDArray[np.int32], Singles, Singles]: ...

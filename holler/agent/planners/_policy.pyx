@@ -55,11 +55,11 @@ cdef class Policy(Loss):
 
     def imagine(
         self, Stepper model not None, first, const float[:, ::1] starts, int length, int hold,
-        uint32_t seed, bint greedy=False, int threads=1, bint doubting=True,
+        uint32_t seed, bint greedy=False, int threads=1, float most_doubt=np.inf,
     ):
         """Give the arrays of ``hl_rollouts``, from ``states`` on.
 
-        They are the same on any number of ``threads``. Unless ``doubting``, the doubt is 0.
+        They are the same on any number of ``threads``.
         """
         count, dim = first.shape
         if (
@@ -80,7 +80,8 @@ cdef class Policy(Loss):
         out.states, out.choices = <float *>address(states), <float *>address(choices)
         out.outcomes, out.excess = <float *>address(outcomes), <float *>address(excess)
         out.lasted, out.seed = <int32_t *>address(lasted), seed
-        out.doubt = <float *>address(doubt if doubting else None)
+        out.doubt = <float *>address(doubt)
+        out.most_doubt = most_doubt
         room = aligned(np.empty(HL_IMAGINE_ROOM * sizeof(hl_pairs) // 4 + HL_LANES, np.float32))
         cdef hl_pairs *pairs = <hl_pairs *>address(room)
         cdef double work = 1 + length * (

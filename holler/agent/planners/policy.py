@@ -18,7 +18,10 @@ from holler.agent.objectives import (
     LearnedReward,
     learn_reward,
 )
-from holler.agent.planners.practice import Learner, Problem, practise, rehearse
+from holler.agent.planners.practice import Learner, Problem, practise
+from holler.agent.planners.race import Race
+from holler.agent.planners.starts import unseen_starts
+from holler.agent.planners.wandering import STIR_HOLD, Noise, next_noise, youth
 from holler.data.arrays import Floats
 from holler.data.task import RewardFunction
 from holler.data.transitions import Transitions
@@ -37,23 +40,21 @@ RIVALS_THIN = 6000  # samples, after each of which rivals come more rarely, sinc
 
 HOLDS = (1, 2, 4)  # longer ones see further, and control more coarsely
 STRIDE = 0.3  # the first hold moves a typical variable by at most this share of its spread
-LONGEST_STRIDE = 1.2  # and no rival's by more than this
+LONGEST_STRIDE = 1.8  # and no rival's by more than this
 HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
-# Where staying alive is paid, a young model sees death in every move, and a far-sighted policy
-# stands still for good. So there the horizon is this share of the samples, within these steps.
-FORESIGHT, SIGHT = 1 / 30, (50, 400)
+# Where staying alive is paid, a far-sighted beginner stands still for good, and a near-sighted one
+# dives. So there the horizon is this share of the samples, within these steps, times a swing that
+# each plan draws anew.
+FORESIGHT, SIGHT, SWINGS = 1 / 30, (120, 300), (0.5, 1, 2)
 
-# Samples for each pair of a variable and an input, before which actions are largely random. A
-# policy that trusts a younger model gets stuck in a corner, and shows the model nothing.
-YOUTH, LONGEST_YOUTH = 5, 1000
-NOISE = (0.1, 0.35)  # each plan draws from this range, so some data are precise and some are broad
-SETTLED = 2500  # samples, past which noise falls, so that the data show what a greedy policy meets
-BLIND_NOISE = 0.5  # while every reward has been the same
-IDLE, STIR = 150, 0.85  # steps with the best reward, and the noise that follows them
+# Units a layer. Narrow policies learn twice as fast, and do as well on few variables and samples.
+NARROW, WIDE, FEW_VARIABLES, PLENTY = 32, 64, 8, 3000
+
 CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
 # The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
 # chase the model's errors, and more keeps it to what it has done before.
 DOUBT = 2.0
+WORST = 0.05  # the quantile of the rewards that a step pays where the model knows nothing
 CAUTION = 3.0  # the cost of a unit of distance from the data, in spreads of the reward
 OUTSIDE = 10.0  # the same for leaving a log's range; less lets a reward lure the policy out
 
@@ -65,7 +66,8 @@ class PolicyPlan(NamedTuple):
     reward: LearnedReward | GivenReward
     best: Learner  # whose policy acts greedily
     learner: Learner  # whose policy explores, and goes on learning
-    noise: float  # of exploration, from 0 to 1
+    noise: Noise  # of exploration
+    promise: float  # the learner's mean return in rehearsal
     number: int  # of plans before it
 
     def foresee(self, obs: Floats, actions: Floats) -> tuple[Singles, Floats, Floats]:
@@ -79,7 +81,8 @@ class PolicyPlan(NamedTuple):
     def q_values(self, obs: Floats, actions: Floats) -> Floats:
         """The value of each flat action at one observation, by a step in the model."""
         outcomes, rewards, chances = self.foresee(obs, actions)
-        later = self.best.gamma * self.best.value(outcomes[:, : len(obs)].copy())
+        afters = outcomes[:, : len(obs)].copy()
+        later = self.best.gamma * (self.best.value(afters) - self.reward.level(afters))
         return (rewards + (1 - chances) * later).reshape(-1, len(actions)).mean(axis=0)
 
 
@@ -101,7 +104,7 @@ class PolicyPlanner:
         n, episode = len(log), min(log.episode_lengths.mean() / 2, self.limit / 5)
         wait = np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n / 16 / haste) / haste)
         # While actions are wholly random, a plan would change none of them.
-        return max(n + int(wait), min(2 * n, _youth(size) // 2))
+        return max(n + int(wait), min(2 * n, youth(size) // 2))
 
     def plan(
         self, log: Transitions, last: PolicyPlan | None = None, used: Flags | None = None
@@ -117,47 +120,74 @@ class PolicyPlanner:
         outcomes = scales.outcomes(log, features)
         reward, rewards = self._objective(log, outcomes, scales, last, rng)
 
-        states, usual = scales.states(log.observations), rewards[~log.terminated]
-        starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
-        spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
-        wariness = DOUBT * _stakes(reward, usual)
-        task = lesson = Problem(model, reward.__call__, spread, states, starts, wariness=wariness)
         blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
-        if self.cautious:
-            known = Familiarity(outcomes[:, : -states.shape[1]])
-            most = np.inf if self.reward else rewards.max()
-            task = lesson = task._replace(
-                reward=lambda o, ended: np.minimum(reward(o, ended), most),
-                bonus=lambda o: -spread * (CAUTION * known.distance(o) + OUTSIDE * known.excess(o)),
-            )
-        elif blind:
-            lesson = task._replace(bonus=Familiarity(states).rarity, spread=0.2)
-        elif _fearful(log, rewards, spread):
-            lesson = task._replace(reward=lambda o, ended: reward(o, np.zeros_like(ended)))
+        task, lesson = self._problems(log, model, reward, outcomes, rewards, blind, rng)
 
         number, size = last.number + 1 if last else 0, self._size(scales)
         most_effort = np.clip(2 * size / LARGE, 2, 5)
         rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 1000), 0.5, most_effort))
-        gamma = partial(self._gamma, log, usual)
-        centre = float(rewards.mean()), float(log.terminated.mean())
-        entrants = []
+        gamma = partial(self._gamma, log, rewards[~log.terminated], rng.choice(SWINGS))
+        wide = len(log) > PLENTY or np.count_nonzero(scales.gain) > FEW_VARIABLES
+        hidden = WIDE if wide else NARROW
+        race, entrants = Race(task, self.limit, int(rng.integers(2**32))), []
         if last:
-            hold = last.learner.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
-            warm = last.learner.moved(scales, exactly=False)
+            failed = not blind and race.review(last.best, last.learner, last.promise)
+            # A learner that has fallen behind gets a plan or two to catch up.
+            base = (
+                last.best
+                if failed and number % 2 and lesson.reward is task.reward
+                else last.learner
+            )
+            hold = base.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
+            warm = base.moved(scales, exactly=False).widened(hidden, rng)
             entrants.append((warm._replace(hold=hold, gamma=gamma(hold)), rounds))
+        centre = float(rewards.mean()), float(log.terminated.mean())
         for hold in self._rivals(log, scales, last, blind or _succeeding(rewards)):
-            fresh = Learner.random(scales, self.actions, hold, gamma(hold), *centre, rng)
+            fresh = Learner.random(scales, self.actions, hidden, hold, gamma(hold), *centre, rng)
             effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 else 1)
             entrants.append((fresh, effort))
         learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
+        best, learner, promise = race.finish(learners)
 
-        learner = best = learners[0]
-        if (last and not blind) or len(learners) > 1:
-            holder = last.best.moved(scales, exactly=True) if last else None
-            learner, best = self._race(task, learners, holder, rng)
-        noise = BLIND_NOISE if blind else _noise(log, rewards, rng)
-        noise = max(2 - 2 * len(log) / _youth(size), noise)
-        return PolicyPlan(model, reward, best, learner, min(noise, 1.0), number)
+        noise = next_noise(
+            task.states, rewards, bool(log.terminated.any()), size, learner.hold, rng
+        )
+        return PolicyPlan(model, reward, best, learner, noise, promise, number)
+
+    def _problems(
+        self,
+        log: Transitions,
+        model: Ensemble,
+        reward: LearnedReward | GivenReward,
+        outcomes: Singles,
+        rewards: Floats,
+        blind: bool,
+        rng: Generator,
+    ) -> tuple[Problem, Problem]:
+        """The task by which policies are judged, and the lesson that they practise."""
+        states, usual = model.scales.states(log.observations), rewards[~log.terminated]
+        starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
+        spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
+        worst = float(np.quantile(reward.unshaped(outcomes, log.terminated, 1), WORST))
+        worst = min(worst, 0) if log.terminated.any() else worst  # the unknown may be an ending
+        task = Problem(model, reward.unshaped, reward.level, spread, worst, states, starts)
+        task = task._replace(wariness=DOUBT * _stakes(reward, usual))
+        learned = reward if isinstance(reward, LearnedReward) else None
+        if self.cautious:
+            known = Familiarity(outcomes[:, : -states.shape[1]])
+            most = rewards.max() if learned and not learned.height else np.inf
+            task = task._replace(
+                reward=lambda *step: np.minimum(reward.unshaped(*step), most),
+                bonus=lambda o: -spread * (CAUTION * known.distance(o) + OUTSIDE * known.excess(o)),
+            )
+        elif blind:
+            return task, task._replace(bonus=Familiarity(states).rarity, spread=0.2)
+        elif learned and _fearful(log, rewards, spread):
+            return task, task._replace(reward=learned._replace(final=learned.usual).unshaped)
+        elif len(log) > PLENTY:
+            others = unseen_starts(model, outcomes, states, starts, rng)
+            return task, task._replace(states=np.vstack([states, others]))
+        return task, task
 
     def _objective(
         self,
@@ -190,12 +220,12 @@ class PolicyPlanner:
     def _hold(self, scales: Scales) -> int:
         return self._holds(scales, STRIDE)[-1]
 
-    def _gamma(self, log: Transitions, usual: Floats, hold: int) -> float:
+    def _gamma(self, log: Transitions, usual: Floats, swing: float, hold: int) -> float:
         if self.gamma is not None:
             return self.gamma
         horizon = float(HORIZON * hold)
         if log.terminated.any() and len(usual) and usual.mean() > usual.std() / 2 > 0:
-            horizon = float(np.clip(FORESIGHT * len(log), *SIGHT))
+            horizon = float(swing * np.clip(FORESIGHT * len(log), *SIGHT))
         return 1 - 1 / min(max(self.limit / 2, 10), horizon)
 
     def _rivals(
@@ -205,42 +235,13 @@ class PolicyPlanner:
         holds = self._holds(scales, LONGEST_STRIDE)
         if last is None:
             return holds if len(log) > 1000 else [self._hold(scales)]
+        if last.noise.hold == STIR_HOLD and not needless:  # the learner was stuck
+            return holds[-1:]
         turn, wait = divmod(last.number + 1, RIVAL_EVERY * (1 + len(log) // RIVALS_THIN))
         if wait or turn < 2 or needless:
             return []
         others = [hold for hold in holds if hold != last.learner.hold] or [1]
         return [others[-1 - turn % len(others)]]
-
-    def _race(
-        self, task: Problem, learners: list[Learner], holder: Learner | None, rng: Generator
-    ) -> tuple[Learner, Learner]:
-        """Who goes on learning, and who acts.
-
-        The best dream is often the worst abuse of the model. So rehearsals are cautious, and a
-        rival acts only in a later plan, once real steps have tested it.
-        """
-        if not task.bonus:
-            known, cost = Familiarity(task.states), CAUTION * task.spread
-            task = task._replace(bonus=lambda outcomes: -cost * known.distance(outcomes))
-        seed = int(rng.integers(2**32))
-        returns = [rehearse(task, learner, self.limit, seed) for learner in learners]
-        winner = learners[int(np.mean(returns, axis=1).argmax())]
-        if holder is None:
-            return winner, winner
-        lead = rehearse(task, holder, self.limit, seed) - returns[0]
-        clear = lead.mean() > 2 * lead.std() / np.sqrt(len(lead))
-        return winner, holder if clear else learners[0]
-
-
-def _youth(size: int) -> int:
-    return min(max(YOUTH * size, 1), LONGEST_YOUTH)
-
-
-def _noise(log: Transitions, rewards: Floats, rng: Generator) -> float:
-    """Resting on a goal teaches nothing. So it is stirred if nothing ends."""
-    if rewards[-IDLE:].min() < rewards.max() or log.terminated.any():
-        return float(rng.uniform(*NOISE) * np.sqrt(min(SETTLED / len(log), 1)))
-    return float(STIR * np.sqrt(min(4 * SETTLED / len(log), 1)))
 
 
 def _succeeding(rewards: Floats) -> bool:

@@ -8,6 +8,7 @@ from holler.agent.objectives import GivenReward, LearnedReward
 from holler.agent.planners._policy import Policy
 from holler.agent.planners.policy import HOLDS, PolicyPlan, PolicyPlanner
 from holler.agent.planners.practice import ENTROPY, Learner, Value
+from holler.agent.planners.wandering import STIR_HOLD, Noise
 from holler.data.stored import Exchange
 from holler.model.saving import exchange_ensemble, exchange_network, exchange_readout
 from holler.model.scales import ActionScales, Scales
@@ -32,10 +33,15 @@ def exchange_policy_plan(
         _exchange_learner(io, name, getattr(plan, name, None), model.scales, actions)
         for name in ("best", "learner")
     )
-    noise = io.field(plan, "noise", float, within=(0, 1))
+    with io.part("noise") as own:
+        noise = Noise(
+            own.field(plan and plan.noise, "spread", float, within=(0, 1)),
+            own.field(plan and plan.noise, "hold", int, within=(1, STIR_HOLD)),
+        )
+    promise = io.field(plan, "promise", float)
     number = io.field(plan, "number", int, within=(0, 2**62))
     reward = given if planner.reward or learned is None else learned
-    return plan or PolicyPlan(model, reward, best, learner, noise, number)
+    return plan or PolicyPlan(model, reward, best, learner, noise, promise, number)
 
 
 def _not_saved(*steps: object) -> NoReturn:
