@@ -19,9 +19,9 @@ from holler.metric.update import triangular, update
 _GAP = 0.5  # in relatedness; closer calls would ask for a margin between steps that are alike
 _RATE = 0.005  # η times a triplet's squared lengths: more grows a small column sooner, but jitters
 _AT_ONE_RATE = 100  # triplets, over which W changes too little to measure their lengths anew
-_NEAREST = 4  # more reach past fine detail
+_NEAREST = 5  # more reach past fine detail, and fewer leave the kernel too wide
 _STRETCH, _TURNS = 500, 15  # each stage takes this many stretches of the log, round and round
-_MARGIN = 0.6 * MODEL_BREADTH  # its length in the end: more sharpens the kernel, at a cost in steps
+_MARGIN = MODEL_BREADTH * 2 / 3  # its final length: more sharpens the kernel, at a cost in steps
 
 
 def learn(log: Transitions, chosen: Mask) -> tuple[Floats, int]:

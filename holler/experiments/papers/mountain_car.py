@@ -56,7 +56,7 @@ def _paper(episodes: int, **metric: Any) -> dict[str, Any]:
 
 
 def _revised(episodes: int, **metric: Any) -> dict[str, Any]:
-    """The paper's agent with the revised recipe, whose scale suits the 2D settings alone."""
+    """The paper's agent with the revised recipe, which is scaled for the 2D settings' breadth."""
     return _fitted_rmax(**SETTINGS_2D) | {
         "metric": {"episodes": episodes, "args": {"recipe": "revised"}, **metric}
     }
