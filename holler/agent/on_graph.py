@@ -34,7 +34,7 @@ class GraphBasis(Basis):
         cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
     ) -> tuple[Self, int]:
         epsilon = EPSILON / (1 + evidence.count / 1000)
-        due = evidence.count + max(10, evidence.count // 24)
+        due = evidence.count + max(10, evidence.count * _patience(evidence.count) // 24)
         if last and not afresh:
             steps = Steps.of(evidence.paid, last.plan.dynamics.model.variables, evidence.features)
             if not _outdated(last, evidence, steps):
@@ -140,5 +140,9 @@ def _outdated(basis: GraphBasis, evidence: Evidence, steps: Steps) -> bool:
         growth = 0.12 if np.count_nonzero(steps.terminated) < 4 else 0.2
     else:
         growth = 0.12 if np.abs(new.nexts).max(initial=0) > 1.15 else 0.25
-    # With much data, a little more changes little.
-    return len(new.states) >= growth * planned_at * (3 if planned_at > 4000 else 1)
+    return len(new.states) >= growth * planned_at * _patience(planned_at)
+
+
+def _patience(samples: int) -> int:
+    """How many times as long to wait. With much data, a little more changes little."""
+    return 3 if samples > 4000 else 1
