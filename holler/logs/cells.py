@@ -4,16 +4,18 @@ import math
 import re
 import unicodedata
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pandas.tseries.api import guess_datetime_format
 
+from holler.data.arrays import Floats
 from holler.logs.names import tidy
 
 MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "null", "NULL", "<NA>", "NaT")
@@ -104,24 +106,27 @@ def is_moment(text: str) -> bool:
     return bool(_CLOCK.fullmatch(text) or _DATE.search(text))
 
 
-def seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
+def seconds(cells: "pd.Series[Any]") -> Floats:
     """Read dates or times of day as seconds from some origin, with NaN for what is neither."""
     if cells.dtype.kind in "mM":
         return (cells - cells.min()).dt.total_seconds().to_numpy(np.float64)
-    examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
-    if any(_CLOCK.fullmatch(example) for example in examples):
+    if _some(_CLOCK.fullmatch, cells):
         return _clock_seconds(cells)
     if (times := _iso_seconds(cells)) is not None:
         return times
-    if any(_ODD_TIME.search(example) for example in examples) and not _is_iso(examples):
+    if _some(_ODD_TIME.search, cells) and not _some(_ISO.fullmatch, cells):
         cells = cells.astype(object).replace(_ODD_TIME, r" \1:\2:\3.\g<4>0", regex=True)
-        examples = [str(cell).strip() for cell in cells.dropna().iloc[:5]]
     # 01/02 is January or February: the right reading is the one under which time runs evenly.
-    readings = [_date_seconds(cells, spelling) for spelling in _date_spellings(examples)]
+    with warnings.catch_warnings(action="ignore"):
+        forms = _some(guess_datetime_format, cells)
+        forms += _some(partial(guess_datetime_format, dayfirst=True), cells)
+        forms = ["ISO8601"] if _some(_ISO.fullmatch, cells) else forms
+        readings = [_dates(cells, form, form.startswith("%d")) for form in dict.fromkeys(forms)]
+        readings = readings or [_dates(cells, "mixed", day_first) for day_first in (True, False)]
     return min(readings, key=lambda t: (np.isnan(t).sum(), np.nansum(np.abs(np.diff(t)))))
 
 
-def unpacked(times: NDArray[np.float64]) -> NDArray[np.float64]:
+def unpacked(times: Floats) -> Floats:
     """Read numbers such as 20240305 or 20240305095800 as dates, if all are, and return seconds."""
     for digits, spelling in ((8, "%Y%m%d"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         low, high = 1.97 * 10 ** (digits - 1), 2.1 * 10 ** (digits - 1)
@@ -133,7 +138,7 @@ def unpacked(times: NDArray[np.float64]) -> NDArray[np.float64]:
     return times
 
 
-def _iso_seconds(cells: "pd.Series[Any]", day: str = "") -> NDArray[np.float64] | None:
+def _iso_seconds(cells: "pd.Series[Any]", day: str = "") -> Floats | None:
     """Read a column that is ISO 8601 throughout, which PyArrow does ten times as fast as pandas."""
     for zone in (None, "UTC"):
         with suppress(pa.ArrowException):
@@ -143,35 +148,21 @@ def _iso_seconds(cells: "pd.Series[Any]", day: str = "") -> NDArray[np.float64] 
     return None
 
 
-def _is_iso(examples: list[str]) -> bool:
-    return any(_ISO.fullmatch(example) for example in examples)
+def _some(read: Callable[[str], Any], cells: "pd.Series[Any]") -> list[Any]:
+    """Return what `read` makes of those of the first few cells that it can read."""
+    return [found for cell in cells.dropna().iloc[:5] if (found := read(str(cell).strip()))]
 
 
-def _date_spellings(examples: list[str]) -> list[str]:
-    if _is_iso(examples):
-        return ["ISO8601"]
-    with warnings.catch_warnings(action="ignore"):
-        guesses = [guess_datetime_format(e, dayfirst=d) for e in examples for d in (False, True)]
-    return [guess for guess in dict.fromkeys(guesses) if guess] or ["day first", "month first"]
+def _dates(cells: "pd.Series[Any]", form: str, day_first: bool) -> Floats:
+    dates = pd.to_datetime(cells, format=form, dayfirst=day_first, utc=True, errors="coerce")
+    times = np.array((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds())
+    odd = np.isnan(times) & cells.notna().to_numpy()  # such as midnight, written without its time
+    if form != "mixed" and 0 < odd.sum() <= max(len(cells) // 10, 2):
+        times[odd] = _dates(cells[odd], "mixed", day_first)
+    return times
 
 
-def _date_seconds(cells: "pd.Series[Any]", spelling: str) -> NDArray[np.float64]:
-    def parse(cells: "pd.Series[Any]", form: str) -> "pd.Series[Any]":
-        day_first = spelling == "day first" or spelling.startswith("%d")
-        with warnings.catch_warnings(action="ignore"):
-            dates = pd.to_datetime(
-                cells, format=form, dayfirst=day_first, utc=True, errors="coerce"
-            )
-        return (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-
-    times = parse(cells, "mixed" if spelling.endswith("first") else spelling)
-    odd = times.isna() & cells.notna()  # such as midnight, written without its time
-    if 0 < odd.sum() <= max(len(cells) // 10, 2):
-        times = times.fillna(parse(cells[odd], "mixed"))
-    return times.to_numpy(np.float64)
-
-
-def _clock_seconds(cells: "pd.Series[Any]") -> NDArray[np.float64]:
+def _clock_seconds(cells: "pd.Series[Any]") -> Floats:
     def read(cell: object) -> float:
         if not (found := _CLOCK.fullmatch(str(cell).strip())):
             return math.nan

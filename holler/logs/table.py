@@ -215,6 +215,10 @@ class Table:
         """Say where a cell came from."""
         return self.locate(row if column.origin is None else column.origin[row])
 
+    def tally(self, what: str, count: Any) -> None:
+        """Note how often something was found, unless it never was."""
+        self.notes += [f"{what}: {count:,}"] * bool(count)
+
     def keep(self, rows: Rows) -> None:
         """Keep only these rows, in this order."""
         for column in [*self.columns.values(), *self.parts]:

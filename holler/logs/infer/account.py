@@ -16,12 +16,12 @@ def describe(steps: StepFinder, log: Transitions) -> str:
     table, roles, timeline = steps.table, steps.roles, steps.roles.timeline
     episodes, terminated = len(log.episode_lengths), int(log.terminated.sum())
     marks = roles.episode + [column for flags in roles.flags.values() for column in flags]
-    gaps = int(timeline.gaps.sum())
+    sensors, gaps = log.names or (), int(timeline.gaps.sum())
     lines = [
-        ("format", f"{table.format}; {counted(table.rows, 'row')}"),
+        ("format", f"{table.format}; {counted(len(steps.steps), 'row')}"),
         ("steps", f"{counted(len(log), 'transition')} in {counted(episodes, 'episode')}"),
         ("endings", f"{terminated:,} terminated, {episodes - terminated:,} timed out or cut"),
-        ("state", names.listing(steps.series)),
+        ("state", names.listing(sensors)),
         ("next state", _listing(roles.next_state) or "the next row"),
         ("action", f"{_listing(roles.action)} ({_action_values(log)})"),
         ("reward", roles.reward.name if roles.reward else "none"),
@@ -30,12 +30,12 @@ def describe(steps: StepFinder, log: Transitions) -> str:
         ("period", f"{log.period:g} s" if log.period else ""),
     ]
     for period in np.unique(log.periods[log.periods > 0]):
-        angles = [name for name, p in zip(steps.series, log.periods, strict=True) if p == period]
+        angles = [name for name, p in zip(sensors, log.periods, strict=True) if p == period]
         lines.append(("angles", f"{names.listing(angles)} (a turn is {period:.4g})"))
     for reason in dict.fromkeys(roles.left_out.values()):
         columns = [name for name, why in roles.left_out.items() if why == reason]
         lines.append(("left out", f"{names.listing(columns)}: {reason}"))
-    for name, changes in zip(steps.series, log[:_SAMPLE].changes.T, strict=True):
+    for name, changes in zip(sensors, log[:_SAMPLE].changes.T, strict=True):
         if rows := refresh_interval(changes):
             lines.append(("note", f"{name} is fresh only every {rows} rows, and held in between"))
     actions = log.actions.reshape(len(log), -1).T

@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.logs import cells, names
+from holler.logs import names
 from holler.logs.infer import roles
 from holler.logs.infer.fillers import may_mask
 from holler.logs.infer.timeline import identities, pauses
@@ -25,7 +24,8 @@ _TAG = re.compile(
 )
 _VALUE = re.compile(r"(v|var|raw|tag|float)?(value|val)|reading|wert")
 _QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good|validity")
-_OPC_GOOD = 192  # and up; other historians write 0 or 100, or whatever is commonest
+# OPC writes 192 and up; other historians write 0 or 100, or whatever is commonest.
+_GOOD = re.compile("good|ok|(" + "|".join(map(str, range(192, 256))) + ")$", re.IGNORECASE)
 _SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
 _SILENCE = 10  # ticks with no record at all, after which not even an actuator is held
 _STEADY, _FEWEST = 1.2, 20  # a long interval over a usual one, and records that show it
@@ -37,8 +37,9 @@ Signals = dict[str, tuple[Column, Rows]]  # by name, a column and the rows that 
 def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     """Return a table with one row for each step, and the request that reads it."""
     tags = _find_tags(table, request)
-    is_sparse = table.is_sparse or (request.guesses("rates") and _has_slow_columns(table, request))
-    if not (tags or is_sparse or request.period):
+    is_apart = bool(tags) or table.is_sparse  # so that rows are no steps, whatever the clock says
+    is_sparse = is_apart or (request.guesses("rates") and _has_slow_columns(table, request))
+    if not (is_sparse or request.period):
         return table, request
     if tags and table.parts:
         files = pd.Series(table.parts[0].numbers).groupby(tags[0].labels[0]).nunique()
@@ -46,23 +47,20 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
             table = replace(table, parts=[])
     others = [column for column in table.columns.values() if column not in (tags or ())]
     ids, timeline = roles.find_timeline(table, request, others)
-    if timeline.times is None or not (unit := timeline.unit or bool(tags or is_sparse)):
-        if tags or table.is_sparse:
-            what = f"each {tags[0].name}" if tags else "files of different lengths"
-            raise ValueError(f"name the time column, by which to join {what}")
+    if timeline.times is None and is_apart:
+        what = f"each {tags[0].name}" if tags else "files of different lengths"
+        raise ValueError(f"name the time column, by which to join {what}")
+    is_ready = not timeline.unit or np.isclose(timeline.period or 0, request.period or 0, 0.01, 0)
+    has_next = not tags and request.guesses("next") and names.pair_up(table.columns)
+    if timeline.times is None or (is_ready and not is_sparse) or (has_next and not request.period):
         return table, request
-    if not (tags or is_sparse) and np.isclose(timeline.period or 0, request.period or 0, 0.01, 0):
-        return table, request
-    if not tags and request.guesses("next") and names.pair_up(table.columns):
-        if request.period:
-            raise ValueError("each row brings its next state, so the period cannot be changed")
-        return table, request
+    if has_next:
+        raise ValueError("each row brings its next state, so the period cannot be changed")
     rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
     signals, bad = _tagged(table, request, *tags) if tags else ({}, np.zeros(table.rows, bool))
     signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
-    if undated := np.count_nonzero(np.isnan(timeline.times)):
-        table.notes.append(f"rows left out, since they have no time: {undated:,}")
-    clock = _Clock(table, signals, timeline.times, identities(ids, table.rows), bool(tags))
+    table.tally("rows left out, since they have no time", np.isnan(timeline.times).sum())
+    clock, unit = _Clock(table, signals, timeline.times, ids, bool(tags)), timeline.unit or 1
     merged = clock.table(request, request.period and request.period / unit, bad)
     name = timeline.columns[0].name
     merged.columns = {name: Column(name, pd.Series(clock.stamps))} | merged.columns
@@ -102,11 +100,7 @@ def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple
     for column in table.columns.values() if request.guesses("codes") else ():
         if _QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
             grades, spelled = column.labels
-            good = [
-                i
-                for i, word in enumerate(spelled)
-                if re.match("(?i)good|ok", word) or _OPC_GOOD <= cells.number(word) < 256
-            ]
+            good = [i for i, word in enumerate(spelled) if _GOOD.match(word)]
             usual = int(np.bincount(grades + 1).argmax()) - 1
             bad |= ~np.isin(grades, [-1, *(good or [usual])])
     table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
@@ -123,10 +117,8 @@ def _has_slow_columns(table: Table, request: Request) -> bool:
             owners = [len(set(part.numbers[rows])) == len(part.labels[1]) for part in table.parts]
             if 0 < len(rows) < table.rows / 2 and all(owners):
                 return True
-        is_sensor = (
-            roles.why_not_state(column) in (None, "mostly empty") and len(rows) >= _SHOWS_RATE
-        )
-        if is_sensor and not roles.RECORDED_AT_EVENTS.fullmatch(names.bare_key(name)):
+        is_sensor = roles.why_not_state(column) in (None, "mostly empty")
+        if is_sensor and len(rows) >= _SHOWS_RATE and not roles.is_event(name):
             usual, long = np.quantile(np.diff(rows), (0.5, 0.9))
             if usual >= 2 and long <= 2.5 * usual and np.ptp(rows) > table.rows / 2:
                 return True
@@ -139,11 +131,11 @@ class _Clock:
     stamps: Floats  # each tick's time, as the log tells it
 
     def __init__(
-        self, source: Table, signals: Signals, times: Floats, ids: Rows, long: bool
+        self, source: Table, signals: Signals, times: Floats, ids: list[Column], long: bool
     ) -> None:
-        self.source, self.times = source, times
+        self.source, self.times, restarts = source, times, [] if long else source.restarts
         dated = {name: rows[~np.isnan(times[rows])] for name, (_, rows) in signals.items()}
-        self.runs = _runs([*dated.values()], times, ids, [] if long else source.restarts)
+        self.runs = _runs([*dated.values()], times, identities(ids, source.rows), restarts)
         spans = pd.Series(times).groupby(self.runs).agg(["min", "max"]).fillna(0).to_numpy()
         room = np.ptp(spans, axis=1) + np.ptp(spans, axis=1).max()
         self.axis = times - spans[self.runs, 0] + (np.cumsum(room) - room)[self.runs]
@@ -156,17 +148,10 @@ class _Clock:
         """Return each signal at each tick, but for ticks at which a needed one is unknown."""
         action = names.select(roles.action_requests(request, self.columns), self.columns, "action")
         named = [*request.reward, *request.terminated, *request.truncated, *request.episode]
-        events = [
-            name
-            for name in self.columns
-            if roles.RECORDED_AT_EVENTS.fullmatch(names.bare_key(name))
-            or names.any_of(named, [name])
-        ]
-        sensors = names.select(request.state, self.columns, "state") or [
-            name
-            for name, column in self.columns.items()
-            if name not in action + events and not roles.why_not_state(column)
-        ]
+        events = [n for n in self.columns if roles.is_event(n) or names.any_of(named, [n])]
+        usable = [n for n, column in self.columns.items() if not roles.why_not_state(column)]
+        sensors = names.select(request.state, self.columns, "state")
+        sensors = sensors or [name for name in usable if name not in action + events]
         for name in [n for n in sensors if len(self.records[n]) == 1 and not request.state]:
             self.source.notes.append(f"{name} is left out: it has one record")  # a garbled tag
             sensors.remove(name)
@@ -175,9 +160,7 @@ class _Clock:
             raise ValueError("no column is left to be the state")
         ticks, runs = self._ticks(max(sensors, key=lambda name: len(self.records[name])), step)
         check_size(len(ticks), len(self.columns))
-        latest = {
-            name: self._latest(name, ticks, runs, name in action, bad) for name in self.columns
-        }
+        latest = {n: self._latest(n, ticks, runs, n in action, bad) for n in self.columns}
         needed = [n for n in sensors if request.state or np.mean(latest[n] >= 0) >= 0.5] + action
         known = np.all([latest[name] >= 0 for name in needed], axis=0)
         if not known.any():
@@ -189,12 +172,9 @@ class _Clock:
                 self.columns[name] = replace(column).keep(latest[name][known])
         self.stamps = self.stamps[known]
         stretches = Column("stretch of records", pd.Series((runs + np.cumsum(~known))[known]))
-        notes = self.source.notes + [f"records of bad quality: {bad.sum():,}"] * bool(bad.any())
-        if lost := np.count_nonzero(~known):
-            notes.append(f"ticks left out, since a value is not known then: {lost:,}")
-        return replace(
-            self.source, columns=self.columns, restarts=[], notes=notes, parts=[stretches]
-        )
+        self.source.tally("records of bad quality", bad.sum())
+        self.source.tally("ticks left out, since a value is not known then", np.sum(~known))
+        return replace(self.source, columns=self.columns, restarts=[], parts=[stretches])
 
     def _ticks(self, lead: str, step: float | None) -> tuple[Floats, Rows]:
         """Tick with the fastest sensor, or every `step`. Return the ticks and their runs."""
@@ -237,18 +217,14 @@ class _Clock:
         intervals = np.where(np.diff(self.runs[rows]) == 0, np.diff(times), np.nan)
         if (known := intervals[intervals > 0]).size:
             usual, long = np.quantile(known, (0.5, 0.9))
-            is_set = (
-                is_action
-                or self.columns[name].kind != "numbers"
-                or _SETTING.search(names.phrase(name))
-            )
+            is_setting = self.columns[name].kind != "numbers" or _SETTING.search(names.phrase(name))
             # What is set may be written only when it changes, and then a pause is no gap.
-            if not is_set or (len(known) >= _FEWEST and long < _STEADY * usual):
+            if not (is_action or is_setting) or (len(known) >= _FEWEST and long < _STEADY * usual):
                 is_last = np.append(pauses(intervals) | np.isnan(intervals), True)
                 holds &= ~is_last[at] | (ticks - times[at] < long - min(usual, self.step) / 4)
         return np.where(holds, at, -1)
 
-    def _totals(self, name: str, ticks: Floats) -> NDArray[Any]:
+    def _totals(self, name: str, ticks: Floats) -> Any:
         """Add up rewards, or raise flags, from each tick to the next."""
         after = np.searchsorted(ticks - self.step / 1000, self.axis[self.records[name]]) - 1
         if roles.is_first_flag(name):

@@ -1,14 +1,14 @@
 """Find what a log holds beside its readings: rows of padding, and copies of the action."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.logs import names
-from holler.logs.table import Column, Mask, Rows, thinned
+from holler.logs.infer.timeline import identities
+from holler.logs.table import Column, Mask, Rows, Table, thinned
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")
@@ -22,31 +22,37 @@ def may_mask(name: str) -> bool:
     return any(p.fullmatch(names.phrase(names.whole(name))) for p in (_PADDING, _REAL))
 
 
-def find_padding(columns: Iterable[Column], action: list[Column], ids: Rows) -> dict[str, Mask]:
-    """Return, by name, the rows that each mask marks as padding. `ids` are their episodes."""
-    masks: dict[str, list[Mask]] = {}
+def drop_padding(
+    table: Table, columns: list[Column], action: list[Column], episode: list[Column]
+) -> list[str]:
+    """Drop the rows that masks among these columns mark as padding, and name those masks."""
+    masks: dict[str, Mask] = {}
     for column in columns:
-        name = names.whole(column.name)
-        pads = _PADDING.fullmatch(names.phrase(name))
-        if may_mask(name) and np.isin(column.numbers[~column.blank], (0, 1)).all():
-            masks.setdefault(name, []).append(column.numbers == bool(pads))
-    # A vector masks a window of steps, which is padding only if all of them are.
-    padding = {name: np.all(parts, axis=0) for name, parts in masks.items()}
-    return {
-        name: rows
-        for name, rows in padding.items()
-        if _PADDING.fullmatch(names.phrase(name)) or _is_filler(rows, action, ids)
-    }
+        if may_mask(column.name) and np.isin(column.numbers[~column.blank], (0, 1)).all():
+            pads = bool(_PADDING.fullmatch(names.phrase(name := names.whole(column.name))))
+            # A vector masks a window of steps, which is padding only if all of them are.
+            masks[name] = (column.numbers == pads) & masks.get(name, True)
+    ids = identities(episode if masks else [], table.rows)
+    for name in [name for name in masks if not _PADDING.fullmatch(names.phrase(name))]:
+        if not _is_filler(masks[name], action, ids):
+            del masks[name]
+    if (padding := np.any([*masks.values()], axis=0)).any():
+        if padding.all():
+            raise ValueError(f"every row is padding, by {names.listing(masks)}")
+        table.restarts += np.flatnonzero(_following(padding, ids) & ~padding).tolist()
+        table.tally("rows left out as padding", padding.sum())
+        table.keep(np.flatnonzero(~padding))
+    return [column.name for column in columns if names.whole(column.name) in masks]
 
 
-def following(rows: Mask, ids: Rows) -> Mask:
+def _following(rows: Mask, ids: Rows) -> Mask:
     """Mark the rows that come next after these in their episodes."""
     return pd.Series(rows).groupby(ids).shift(fill_value=False).to_numpy()
 
 
 def _is_filler(rows: Mask, action: list[Column], ids: Rows) -> bool:
     """Whether rows come in stretches with one action, as those of a mask for "not done" do not."""
-    stretches = 2 * np.count_nonzero(rows & following(rows, ids)) > np.count_nonzero(rows)
+    stretches = 2 * np.count_nonzero(rows & _following(rows, ids)) > np.count_nonzero(rows)
     return bool(stretches) and all(c.cells[rows].nunique() <= 1 < c.cells.nunique() for c in action)
 
 

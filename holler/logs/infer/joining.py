@@ -49,21 +49,17 @@ def stacked(tables: dict[str, Table]) -> Table:
     twice = {k for p in parts for k, n in Counter(map(names.key, p.columns)).items() if n > 1}
     starts = np.cumsum([0, *(part.rows for part in parts)])
     found: dict[tuple[str, str], dict[int, Column]] = {}
-    for start, part in zip(starts, parts, strict=False):
+    for i, part in enumerate(parts):
         for name, column in part.columns.items():
-            found.setdefault((key := names.key(name), name * (key in twice)), {})[start] = column
+            found.setdefault((key := names.key(name), name * (key in twice)), {})[i] = column
     check_size(starts[-1], len(found))
     columns = {}
     for alike in found.values():
-        pieces = [c.cells.set_axis(c.cells.index + start) for start, c in alike.items()]
+        whole = pd.concat(c.cells.set_axis(c.cells.index + starts[i]) for i, c in alike.items())
         mark = max(alike.values(), key=lambda column: column.cells.dtype.kind == "O").decimal
         name = next(iter(alike.values())).name
-        lacking = next(
-            (t for t, start in zip(titles, starts, strict=False) if start not in alike), ""
-        )
-        columns[name] = Column(
-            name, pd.concat(pieces).reindex(range(starts[-1])), mark, None, lacking
-        )
+        lacking = next((title for i, title in enumerate(titles) if i not in alike), "")
+        columns[name] = Column(name, whole.reindex(range(starts[-1])), mark, lacking=lacking)
     owners = np.repeat(np.arange(len(parts)), np.diff(starts))
     places = [part.locate for part in parts]
     inner = [p.parts[0].numbers if p.parts else np.zeros(p.rows) for p in parts]

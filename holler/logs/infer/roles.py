@@ -9,8 +9,8 @@ import numpy as np
 
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
-from holler.logs.infer.fillers import find_copies, find_padding, following, may_mask
-from holler.logs.infer.timeline import Timeline, find_interleaving, identities
+from holler.logs.infer.fillers import drop_padding, find_copies
+from holler.logs.infer.timeline import Timeline, find_interleaving
 from holler.logs.request import Request
 from holler.logs.table import Column, Table
 
@@ -28,7 +28,6 @@ _FLAGS = {
     "done": r"(is|next|episode)?(dones?|last|end|ended|finished|gameover)(flag)?|endofepisode",
     "first": r"(is)?first|episodestarts?|newepisode",
 }
-RECORDED_AT_EVENTS = re.compile("|".join([_REWARD, *_FLAGS.values()]))
 _ALSO_SWITCHES = {"run", "trip", "test", "end", "last", "first"}  # as a rig's panel labels them
 _BOOKKEEPING = re.compile(
     r"\b(rewards?|episodes?|next|infos?|probs?|probabilit(y|ies)|logp|logprobs?|logits)\b"
@@ -98,15 +97,16 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if len(episode) == 1 and _marks_single_rows(episode[0]):
         flags["first" if episode[0].numbers[0] == 1 else "done"].append(episode.pop())
     episode = (episode or guessed("episode", _EPISODE, _is_id)) + table.parts
-    masks = _drop_padding(table, free, action, episode) if request.guesses("padding") else []
-    timeline = Timeline(table, episode, time, list(free.values()), request)
+    others = list(free.values())
+    masks = drop_padding(table, others, action, episode) if request.guesses("padding") else []
+    others = [column for column in others if column.name not in masks]
+    timeline = Timeline(table, episode, time, others, request)
     guesses_units = not request.episode and request.guesses("episode")
-    if guesses_units and (unit := find_interleaving(timeline, list(free.values()))):
-        episode.append(free.pop(unit.name))
-        timeline = Timeline(table, episode, time, list(free.values()), request)
+    if guesses_units and (unit := find_interleaving(timeline, others)):
+        episode.append(others.pop(others.index(unit)))
+        timeline = Timeline(table, episode, time, others, request)
     timeline.put_in_order(table, request)
-    for clock in timeline.columns:
-        free.pop(clock.name, None)
+    free = {column.name: column for column in others if column not in timeline.columns}
     roles = Roles(action, reward[0] if reward else None, episode, flags, timeline)
     if afters and len(afters) != len(state):
         raise ValueError("name as many state columns as next-state columns, in the same order")
@@ -116,22 +116,6 @@ def assign_roles(table: Table, request: Request) -> Roles:
     _choose_state(roles, state, free, twins)
     roles.left_out |= dict.fromkeys(masks, "a mask for padding")
     return roles
-
-
-def _drop_padding(
-    table: Table, free: dict[str, Column], action: list[Column], episode: list[Column]
-) -> list[str]:
-    """Drop the rows that masks mark as padding, and take those masks from the `free` columns."""
-    if not any(map(may_mask, free)):
-        return []
-    masks = find_padding(free.values(), action, ids := identities(episode, table.rows))
-    if (padding := np.any([*masks.values()], axis=0)).any():
-        if padding.all():
-            raise ValueError(f"every row is padding, by {names.listing(masks)}")
-        table.restarts += np.flatnonzero(following(padding, ids) & ~padding).tolist()
-        table.notes.append(f"rows left out as padding: {padding.sum():,}")
-        table.keep(np.flatnonzero(~padding))
-    return [free.pop(name).name for name in list(free) if names.whole(name) in masks]
 
 
 def action_requests(request: Request, columns: Collection[str]) -> Sequence[str]:
@@ -156,9 +140,13 @@ def find_timeline(
 
 
 def _called(pattern: str, columns: Iterable[Column]) -> list[Column]:
-    return [
-        c for c in columns if re.fullmatch(pattern, names.bare_key(c.name)) and c.kind != "empty"
-    ]
+    found = (column for column in columns if re.fullmatch(pattern, names.bare_key(column.name)))
+    return [column for column in found if column.kind != "empty"]
+
+
+def is_event(name: str) -> bool:
+    """Whether a column is named as a reward or a flag is, which is not held between records."""
+    return any(re.fullmatch(role, names.bare_key(name)) for role in (_REWARD, *_FLAGS.values()))
 
 
 def is_first_flag(name: str) -> bool:
@@ -196,12 +184,8 @@ def _marks_single_rows(column: Column) -> bool:
     """Whether a column named as the episode is a flag rather than an id."""
     if column.kind == "words" or not np.isin(column.numbers, (0, 1)).all():
         return False
-    raised = column.numbers == 1
-    return bool(
-        raised[:-1].any()
-        and raised.mean() < 0.4
-        and (raised[1:] & raised[:-1]).mean() < raised.mean() / 4
-    )
+    share = (raised := column.numbers == 1).mean()
+    return bool(raised[:-1].any() and 4 * (raised[1:] & raised[:-1]).mean() < share < 0.4)
 
 
 def _has_fractions(column: Column) -> bool:

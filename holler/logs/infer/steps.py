@@ -58,20 +58,16 @@ class StepFinder:
             raise ValueError("the log is too short: no row has a next state in its episode")
 
     def transitions(self) -> Transitions:
+        """Build the result, which uses up the table."""
         steps, later = self.steps, _previous(self.steps)
         actions, action_names = self._actions(later if self.late_action else steps)
-        rewards = (
-            None if self.rewards is None else self.rewards[later if self.late_reward else steps]
-        )
+        earning = later if self.late_reward else steps
+        rewards = None if self.rewards is None else self.rewards[earning]
         terminated, truncated = self._endings(rewards)
-        start, count = int(steps.argmax()), len(actions)
-        if self.afters:
-            before, after = (values.matrix(series, steps) for series in (self.series, self.afters))
-        elif steps[start : start + count].all():  # one unbroken run need not be held twice
-            states = values.matrix(self.series, steps | later)
-            before, after = states[:-1], states[1:]
-        else:
-            before, after = (values.matrix(self.series, rows) for rows in (steps, later))
+        names = tuple(self.series)
+        self.table.keep(np.arange(0))  # so that a sensor's column is freed once it is copied
+        period, self.roles.timeline.times = self.request.period or self.roles.timeline.period, None
+        before, after = self._states()
         return object.__new__(Transitions)._adopt(
             observations=before,
             actions=actions,
@@ -79,11 +75,25 @@ class StepFinder:
             rewards=rewards,
             terminated=terminated,
             truncated=truncated,
-            names=tuple(self.series),
-            periods=np.array([self.periods[name] for name in self.series]),
+            names=names,
+            periods=np.array([self.periods[name] for name in names]),
             action_names=tuple(action_names),
-            period=self.request.period or self.roles.timeline.period,
+            period=period,
         )
+
+    def _states(self) -> tuple[Floats, Floats]:
+        """Return the observations and the next ones, with no reading held three times at once."""
+        steps, series = self.steps, self.series
+        if self.afters:
+            return values.moved(series, steps), values.moved(self.afters, steps)
+        last = steps & ~_next(steps)
+        if np.count_nonzero(last) == 1:  # one unbroken run need not even be held twice
+            states = values.moved(series, steps | _previous(steps))
+            return states[:-1], states[1:]
+        finals = values.moved(dict(series), _previous(last))
+        after = np.roll(before := values.moved(series, steps), -1, axis=0)
+        after[last[steps]] = finals
+        return before, after
 
     def _actions(self, rows: Rows | Mask) -> tuple[NDArray[Any], list[str]]:
         discrete = self.table.discrete if self.request.discrete is None else self.request.discrete
@@ -158,8 +168,7 @@ class StepFinder:
         resets, overwritten = self._autoresets(afters, sequels)
         usable[resets] = usable[overwritten] = False
         self.starts[resets] = True
-        if len(overwritten):
-            self.notes.append(f"last steps whose next state is a new start: {len(overwritten):,}")
+        self.table.tally("last steps whose next state is a new start", len(overwritten))
         self._check_readings(self.roles.next_state, usable)
         self._require(usable, usable)
         self.starts |= _previous(self.ended) & usable
@@ -172,9 +181,8 @@ class StepFinder:
             return sequels[:0], sequels[:0]
         ended = self.ended[: len(afters[0])]
         found = find_autoresets([*self.series.values()], afters, ended, self.rewards, sequels)
-        if len(resets := found[0]):
-            self.starts[1:][resets[resets + 1 < len(self.starts)]] = True
-            self.notes.append(f"rows that only reset a vector environment: {len(resets):,}")
+        self.starts[1:][found[0][found[0] + 1 < len(self.starts)]] = True
+        self.table.tally("rows that only reset a vector environment", len(found[0]))
         return found
 
     def _next_rows(self) -> Mask:
@@ -203,8 +211,8 @@ class StepFinder:
         # ids or flags mark the episodes, such a row anywhere else has simply lost its action.
         bounding = idle & (no_reward | (np.count_nonzero(idle) > 2 and self.rewards is None))
         bounding &= reads_blanks and not (marked or (idle & _next(idle)).any())
-        if count := np.count_nonzero(bounding[1:-1]):
-            self.notes.append(f"rows with no action read as breaks between episodes: {count:,}")
+        breaks = np.count_nonzero(bounding[1:-1])
+        self.table.tally("rows with no action read as breaks between episodes", breaks)
         if self.late_action:
             self.starts |= _previous(ended) | bounding
             self.notes.append("each row holds the action that led to it, and is read so")

@@ -259,10 +259,11 @@ def identities(columns: list[Column], rows: int) -> Rows:
     """Number episodes as they first appear. A blank id repeats the one above."""
     ids = np.zeros(rows, dtype=np.intp)
     for column in columns:
-        if (codes := column.labels[0]).min() < 0:
-            codes = codes[np.maximum.accumulate(np.where(codes >= 0, np.arange(rows), 0))]
+        codes = column.cells.to_numpy() if column.cells.dtype.kind in "iuf" else column.labels[0]
+        if column.blank.any():
+            codes = column.labels[0][np.maximum.accumulate(~column.blank * np.arange(rows))]
         changes = np.flatnonzero(np.r_[True, (ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])])
-        firsts = pd.factorize(ids[changes] * (codes.max() + 2) + codes[changes] + 1)[0]
+        firsts = pd.factorize(ids[changes] * rows + pd.factorize(codes[changes])[0])[0]
         ids = np.repeat(firsts, np.diff(changes, append=rows))
     return ids
 

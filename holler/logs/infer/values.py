@@ -32,8 +32,8 @@ def readings(columns: list[Column], twins: list[Column]) -> dict[str, Floats]:
     return parts
 
 
-def matrix(series: dict[str, Floats], rows: Mask) -> Floats:
-    """Put these rows of the columns side by side."""
+def moved(series: dict[str, Floats], rows: Mask) -> Floats:
+    """Put these rows of the columns side by side, and empty `series` to free its memory."""
     result, size = np.empty((np.count_nonzero(rows), len(series))), _BLOCK // len(series)
     blocks = [slice(start, start + size) for start in range(0, len(rows), size)]
     ends = np.cumsum([0, *(np.count_nonzero(rows[block]) for block in blocks)])
@@ -44,6 +44,7 @@ def matrix(series: dict[str, Floats], rows: Mask) -> Floats:
         np.stack(parts, axis=1, out=result[ends[i] : ends[i + 1]])
 
     list(threaded(fill, range(len(blocks)), len(rows)))
+    series.clear()
     return result
 
 

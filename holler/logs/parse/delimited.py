@@ -7,7 +7,6 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,25 +17,29 @@ import pyarrow.csv
 
 from holler.logs import cells
 from holler.logs.parse.dialect import COMMENT, Dialect, find_dialect, has_cells, split
-from holler.logs.parse.text import Text, lines_of, plain_ends
+from holler.logs.parse.text import Text
 from holler.logs.request import Request
 from holler.logs.table import Rows, Table, check_size, make_columns, threaded
 
 _RUN = r"(new )?(episode|run|trial|reset)"
 DIVIDER = re.compile(rf"\W*{_RUN}[ #:=_]*+\d*\W*", re.IGNORECASE)
+LEFT_OUT = "line {} is left out: it is no whole row of data"
 _SUMMARY = re.compile(
     r"(grand )?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|count"
     r"|min(imum)?|max(imum)?|sd|st(d|andard)?\.? ?(dev(iation)?)?",
     re.IGNORECASE,
 )
-_ODD_FIRST_CELL = rf"(?i)^([^\pL\d-]|-\D|{_RUN}[^\pL]*$|({_SUMMARY.pattern})[ :]*$)"
+_ODD_FIRST_CELL = (
+    rf"^([^A-Za-z\d\xc0-\x{{fefe}}-]|-\D|(?i:{_RUN}[^a-z]*|({_SUMMARY.pattern})[ :]*)$)"
+)
 _ODD_CELL = r'^[ "\[]|[\x00\r\n]'
-_LINE_END = re.compile(rb"\r\n?|\n")
 _NULLS = [word for word in cells.MISSING if word != "-nan"]  # which slows each negative number
 _BLOCK = 1 << 20  # bytes for each 64 columns; fewer cost more calls, and more leave the cache
+_SLAB = 1 << 19  # cells that are allocated and freed together: enough for the system's large pages
 _LONGEST_FOOTER = 20  # rows
 
 Arrays = list[Any]  # PyArrow's, one for each column
+Pieces = Iterator[tuple[int, Arrays | bytes | str]]  # by line: parsed rows, plain ones, an odd line
 
 
 def read_delimited(text: Text, request: Request) -> Table:
@@ -47,9 +50,10 @@ def read_delimited(text: Text, request: Request) -> Table:
         raise ValueError(f"the file holds no table ({error})") from None
     check_size(text.count - dialect.first_line, len(dialect.header))
     body = _Body(dialect, text.head[: dialect.first_line - 1])
-    blocks, work = text.blocks(_BLOCK * (1 + body.width // 64)), text.count * body.width // 8
-    tried = threaded(body.try_plain, body.below_header(blocks), work)
-    series = _stacked(threaded(body.parse, body.sift(tried), work), text.count + 1, dialect)
+    newline = None if dialect.swaps else ""  # PyArrow reads any line end, and sooner
+    blocks = text.blocks(_BLOCK * (1 + body.width // 64), dialect.first_line - 1, newline)
+    tried = threaded(body.try_plain, map(body.tidied, blocks), work := text.count * body.width // 8)
+    series = _stacked(threaded(body.parse, body.sift(tried), work), text.count + 1, body.width)
     if _ends_in_sums(series):
         line = body.locate(len(series[0]) - 1)
         body.notes.append(f"{line} is left out: it holds the columns' sums")
@@ -58,31 +62,27 @@ def read_delimited(text: Text, request: Request) -> Table:
     return Table(dialect.description, columns, body.locate, body.restarts(), body.notes)
 
 
-def _stacked(blocks: Iterable[Arrays], room: int, dialect: Dialect) -> list["pd.Series[Any]"]:
+def _stacked(blocks: Iterable[Arrays], room: int, width: int) -> list["pd.Series[Any]"]:
     """Join blocks into columns. One with a bad cell holds text only in that block."""
-    numbers, end = np.empty((len(dialect.header), room)), 0
-    others: list[dict[int, Any]] = [{} for _ in numbers]  # by their first rows
+    slabs = np.split(np.arange(width), range(0, width, max(_SLAB // room + 1, width // 3)))
+    numbers, end = [row for slab in slabs for row in np.empty((len(slab), room))], 0
+    pieces: list[list[Any]] = [[] for _ in numbers]
     for block in filter(None, blocks):
         start, end = end, end + len(block[0])
-        if end > numbers.shape[1]:  # line ends of two kinds, or a logger that is still writing
-            check_size(end, len(numbers))
-            numbers = np.pad(numbers, ((0, 0), (0, end)))
-        for row, rest, part in zip(numbers, others, block, strict=True):
-            if part.type == pa.float64():
+        check_size(end, width)
+        if end > len(numbers[0]):  # line ends of two kinds, or a logger that is still writing
+            numbers = [np.resize(row, 2 * end) for row in numbers]
+        for row, own, part in zip(numbers, pieces, block, strict=True):
+            if is_float := part.type == pa.float64():
                 row[start:end] = part.to_numpy()
-            else:
-                rest[start] = part
-    series = [pd.Series(row[:end], copy=False) for row in numbers]
-    for i, rest in enumerate(others):
-        parts = [chunk for part in rest.values() for chunk in part.chunks]
-        if sum(map(len, parts)) == end and len({part.type for part in parts}) == 1:
-            series[i] = pa.chunked_array(parts).to_pandas()
-        elif parts:
-            series[i] = series[i].astype(object)
-            for start, part in rest.items():
-                series[i].iloc[start : start + len(part)] = part.to_pylist()
+            own.append(row[start:end] if is_float else part.to_pandas())
     pa.default_memory_pool().release_unused()
-    return series
+    return [
+        pd.Series(row[:end], copy=False)
+        if all(isinstance(piece, np.ndarray) for piece in own)
+        else pd.concat(map(pd.Series, own), ignore_index=True)
+        for row, own in zip(numbers, pieces, strict=True)
+    ]
 
 
 def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
@@ -100,33 +100,32 @@ class _Body:
     def __init__(self, dialect: Dialect, preamble: list[str]) -> None:
         self.dialect, self.separator, self.width = dialect, dialect.separator, len(dialect.header)
         self.notes: list[str] = []
-        self._titles = set(filter(has_cells, lines_of(self._tidied("".join(preamble).encode()))))
-        self._at = dialect.first_line  # the line that the next block starts on
+        self._titles = {self.tidied(line).decode() for line in filter(has_cells, preamble)}
         self._skipped: list[int] = []  # the lines that start no row
         self._breaks: list[int] = []  # those of them that end a run
         self._footer: dict[int, bytes] = {}  # by line, rows that are data only if more data follow
         self._summaries: set[str] = set()  # of this run
 
     def locate(self, row: int) -> str:
-        line, skipped = self.dialect.first_line + row, np.unique(self._skipped)
+        line, skipped = self.dialect.first_line + row, np.sort(self._skipped)
         return f"line {line + np.searchsorted(skipped - np.arange(len(skipped)), line, 'right')}"
 
     def restarts(self) -> list[int]:
-        above = np.searchsorted(np.unique(self._skipped), self._breaks) if self._breaks else 0
+        above = np.searchsorted(np.sort(self._skipped), self._breaks)
         return (np.array(self._breaks, int) - self.dialect.first_line - above).tolist()
 
-    def below_header(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        above = self.dialect.first_line - 1
-        for block in blocks:
-            start = 0
-            while above and (end := _LINE_END.search(block, start)):
-                above, start = above - 1, end.end()
-            if not above and start < len(block):
-                yield block[start:]
+    def tidied(self, text: str) -> bytes:
+        """Take out the spaces that align columns, and make the dialect's swaps."""
+        block = text.encode()
+        if self.separator == " ":
+            codes = np.frombuffer(b"\n" + block.replace(b"\t", b" "), np.uint8)
+            block = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)].tobytes()
+        for old, new in self.dialect.swaps.items():
+            block = block.replace(old.encode(), new.encode())
+        return block
 
-    def try_plain(self, block: bytes) -> tuple[bytes, Arrays]:
-        """Return a block, and its columns if every line is a row and every cell is tidy."""
-        block = self._tidied(block)
+    def try_plain(self, block: bytes) -> Arrays | bytes:
+        """Return a block's columns if every line is a row and every cell is tidy, or else it."""
         with suppress(pa.ArrowInvalid):
             first, *_ = columns = self._read(block, self.dialect.types, sifted=False)
             words = [column for column in columns if column.type == "string"]
@@ -136,20 +135,23 @@ class _Body:
                 or (first.type == "string" and _any_match(first, _ODD_FIRST_CELL))
                 or any(_any_match(column, _ODD_CELL) for column in words)
             ):
-                return block, columns
-        return block, []
+                return columns
+        return block
 
-    def sift(self, tried: Iterable[tuple[bytes, Arrays]]) -> Iterator[bytes | Arrays]:
+    def sift(self, blocks: Iterable[Arrays | bytes]) -> Iterator[Arrays | bytes]:
         """Yield each block's columns, or else its rows, each with as many cells as the header."""
-        waiting = b""  # a row whose quoted cell may run on into the next block
-        for block, columns in chain(tried, [(b"", [])]):
-            if columns and not (waiting or self._footer):
-                self._at += len(columns[0])
-                yield columns
-            elif text := waiting + plain_ends(block).replace(b"\0", b""):
-                rows, waiting = self._rows(text, may_run_on=bool(block))
-                yield rows
+        rows, size, pieces = list[bytes](), 0, self._pieces(blocks)
+        for at, piece in pieces:
+            if data := self._row(at, piece, pieces) if isinstance(piece, str) else piece:
+                rows += [*self._footer.values(), data if isinstance(data, bytes) else b""]
+                self._footer.clear()
+                if isinstance(data, list) or (size := size + len(data)) > _BLOCK / 2:
+                    yield b"".join(rows)
+                    rows, size = [], 0
+                if isinstance(data, list):
+                    yield data
         self._drop_footer()
+        yield b"".join(rows)
 
     def parse(self, block: bytes | Arrays) -> Arrays:
         """Return the columns of sifted rows. One with a cell that is no number stays text."""
@@ -187,16 +189,25 @@ class _Body:
             ),
         ).columns
 
-    def _tidied(self, block: bytes) -> bytes:
-        """Take out the spaces that align columns, and make the dialect's swaps."""
-        if self.separator == " ":
-            codes = np.frombuffer(b"\n" + block.replace(b"\t", b" "), np.uint8)
-            block = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)].tobytes()
-        for old, new in self.dialect.swaps.items():
-            block = plain_ends(block).replace(old.encode(), new.encode())
-        return block
+    def _pieces(self, blocks: Iterable[Arrays | bytes]) -> Pieces:
+        """Cut the odd lines out of the blocks that are not parsed yet."""
+        at = self.dialect.first_line
+        for block in blocks:
+            if isinstance(block, list):
+                yield at, block
+                at += len(block[0])
+                continue
+            text = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            text = text.replace(b"\r", b"\n").replace(b"\0", b"") or b"\n"
+            (starts, odd), end = self._odd_lines(at, text), 0
+            for i in [*odd, count := len(starts) - 1]:
+                if starts[i] - starts[end] > i - end:  # lines that are not all empty
+                    yield at + end, text[starts[end] : starts[i]]
+                if (end := i + 1) <= count:
+                    yield at + i, text[starts[i] : starts[end]].decode().lstrip("\ufeff")
+            at += count
 
-    def _odd_lines(self, text: bytes) -> tuple[Rows, list[int]]:
+    def _odd_lines(self, at: int, text: bytes) -> tuple[Rows, list[int]]:
         """Return where lines start, and those that are no whole, unquoted row led by a number."""
         codes = np.frombuffer(text, np.uint8)
         starts = np.r_[0, np.flatnonzero(codes[:-1] == 10) + 1]
@@ -207,48 +218,24 @@ class _Body:
         lengths = np.diff(starts := np.append(starts, len(text)))
         odd |= np.isin(lengths, [len(t.encode()) for t in self._titles if t[0].isdigit()])
         empty = codes[starts[:-1]] == 10  # which PyArrow passes over
-        self._skipped += (self._at + np.flatnonzero(empty)).tolist()
+        self._skipped += (at + np.flatnonzero(empty)).tolist()
         return starts, np.flatnonzero(odd & ~empty).tolist()
 
-    def _rows(self, text: bytes, may_run_on: bool) -> tuple[bytes, bytes]:
-        """Return the rows of data in some lines, and the lines that must wait for more."""
-        (starts, odd), rows, end = self._odd_lines(text), list[bytes](), 0
-        count = len(starts) - 1
-
-        def add(data: bytes) -> None:
-            rows.extend([*self._footer.values(), data])
-            self._footer.clear()
-
-        def following() -> Iterator[str]:
-            nonlocal end
-            while (end := end + 1) <= count:
-                yield text[starts[end - 1] : starts[end]].decode().lstrip("\ufeff")
-
-        for i in (i for i in [*odd, count] if i >= end):
-            if starts[i] - starts[end] > i - end:  # lines that are not all empty
-                add(text[starts[end] : starts[i]])
-            end, at = i, self._at + i
-            if not (line := next(lines := following(), "")) and i == count:
-                break
-            if line in self._titles or self._is_divider(line):
-                self._drop_footer()  # the last run's, or the next one's title
-                self._breaks.append(at)
-            elif has_cells(line) and not COMMENT.match(line):
-                row = self._split(at, line, lines)
-                if end > count and may_run_on:
-                    break
-                quoted = ['"' + cell.replace('"', '""').replace("\n", " ") + '"' for cell in row]
-                joined = self.separator.join((quoted + [""] * self.width)[: self.width]) + "\n"
-                if self._may_be_footer(row, line):
-                    self._footer[at] = joined.encode()
-                else:
-                    add(joined.encode())
-                at += 1
-            self._skipped += range(at, self._at + min(end, count))
-        else:
-            i = count
-        self._at += i
-        return b"".join(rows), text[starts[i] :]
+    def _row(self, at: int, line: str, below: Pieces) -> bytes:
+        """Return an odd line as a row of the header's width, unless it is none or may be none."""
+        if is_break := line in self._titles or self._is_divider(line):
+            self._drop_footer()  # the last run's, or the next one's title
+            self._breaks.append(at)
+        if is_break or not has_cells(line) or COMMENT.match(line):
+            self._skipped.append(at)
+            return b""
+        row = self._split(at, line, below)
+        quoted = ['"' + cell.replace('"', '""').replace("\n", " ") + '"' for cell in row]
+        joined = (self.separator.join((quoted + [""] * self.width)[: self.width]) + "\n").encode()
+        if not self._may_be_footer(row, line):
+            return joined
+        self._footer[at] = joined
+        return b""
 
     def _may_be_footer(self, row: list[str], line: str) -> bool:
         first = next(filter(None, row), "").strip(" :")
@@ -259,7 +246,7 @@ class _Body:
         return is_unfinished and len(self._footer) < _LONGEST_FOOTER
 
     def _drop_footer(self) -> None:
-        self.notes += [f"line {i} is left out: it is no whole row of data" for i in self._footer]
+        self.notes += map(LEFT_OUT.format, self._footer)
         self._skipped += self._footer
         self._footer, self._summaries = {}, set()
 
@@ -268,12 +255,13 @@ class _Body:
         is_row = self.separator == " " and len(line.split()) == self.width and line[0].isalpha()
         return bool(DIVIDER.fullmatch(line)) and not is_row
 
-    def _split(self, at: int, line: str, following: Iterator[str]) -> list[str]:
+    def _split(self, at: int, line: str, below: Pieces) -> list[str]:
         def more() -> Iterator[str]:
-            for text in following:
-                joints = text.partition('"')[0].count(self.separator)
-                if self.separator != " " and joints >= max(self.width - 1, 2):
+            most = np.inf if self.separator == " " else max(self.width - 1, 2)
+            for its, text in below:
+                if type(text) is not str or text.partition('"')[0].count(self.separator) >= most:
                     raise csv.Error  # or whole rows would vanish into one cell
+                self._skipped.append(its)
                 yield text
 
         try:

@@ -21,6 +21,8 @@ _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*(?:[\d.][eE][-+]?\d+)?")
 _ONES = str.maketrans("23456789", "1" * 8)
 _STAMP = re.compile(r"^[\d:.]{8,} -> ")  # as Arduino's serial monitor starts each line
+_DIGITS = re.compile(r"[0-9]+")
+_ENOUGH = 30  # lines of one form; more would only cost time
 _BRACKETED = re.compile(r"\[[^][]*\]")
 
 
@@ -62,12 +64,14 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         lines = {i: _STAMP.sub("", line) for i, line in lines.items()}
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
     body = [i for i in lines if i not in comments] or list(lines)
-    typical = body[len(body) // 2 :][-30:]
+    typical = body[len(body) // 2 :][-_ENOUGH:]
+    lines = {i: lines[i] for i in sorted({*_unlike(lines), *typical})}
+    body = [i for i in body if i in lines]
     used = [s for s in SEPARATORS if any(s in lines[i] for i in typical)] or ["\t"]
     if " " in used and "\t" in used and all(_is_tabbed(lines[i]) for i in typical):
         used.remove(" ")
     separator = max(used, key=lambda s: _fit([split(lines[i], s) for i in typical]))
-    for i in comments:  # numpy.savetxt writes its header as a comment
+    for i in comments & lines.keys():  # numpy.savetxt writes its header as a comment
         lines[i] = re.sub(
             r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
         )
@@ -83,7 +87,7 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         first = data[0]
         header = [str(i + 1) for i in range(max(_width(rows[i]) for i in data))]
     else:
-        below, last = [i for i in body if i > at], [rows[i] for i in data[-30:]]
+        below, last = [i for i in body if i > at], [rows[i] for i in data[-_ENOUGH:]]
         first = next((i for i in below[:4] if not _is_units(rows[i], last)), at + 1)
         table = [rows[i] for i in data if i >= first]
         if separator == " " and table and _filled(rows[at]) > (most := max(map(len, table))):
@@ -91,7 +95,7 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         header = _header(rows[at], table)
     table = [rows[i] for i in data if i >= first]
     mark = decimal or _decimal_mark([*chain(*table)]) or ("," if separator == ";" else None)
-    types = [_type([row[i] for row in table[:30] if i < len(row)]) for i in range(len(header))]
+    types = [_type([row[i] for row in table[:_ENOUGH] if i < len(row)]) for i in range(len(header))]
     has_trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
     swaps = {f"{separator}\n": "\n"} if has_trailer or separator == " " else {}
     if is_stamped:
@@ -122,6 +126,15 @@ def _unwrapped(head: Sequence[str]) -> Iterator[tuple[int, str]]:
             end = next((i for i in range(start + 1, len(head)) if head[i].count('"') % 2), start)
         yield start + 1, "".join(head[start : end + 1]).replace("\n", " ", end - start)
         start = end + 1
+
+
+def _unlike(lines: dict[int, str]) -> Iterator[int]:
+    """Yield the first of each lot of lines that differ only in their numbers."""
+    seen = Counter[str]()
+    for i, line in lines.items():
+        seen[form := _DIGITS.sub("0", line.replace("-", ""))] += 1
+        if seen[form] <= _ENOUGH:
+            yield i
 
 
 def _spaced_names(line: str, at: int, width: int) -> list[str]:
@@ -174,22 +187,19 @@ def _header_line(
         short = names.bare_key(cell)
         return not wanted.isdisjoint((names.key(cell), short, short.rstrip("0123456789")))
 
-    numeric = set(data)
-    ranks = []
+    numeric, ranks = set(data), []
     for i, row in rows.items():
         if (i > start and i in numeric) or _filled(row) <= width / 2:
             continue
         found = {cell for cell in row if not _PLAIN_NUMBER.fullmatch(cell) and is_expected(cell)}
         if found and i >= start:  # a tag in a long form comes again, in other rows
             found -= {cell for j in data if rows[j] != row for cell in rows[j]}
-        named = bool(found)
-        if i < start or named:
+        if i < start or found:
             missing, spare = max(width - 1 - _filled(row), 0), max(_filled(row) - width, 0)
-            ranks.append((not named, i in numeric, missing, spare, _numeric(row) > 0, i))
-    if data and (row := [cell for cell in rows[data[0]] if cell]) == list(
-        map(str, range(len(row)))
-    ):
-        ranks.append((True, True, 0, 0, True, data[0]))  # the names that pandas gives an array
+            ranks.append((not found, i in numeric, missing, spare, _numeric(row) > 0, i))
+    first = [cell for cell in rows[data[0]] if cell] if data else []
+    if data and first == list(map(str, range(len(first)))):  # the names that pandas gives an array
+        ranks.append((True, True, 0, 0, True, data[0]))
     return min(ranks)[-1] if ranks else None
 
 
@@ -206,8 +216,8 @@ def _is_units(row: list[str], data: list[list[str]]) -> bool:
 def _header(row: list[str], data: list[list[str]]) -> list[str]:
     """Fit the header to the data, whose first or last columns may have no name."""
     width = max([_width(row), *(_width(other[: len(row)]) for other in data)])
-    counted = [other[0] for other in data if _width(other) == len(row) + 1]
-    numbers = [str(i) for i in range(len(data) + 1)]
+    counted = [other[0] for other in data[:_ENOUGH] if _width(other) == len(row) + 1]
+    numbers = [str(i) for i in range(len(data[:_ENOUGH]) + 1)]
     if counted and counted in (numbers[1:], numbers[:-1]):  # the rows' names, from R or pandas
         return ["", *row]
     return row[:width]

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from holler.logs.parse.delimited import DIVIDER
+from holler.logs.parse.delimited import DIVIDER, LEFT_OUT
 from holler.logs.parse.libraries import damage
-from holler.logs.parse.text import Text, plain_ends
+from holler.logs.parse.text import Text
 from holler.logs.table import Nested, Table, check_size, make_columns
 
 _PAIR = re.compile(
@@ -26,29 +26,28 @@ _DRESS = re.compile(r"\x1b\[[0-9;]*m|\b(INFO|DEBUG)\b:?")  # a colour, or a mess
 
 def is_json(text: Text) -> bool:
     with text.open() as file:
-        return bool(re.match(rb'(\xef\xbb\xbf)?[\s[]*{\s*"', file.read(200)))
+        return bool(re.match(r'[\ufeff\s[]*{\s*"', file.read(200)))
 
 
 def read_json(text: Text) -> Table | Nested:
     """Read one JSON document, or JSON Lines, whose last line may be unfinished."""
     check_size(objects=text.size)
     with text.open() as file:
-        content = plain_ends(file.read()).decode().replace("\ufeff", "")
+        content = file.read().replace("\ufeff", "")
     if not re.match(r"\s*{.*} *\n\s*{", content):
         with damage("JSON file"):
             tree = json.loads(content)
             if isinstance(tree, dict) and {"columns", "data"} <= tree.keys():  # pandas' "split"
                 tree = [dict(zip(tree["columns"], row, strict=True)) for row in tree["data"]]
         return Nested("JSON", tree)
-    records: dict[int, Any] = {}
-    notes = []
+    records, notes = dict[int, Any](), []
     for at, line in enumerate(lines := content.split("\n"), start=1):
         try:
             records |= {at: {**json.loads(line)}} if line.strip() else {}
         except (ValueError, TypeError, RecursionError):
             if at < len(lines):
                 raise ValueError(f"line {at} is not a readable JSON record") from None
-            notes.append(f"line {at} is left out: it is no whole row of data")
+            notes.append(LEFT_OUT.format(at))
     return _table("JSON Lines", records, [], notes, ".")
 
 
@@ -92,7 +91,7 @@ def read_pairs(text: Text, decimal: str | None) -> Table:
     for at in {min(records, default=0), max(records, default=0)}:  # the monitor opens in mid-row
         if records and not usual <= records[at].keys():
             restarts = [row - (at == min(records)) for row in restarts]
-            notes.append(f"line {at} is left out: it is no whole row of data")
+            notes.append(LEFT_OUT.format(at))
             del records[at]
     return _table("lines of names and values", records, restarts, notes, decimal)
 

@@ -1,11 +1,10 @@
 """Open a file as text, unpacking it if it is compressed."""
 
 import bz2
-import codecs
 import gzip
+import io
 import lzma
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import islice
 from typing import IO, Any
@@ -31,7 +30,7 @@ _HEAD_LINES, _MAX_LINE = 400, 1_000_000
 class Text:
     """A text within the size limits, of `size` bytes once unpacked and about `count` lines."""
 
-    def __init__(self, open_bytes: Callable[[], IO[bytes]], packing: str = "") -> None:
+    def __init__(self, open_bytes: Callable[[], Any], packing: str = "") -> None:
         self._open, self.size, self.count = open_bytes, 0, 0
         telling = bytearray()  # ASCII reads alike in all encodings
         with damage(f"{packing or 'text'} file"), open_bytes() as file:
@@ -50,41 +49,21 @@ class Text:
             raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
         self._encoding = match.encoding
 
-    @contextmanager
-    def open(self) -> Iterator[Any]:
-        """Give the text as UTF-8, which is what PyArrow reads."""
-        with self._open() as file:
-            is_ready = self._encoding == "utf_8"
-            yield file if is_ready else codecs.EncodedFile(file, "utf_8", self._encoding)
+    def open(self, newline: str | None = None) -> IO[str]:
+        return io.TextIOWrapper(self._open(), self._encoding, newline=newline)
 
-    def blocks(self, size: int) -> Iterator[bytes]:
-        """Yield whole lines, about `size` bytes at a time."""
-        with self.open() as file:
-            block = file.read(size)
-            while more := file.read(size):
-                if not (cut := more.find(b"\n") + 1 or more.find(b"\r", 0, -1) + 1):
-                    block = b"".join((block, more))
-                    if len(block) > size + _MAX_LINE:
-                        raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
-                    continue
-                yield b"".join((block, more[:cut]))
-                block = memoryview(more)[cut:]
-            yield bytes(block)
+    def blocks(self, size: int, skip: int = 0, newline: str | None = None) -> Iterator[str]:
+        """Yield the lines below the first `skip`, whole and about `size` characters at a time."""
+        with self.open(newline) as file:
+            list(islice(file, skip))
+            while block := file.read(size) + (rest := file.readline(_MAX_LINE)):
+                if len(rest) == _MAX_LINE:
+                    raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
+                yield block
 
     def lines(self) -> Iterator[str]:
-        for block in self.blocks(_GLANCE // 4):
-            yield from lines_of(block)
+        return (line.replace("\0", "").lstrip("\ufeff") for line in self.blocks(0))
 
     @cached_property
     def head(self) -> list[str]:
         return list(islice(self.lines(), _HEAD_LINES))
-
-
-def plain_ends(block: bytes) -> bytes:
-    """End each line as Unix does."""
-    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
-
-
-def lines_of(block: bytes) -> list[str]:
-    lines = plain_ends(block).replace(b"\0", b"").splitlines(keepends=True)
-    return [line.decode().lstrip("\ufeff") for line in lines]
