@@ -62,6 +62,12 @@ def write(path, rows, sensors, decimals, dialect):
         pyarrow.csv.write_csv(pyarrow.table(columns), path)
 
 
+def peak_memory(path, small):
+    if sys.platform == "linux":
+        peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path, small]))
+        report("peak memory over the result's", peak, "×", at_most=2)
+
+
 def resets(task):
     import holler
 
@@ -91,9 +97,12 @@ def speed():
             entries = Entry("holler", ours, path), Entry("pandas", pandas, path, dialect)
             compare(f"{name}, processor", *entries, target=1, rounds=3)
             compare(f"{name}, wall", *entries, target=1, rounds=3, clock=time.perf_counter)
-            if sys.platform == "linux":
-                peak = float(subprocess.check_output([sys.executable, "-c", PEAK, path, small]))
-                report("peak memory over the result's", peak, "×", at_most=2)
+            peak_memory(path, small)
+        write(path, 200_000, 6, 3, {})
+        episodes, steps = np.divmod(np.arange(200_000), 500)
+        pd.read_csv(path).assign(episode=episodes, step=steps).to_csv(path, index=False)
+        print("200,000 rows in 400 episodes")
+        peak_memory(path, small)
         write(path, 400_000, 6, 3, {})
         lines = path.read_text().splitlines(keepends=True)
         small.write_text(

@@ -154,6 +154,10 @@ class Column:
             vars(self).pop(cached, None)
         return self
 
+    def release(self) -> None:
+        """Forget all but the name, to free the cells' memory."""
+        self.__dict__ = {"name": self.name}
+
     @cached_property
     def _is_finite(self) -> bool:
         """Whether all cells are floats with a value, as one pass shows of most columns."""

@@ -236,6 +236,17 @@ def test_a_long_text_keeps_its_order_and_its_line_numbers(read):
     assert (log.changes == 1).all() and (log.actions == log.observations[:, 0] // 1 % 2).all()
 
 
+def test_one_odd_line_among_many_alike_shows_the_decimal_mark(read):
+    rows = [f"{i};{i % 2}\n" for i in range(300)]
+    rows[100] = "100.125;0\n"
+    assert read("x;valve\n" + "".join(rows)).observations[100, 0] == 100.125
+
+
+def test_line_ends_of_two_kinds_lose_no_row(read):
+    rows = [f"{i}.5,{i % 2}" + "\r\n"[i % 50 == 0] for i in range(300)]
+    assert read("x,valve\n" + "".join(rows)).changes.tolist() == [[1]] * 299
+
+
 def test_ambiguous_decimal_mark(read):
     content = "x\tvalve\n1,234\t0\n2,500\t1\n"
     with pytest.raises(ValueError, match="'1,234' in column 'x' may have a decimal or a thousands"):

@@ -24,8 +24,8 @@ _TAG = re.compile(
 )
 _VALUE = re.compile(r"(v|var|raw|tag|float)?(value|val)|reading|wert")
 _QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good|validity")
-# OPC writes 192 and up; other historians write 0 or 100, or whatever is commonest.
-_GOOD = re.compile("good|ok|(" + "|".join(map(str, range(192, 256))) + ")$", re.IGNORECASE)
+# OPC writes 192 to 255; other historians write 0 or 100, or whatever is commonest.
+_GOOD = re.compile(r"good|ok|(19[2-9]|2[0-4]\d|25[0-5])\b", re.IGNORECASE)
 _SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
 _SILENCE = 10  # ticks with no record at all, after which not even an actuator is held
 _STEADY, _FEWEST = 1.2, 20  # a long interval over a usual one, and records that show it

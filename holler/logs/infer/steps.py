@@ -64,9 +64,10 @@ class StepFinder:
         earning = later if self.late_reward else steps
         rewards = None if self.rewards is None else self.rewards[earning]
         terminated, truncated = self._endings(rewards)
-        names = tuple(self.series)
-        self.table.keep(np.arange(0))  # so that a sensor's column is freed once it is copied
-        period, self.roles.timeline.times = self.request.period or self.roles.timeline.period, None
+        names, period = tuple(self.series), self.request.period or self.roles.timeline.period
+        for column in [*self.table.columns.values(), *self.table.parts]:
+            column.release()  # so that only `series` and `afters` hold the readings
+        self.roles.timeline.times = None
         before, after = self._states()
         return object.__new__(Transitions)._adopt(
             observations=before,
@@ -180,10 +181,11 @@ class StepFinder:
         if not self.request.guesses("resets") or not (sequels >= 0).any():
             return sequels[:0], sequels[:0]
         ended = self.ended[: len(afters[0])]
-        found = find_autoresets([*self.series.values()], afters, ended, self.rewards, sequels)
-        self.starts[1:][found[0][found[0] + 1 < len(self.starts)]] = True
-        self.table.tally("rows that only reset a vector environment", len(found[0]))
-        return found
+        states = [*self.series.values()]
+        resets, overwritten = find_autoresets(states, afters, ended, self.rewards, sequels)
+        self.starts[1:][resets[resets + 1 < len(self.starts)]] = True
+        self.table.tally("rows that only reset a vector environment", len(resets))
+        return resets, overwritten
 
     def _next_rows(self) -> Mask:
         """Mark the rows from which a step leads to the row below."""
