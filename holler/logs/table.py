@@ -62,7 +62,7 @@ def threaded(work: Callable[[Any], Any], items: Iterable[Any], size: int) -> Ite
         pending: deque[Future[Any]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > threads:
+            while len(pending) > threads or (pending and pending[0].done()):
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 

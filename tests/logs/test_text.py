@@ -189,6 +189,13 @@ def test_vector_cells(read, form):
     assert log.actions.tolist() == [[0.5], [1.5], [2.5]]
 
 
+def test_a_quoted_cell_runs_over_lines_that_look_like_rows(read):
+    rows = "".join(f'"[{i},\n1,\n2,\n3]",0\n' for i in range(4))
+    assert read("obs,valve\n" + rows).changes.tolist() == [[1, 0, 0, 0]] * 3
+    with pytest.raises(ValueError, match="line 18, column 'valve' holds 'ERR'"):
+        read("obs,valve\n" + rows + '"[4, 1, 2, 3]",ERR\n"[5, 1, 2, 3]",0\n')
+
+
 def test_odd_cells_far_below_the_header(read):
     values = np.random.default_rng(0).normal(size=2500).tolist()
     rows = [f"{x!r},{i % 2}\n" for i, x in enumerate(values)]

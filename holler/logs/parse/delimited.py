@@ -107,11 +107,11 @@ class _Body:
         self._summaries: set[str] = set()  # of this run
 
     def locate(self, row: int) -> str:
-        line, skipped = self.dialect.first_line + row, np.sort(self._skipped)
+        line, skipped = self.dialect.first_line + row, np.unique(self._skipped)
         return f"line {line + np.searchsorted(skipped - np.arange(len(skipped)), line, 'right')}"
 
     def restarts(self) -> list[int]:
-        above = np.searchsorted(np.sort(self._skipped), self._breaks)
+        above = np.searchsorted(np.unique(self._skipped), self._breaks)
         return (np.array(self._breaks, int) - self.dialect.first_line - above).tolist()
 
     def tidied(self, text: str) -> bytes:
@@ -257,11 +257,12 @@ class _Body:
 
     def _split(self, at: int, line: str, below: Pieces) -> list[str]:
         def more() -> Iterator[str]:
-            most = np.inf if self.separator == " " else max(self.width - 1, 2)
-            for its, text in below:
-                if type(text) is not str or text.partition('"')[0].count(self.separator) >= most:
+            most = np.inf if (sep := self.separator) == " " else max(self.width - 1, 2)
+            for its, piece in below:
+                text = piece.decode() if isinstance(piece, bytes) else piece
+                if isinstance(text, list) or re.split('["\n]', text)[0].count(sep) >= most:
                     raise csv.Error  # or whole rows would vanish into one cell
-                self._skipped.append(its)
+                self._skipped += range(its, its + text.count("\n"))
                 yield text
 
         try:
