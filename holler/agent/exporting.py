@@ -143,6 +143,7 @@ class Exporter:
         fields: Fields = {
             "centre": scales.centre,
             "gain": scales.gain,
+            "turn": scales.turn,
             "low": scales.low.astype(np.float32),
             "high": scales.high.astype(np.float32),
             "first": first,

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.task import RewardFunction, checked_rewards
+from holler.data.task import RewardFunction
 from holler.model._networks import Difference, Network, Optimiser
 from holler.model.readout import BATCH, DECAY, HIDDEN, RATE, STEPS, Readout, falling, fit_readout
 from holler.model.scales import ActionScales, Scales, Singles, singles
@@ -17,6 +17,7 @@ Flags = NDArray[np.bool_]
 UNEXPLAINED = 0.1  # a potential is used if it leaves less than this share of the rewards' variance
 PRECISE = 0.02  # and is not tried if the error without one is under this share of their spread
 LANDMARKS = 256  # more measure novelty more finely, and slowly
+SUMMED_UP = 20_000  # the most states that they are chosen from
 
 
 class LearnedReward(NamedTuple):
@@ -124,7 +125,7 @@ class GivenReward(NamedTuple):
         given = self.function(
             before, self.actions.decode(outcomes[:, len(unit) : -len(unit)]), after
         )
-        return checked_rewards(given, len(outcomes))
+        return np.asarray(given, float).ravel()
 
     def level(self, states: Singles) -> Floats:
         return np.zeros(len(states))
@@ -141,14 +142,15 @@ class Familiarity:
 
     def __init__(self, states: Singles) -> None:
         self._gain = 1 / np.maximum(states.std(axis=0), 0.1)  # a log's actions may vary little
-        states = states * self._gain
+        self._range = states.min(axis=0) * self._gain, states.max(axis=0) * self._gain
+        states = states[:: -(-len(states) // SUMMED_UP)] * self._gain
         gaps, chosen = np.full(len(states), np.inf, np.float32), [0]
         for _ in range(min(LANDMARKS, len(states) // 4)):
             offsets = states - states[chosen[-1]]
             gaps = np.minimum(gaps, np.einsum("ij,ij->i", offsets, offsets))
             chosen.append(int(gaps.argmax()))
-        self._landmarks, self._range = states[chosen], (states.min(axis=0), states.max(axis=0))
-        self._radius = np.sqrt(gaps.max())  # every stored state is this near to a landmark
+        self._landmarks = states[chosen]
+        self._radius = np.sqrt(gaps.max())  # each of those states is this near to a landmark
         self._visits = np.bincount(self._nearest(states), minlength=len(chosen))
 
     def _scaled(self, outcomes: Singles) -> Singles:

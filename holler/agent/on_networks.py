@@ -14,7 +14,8 @@ from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, short_way
+from holler.model.angles import SEEN
 from holler.model.markov import Coding, Markov
 from holler.runtime.spaces import Actions
 
@@ -41,7 +42,7 @@ class NetworkBasis(Basis):
         )
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
-        return cls(evidence, cautious, plan), evidence.count + planner.due(log, used) - len(log)
+        return cls(evidence, cautious, plan), evidence.count + planner.due(log, plan) - len(log)
 
     @classmethod
     def exchange(
@@ -70,6 +71,8 @@ class NetworkBasis(Basis):
         return np.flatnonzero(self.plan.model.scales.gain).tolist() or [0]
 
     def _predictor(self, coding: Coding) -> Markov:
+        if self._counted_turns.any():  # the plan's own would lose count of them
+            return super()._predictor(coding)
         plain = coding._replace(periods=np.zeros_like(coding.periods))
         return Markov.around(self.plan.model, plain, self.evidence.log)
 
@@ -79,6 +82,7 @@ class NetworkBasis(Basis):
         states = scales.mean(outcomes[:, : len(obs)].reshape(*shape, len(obs)))
         reward, chance = (each.reshape(shape).mean(axis=0) for each in (rewards, chances))
         afters = np.where(scales.gain, scales.observations(states), obs)
+        afters = obs + short_way(afters - obs, self._counted_turns)
         return afters, np.minimum(reward, self.evidence.best_reward), chance
 
     def q_values(self, actor: Actor, observations: Floats, actions: Floats) -> Floats:
@@ -92,6 +96,12 @@ class NetworkBasis(Basis):
     def keys(self, observations: Floats, actions: Floats) -> Floats:
         states = self.places(observations) if self._to_key is None else observations @ self._to_key
         return np.hstack([states, ACTION_WEIGHT * self.evidence.choices.features_of(actions)])
+
+    @cached_property
+    def _counted_turns(self) -> Floats:
+        """The period of each column that the plan folds, though its readings count on."""
+        turns = self.plan.model.scales.periods
+        return turns * (np.ptp(self.evidence.log.observations, axis=0) > SEEN * turns)
 
     @cached_property
     def _gains(self) -> Floats:

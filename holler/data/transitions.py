@@ -229,6 +229,8 @@ def steps_into_episode(log: Transitions) -> NDArray[np.intp]:
 
 def short_way(changes: NDArray[np.float64], periods: Any) -> NDArray[np.float64]:
     """Return changes of angles the short way round. A period of 0 leaves a change alone."""
+    if not np.any(periods):
+        return changes
     return changes - periods * np.round(changes / np.where(periods, periods, np.inf))
 
 

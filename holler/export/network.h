@@ -7,6 +7,7 @@
 /* The last row of a layer holds its biases. */
 typedef struct {
     double centre[HL_WIDEST], gain[HL_WIDEST];
+    double turn[HL_WIDEST];                /* the period of an angle, scaled, or else 0 */
     float low[HL_WIDEST], high[HL_WIDEST]; /* of what the model has imagined, scaled */
     float first[HL_WIDEST + 1][HL_HIDDEN], second[HL_HIDDEN + 1][HL_HIDDEN];
     float last[HL_HIDDEN + 1][HL_OUTPUTS], linear[HL_WIDEST][HL_OUTPUTS];
@@ -38,7 +39,8 @@ static void layer(const float weights[][HL_HIDDEN], int count, const float *inpu
 static void hl_follow(const hl_network *net, const double *seen, float *action) {
     float state[HL_WIDEST], lower[HL_HIDDEN], upper[HL_HIDDEN], outputs[HL_OUTPUTS];
     for (int i = 0; i < HL_WIDEST; i++) {
-        const double scaled = (seen[i] - net->centre[i]) * net->gain[i];
+        double scaled = (seen[i] - net->centre[i]) * net->gain[i];
+        if (net->turn[i] > 0) scaled = remainder(scaled, net->turn[i]);
         state[i] = (float)fmin(fmax(scaled, net->low[i]), net->high[i]);
     }
     layer(net->first, HL_WIDEST, state, lower);

@@ -18,7 +18,7 @@ from holler.model.fences import with_fences
 from holler.model.readout import BATCH, Readout, falling, fit_readout
 from holler.model.scales import Scales, Singles, singles
 from holler.model.terms import Factor
-from holler.model.trend import fit_trend
+from holler.model.trend import fit_trends
 
 MEMBERS = 4
 STEPS = 5000  # the most for each member at each fit
@@ -29,7 +29,6 @@ DECAY, SPARSITY, FEW_ROWS = 90.0, 4.5, 1500
 # The share of the networks' spread that is imagined. Most of it is their own error, and with all of
 # it a plan dares too little.
 NOISE = 0.6
-WARY_FROM = 8000  # rows, by which that share doubles if episodes can end, to leave a margin
 MOST_SURPRISE = 4.0  # the most that the spread is widened where new rows showed it too narrow
 WIDE_FROM = 50_000  # rows times inputs, from which networks have 128 units a layer and not 64
 TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is too slow to fit
@@ -48,6 +47,7 @@ class Ensemble:
     # were out. Older rows count for less.
     record: Floats
     rows: int  # how many it was fitted on
+    noise: float = NOISE
 
     @cached_property
     def trend_share(self) -> Floats:
@@ -56,11 +56,6 @@ class Ensemble:
         share = np.clip((networks - both) / (networks + trend - 2 * both + 1e-12), 0, 1)
         fitted = np.isin(np.arange(len(share)), self.trend["output"])
         return share * (fitted & (share > 0.1))
-
-    @property
-    def noise(self) -> float:
-        """The share of the networks' spread that is imagined."""
-        return NOISE * (1 + (self.ending is not None) * min(self.rows / WARY_FROM, 1))
 
     @cached_property
     def stepper(self) -> Stepper:
@@ -140,7 +135,7 @@ def _fit(
     sizes = inputs.shape[1], 128 if size >= WIDE_FROM else 64, 2 * dim
     warm = last.members if last and last.members[0].sizes == sizes else ()
     members = tuple(warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS))
-    steps = min(STEPS, 200 + n // 3) * (1 if warm else 2)
+    steps = min(STEPS, (200 + n // 3) * (1 if warm else 2))
     prior = 1 / max(n, FEW_ROWS)
     loss, rates = Likelihood(scales.is_flag), falling(RATE, steps)
     optimisers = [Optimiser(member, loss, DECAY * prior, SPARSITY * prior) for member in members]
@@ -167,8 +162,8 @@ def _fit(
 
 def _fit_trend(inputs: Singles, changes: Singles, outputs: NDArray[np.intp]) -> NDArray[np.void]:
     factors, one = [], Factor(0, slope=0.0, offset=1.0)
-    for output in outputs:
-        fitted = fit_trend(inputs.astype(float), changes[:, output].astype(float), changes.shape[1])
+    trends = fit_trends(inputs.astype(float), changes[:, outputs].astype(float), changes.shape[1])
+    for output, fitted in zip(outputs, trends, strict=True):
         for product, coefficient in fitted.items():
             for left, f in reversed(list(enumerate(product or (one,)))):
                 shape = f.slope, f.offset, max(f.floor, -1e30)

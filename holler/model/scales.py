@@ -13,7 +13,6 @@ Singles = NDArray[np.float32]
 # How far past the data's range a state may be imagined, as a share of that range. More lets a plan
 # reach further, and lets it believe more nonsense.
 MARGIN = 0.3
-TAIL = 0.03  # the margin shrinks where this share of the data crowd at an end, as they do at a wall
 
 
 def singles(*parts: NDArray[np.generic]) -> Singles:
@@ -32,36 +31,48 @@ class Scales(NamedTuple):
     least: Floats  # the bounds of a change, in those units
     most: Floats
     is_flag: Floats  # 1 for a column that switches between two values, which become -1 and 1
-    turn: Floats  # the period of an angle that has wrapped, or else 0
+    turn: Floats  # the period of an angle that has wrapped or come full circle, or else 0
 
     @classmethod
-    def of(cls, log: Transitions, used: NDArray[np.bool_] | None = None) -> "Scales":
-        """Fit the scales to some transitions, leaving out columns that are not ``used``."""
+    def of(
+        cls, log: Transitions, used: NDArray[np.bool_] | None = None, turns: Floats | None = None
+    ) -> "Scales":
+        """Fit the scales to some transitions, leaving out columns that are not ``used``.
+
+        ``turns`` has the period of each angle that counts on, and is to be folded.
+        """
         seen = np.concatenate([log.observations, log.next_observations])
         changes = log.next_observations - log.observations
         low, high = seen.min(axis=0), seen.max(axis=0)
         used = (high > low) & (True if used is None else used)
         is_flag = used & ((seen == low) | (seen == high)).all(axis=0) & changes.any(axis=0)
-        turn = [p or find_period(*c) for p, *c in zip(log.periods, seen.T, changes.T, strict=True)]
-        turn = turn * (used & ~is_flag & (2 * np.abs(changes) > turn).any(axis=0))
+        turn = np.array([find_period(*column) for column in zip(seen.T, changes.T, strict=True)])
+        turns = np.zeros_like(turn) if turns is None else turns
+        turn = np.maximum(turn, turns) * (used & ~is_flag)
         changes = short_way(changes, turn)
-        centre = np.where(is_flag | (turn > 0), (low + high) / 2, seen.mean(axis=0))
+        centre = np.where(is_flag | (turn > 0), (low + high) / 2, seen.mean(axis=0)) * (turns == 0)
         # The deviation alone would blow up a column that is still for long and then jumps.
         spread = np.where(is_flag, (high - low) / 2, np.maximum(seen.std(axis=0), (high - low) / 6))
+        spread = np.where(turn, turn / np.sqrt(12), spread)
         gain = used / np.where(used, spread, 1)
         changes *= gain
         largest = np.abs(changes).max(axis=0)
         unit = np.maximum(np.sqrt(np.square(changes).mean(axis=0)), largest / 10) + 1e-9
-        tails = np.abs(np.quantile(seen, [TAIL, 1 - TAIL], axis=0) - [low, high]) / TAIL
-        below, above = MARGIN * np.minimum(tails, high - low) * ~is_flag
-        low, high = (low - below - centre) * gain, (high + above - centre) * gain
+        margin = np.where(is_flag, 0, MARGIN * (high - low))
+        low, high = (low - margin - centre) * gain, (high + margin - centre) * gain
         most, turn = 2 * largest / unit, turn * gain
         low, high = np.where(turn, [-turn / 2, turn / 2], [low, high])
         return cls(centre, gain, low, high, unit, -most, most, is_flag.astype(float), turn)
 
+    @property
+    def periods(self) -> Floats:
+        """The turns, in the units of the observations."""
+        return self.turn / np.where(self.gain, self.gain, 1)
+
     def states(self, observations: Floats) -> Singles:
         """Scale observations."""
-        return np.clip((observations - self.centre) * self.gain, -1e6, 1e6).astype(np.float32)
+        scaled = short_way((observations - self.centre) * self.gain, self.turn)
+        return np.clip(scaled, -1e6, 1e6).astype(np.float32)
 
     def observations(self, states: Singles) -> Floats:
         """Undo the scaling. Columns that were left out take their means."""

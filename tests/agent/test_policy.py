@@ -250,8 +250,3 @@ def test_an_angle_is_steered_the_short_way_across_where_it_wraps():
     outcomes = plan.foresee(np.array([350.0]), np.array([[7.0]]))[0]
     scales = plan.model.scales
     assert scales.observations(scales.mean(outcomes[:, :1])) == pytest.approx(10, abs=2)
-
-
-def test_a_reward_of_the_wrong_shape_is_named():
-    with pytest.raises(ValueError, match="one number for each"):
-        PolicyPlanner(AMOUNTS, 50, 0, reward=lambda *rows: 1.0).plan(steered(AMOUNTS, 30))

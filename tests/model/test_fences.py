@@ -1,4 +1,4 @@
-"""What a model believes at the edges of its data."""
+"""Endings that are limits on single readings."""
 
 import numpy as np
 
@@ -27,11 +27,3 @@ def test_an_ending_is_expected_past_a_fence_in_poses_where_none_was_seen():
     poses = scales.states(np.array([[1.05, -0.9, -0.9], [0.4, -0.9, -0.9]]))
     past, within = model.ending_chances(singles(poses, np.zeros((2, 4))))
     assert past > 0.8 > 0.01 > within
-
-
-def test_states_are_imagined_past_the_data_but_not_past_a_wall():
-    x = np.random.default_rng(0).normal(size=(1001, 1)).clip(None, 1)
-    scales = Scales.of(Transitions(x[:-1], np.zeros(1000), x[1:]))
-    low, high = scales.observations(np.array([scales.low, scales.high]))[:, 0]
-    assert low < x.min() - 1
-    np.testing.assert_allclose(high, 1)

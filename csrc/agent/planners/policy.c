@@ -15,7 +15,8 @@ static int32_t best_label(int32_t n, const float *scores, const uint8_t *mask) {
 static void look(const hl_policy *policy, const double *obs, float *outputs) {
     float state[HL_MAX_VARIABLES];
     for (int32_t i = 0; i < policy->network.inputs; i++) {
-        const double scaled = (obs[i] - policy->centre[i]) * policy->gain[i];
+        double scaled = (obs[i] - policy->centre[i]) * policy->gain[i];
+        if (policy->turn[i]) scaled = remainder(scaled, policy->turn[i]);
         state[i] = (float)fmin(fmax(scaled, policy->low[i]), policy->high[i]);
     }
     hl_network_row(&policy->network, state, outputs);

@@ -10,8 +10,8 @@ typedef struct {
     int32_t parts;         /* the numbers in an action */
     const int32_t *labels; /* how many each part has; NULL for amounts */
     float entropy;         /* the weight of the bonus for keeping choices open */
-    /* A state is (obs - centre) * gain, clipped to [low, high]. */
-    const double *centre, *gain;
+    /* A state is (obs - centre) * gain, less whole turns if any, clipped to [low, high]. */
+    const double *centre, *gain, *turn;
     const float *low, *high;
     const double *middle, *reach; /* an amount's action is middle + reach * amount */
 } hl_policy;

@@ -18,6 +18,7 @@ cdef extern from "agent/planners/rollouts.h" nogil:
         float entropy
         const double *centre
         const double *gain
+        const double *turn
         const float *low
         const float *high
         const double *middle

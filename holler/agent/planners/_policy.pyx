@@ -21,7 +21,7 @@ cdef class Policy(Loss):
     def __cinit__(self, Network network not None, scales, actions, float entropy=0):
         self.network, self.scales, self.actions = network, scales, actions
         dim, parts = network.c.inputs, actions.parts
-        inputs = np.array([scales.centre, scales.gain], float)
+        inputs = np.array([scales.centre, scales.gain, scales.turn], float)
         limits = np.array([scales.low, scales.high], np.float32)
         amounts = np.array([actions.middle, actions.reach], float)
         labels = np.array(actions.labels, np.int32)
@@ -34,6 +34,7 @@ cdef class Policy(Loss):
         self.kept = inputs, limits, amounts, labels
         self.c.network, self.c.parts, self.c.entropy = network.c, parts, entropy
         self.c.centre, self.c.gain = <double *>address(inputs[0]), <double *>address(inputs[1])
+        self.c.turn = <double *>address(inputs[2])
         self.c.low, self.c.high = <float *>address(limits[0]), <float *>address(limits[1])
         self.c.middle, self.c.reach = <double *>address(amounts[0]), <double *>address(amounts[1])
         self.c.labels = <int32_t *>address(labels) if len(labels) else NULL

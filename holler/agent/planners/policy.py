@@ -12,19 +12,19 @@ import numpy as np
 from numpy.random import Generator
 
 from holler.agent.objectives import (
-    Familiarity,
     Flags,
     GivenReward,
     LearnedReward,
     learn_reward,
 )
-from holler.agent.planners.practice import Learner, Problem, practise
+from holler.agent.planners.lessons import PLENTY, is_blind, living_pays, set_lesson, set_task
+from holler.agent.planners.practice import Learner, practise
 from holler.agent.planners.race import Race
-from holler.agent.planners.starts import unseen_starts
 from holler.agent.planners.wandering import STIR_HOLD, Noise, next_noise, youth
 from holler.data.arrays import Floats
 from holler.data.task import RewardFunction
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, replaced
+from holler.model.angles import counted_turns
 from holler.model.ensemble import Ensemble, fit_ensemble
 from holler.model.scales import ActionScales, Scales, Singles
 
@@ -34,6 +34,7 @@ GROWTH = 0.15  # of the data between plans; less uses samples better and takes l
 # twice, or to five times for a large problem. More use samples better, and take longer.
 ROUNDS = 100
 LARGE = 100  # pairs of a variable and an input, past which a problem is also planned more often
+HUGE = 1000  # and past which a first plan has time for only one hold
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
 SUCCESS = 0.25  # the share of late steps with the best reward, past which no rival starts
 RIVALS_THIN = 6000  # samples, after each of which rivals come more rarely, since they seldom win
@@ -44,19 +45,11 @@ LONGEST_STRIDE = 1.8  # and no rival's by more than this
 HORIZON = 100  # decisions; more finds slow gaits, and makes values noisier
 # Where staying alive is paid, a far-sighted beginner stands still for good, and a near-sighted one
 # dives. So there the horizon is this share of the samples, within these steps, times a swing that
-# each plan draws anew.
-FORESIGHT, SIGHT, SWINGS = 1 / 30, (120, 300), (0.5, 1, 2)
+# each plan draws anew, up to SWUNG samples.
+FORESIGHT, SIGHT, SWINGS, SWUNG = 1 / 30, (120, 400), (0.5, 1, 2), 7200
 
 # Units a layer. Narrow policies learn twice as fast, and do as well on few variables and samples.
-NARROW, WIDE, FEW_VARIABLES, PLENTY = 32, 64, 8, 3000
-
-CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
-# The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
-# chase the model's errors, and more keeps it to what it has done before.
-DOUBT = 2.0
-WORST = 0.05  # the quantile of the rewards that a step pays where the model knows nothing
-CAUTION = 3.0  # the cost of a unit of distance from the data, in spreads of the reward
-OUTSIDE = 10.0  # the same for leaving a log's range; less lets a reward lure the policy out
+NARROW, WIDE, FEW_VARIABLES = 32, 64, 8
 
 
 class PolicyPlan(NamedTuple):
@@ -65,6 +58,7 @@ class PolicyPlan(NamedTuple):
     model: Ensemble
     reward: LearnedReward | GivenReward
     best: Learner  # whose policy acts greedily
+    holder: Learner  # the best that real steps have tested, to fall back on
     learner: Learner  # whose policy explores, and goes on learning
     noise: Noise  # of exploration
     promise: float  # the learner's mean return in rehearsal
@@ -97,9 +91,9 @@ class PolicyPlanner:
     reward: RewardFunction | None = None  # by default it is learned
     cautious: bool = False  # stay near the data, since no more will come
 
-    def due(self, log: Transitions, used: Flags | None = None) -> int:
-        """At how many samples to plan next."""
-        size = self._size(Scales.of(log, used))
+    def due(self, log: Transitions, plan: PolicyPlan) -> int:
+        """At how many samples to make the next plan."""
+        size = self._size(plan.model.scales)
         haste = np.clip(size / LARGE, 1, 2)
         n, episode = len(log), min(log.episode_lengths.mean() / 2, self.limit / 5)
         wait = np.clip(max(GROWTH * n, episode), FIRST_PLAN, max(500, n / 16 / haste) / haste)
@@ -114,30 +108,31 @@ class PolicyPlanner:
         Its actions are flat, with labels counted from 0.
         """
         rng = np.random.default_rng([self.seed, len(log)])
-        scales = Scales.of(log, used)
         features = self.actions.encode(log.actions.reshape(len(log), -1))
+        turns = counted_turns(log, features, last.model.scales if last else None, rng)
+        scales = Scales.of(log, used, turns)
         model = fit_ensemble(log, features, scales, last.model if last else None, rng)
         outcomes = scales.outcomes(log, features)
         reward, rewards = self._objective(log, outcomes, scales, last, rng)
 
-        blind = not (np.ptp(rewards) or log.terminated.any() or self.cautious)
-        task, lesson = self._problems(log, model, reward, outcomes, rewards, blind, rng)
+        log = replaced(log, rewards=rewards)
+        task = lesson = set_task(log, outcomes, model, reward, self.cautious)
+        if not self.cautious:
+            lesson = set_lesson(log, outcomes, model, reward, task, rng)
+        blind = is_blind(log) and not self.cautious
 
         number, size = last.number + 1 if last else 0, self._size(scales)
         most_effort = np.clip(2 * size / LARGE, 2, 5)
         rounds = int(ROUNDS * np.clip(np.sqrt(len(log) / 1000), 0.5, most_effort))
-        gamma = partial(self._gamma, log, rewards[~log.terminated], rng.choice(SWINGS))
+        gamma = partial(self._gamma, log, rng.choice(SWINGS))
         wide = len(log) > PLENTY or np.count_nonzero(scales.gain) > FEW_VARIABLES
         hidden = WIDE if wide else NARROW
         race, entrants = Race(task, self.limit, int(rng.integers(2**32))), []
         if last:
-            failed = not blind and race.review(last.best, last.learner, last.promise)
+            failed = not blind and race.review(last.holder, last.learner, last.promise)
             # A learner that has fallen behind gets a plan or two to catch up.
-            base = (
-                last.best
-                if failed and number % 2 and lesson.reward is task.reward
-                else last.learner
-            )
+            retreat = failed and number % 2 and lesson.reward is task.reward
+            base = last.holder if retreat else last.learner
             hold = base.hold if number > RIVAL_EVERY and not blind else self._hold(scales)
             warm = base.moved(scales, exactly=False).widened(hidden, rng)
             entrants.append((warm._replace(hold=hold, gamma=gamma(hold)), rounds))
@@ -152,42 +147,7 @@ class PolicyPlanner:
         noise = next_noise(
             task.states, rewards, bool(log.terminated.any()), size, learner.hold, rng
         )
-        return PolicyPlan(model, reward, best, learner, noise, promise, number)
-
-    def _problems(
-        self,
-        log: Transitions,
-        model: Ensemble,
-        reward: LearnedReward | GivenReward,
-        outcomes: Singles,
-        rewards: Floats,
-        blind: bool,
-        rng: Generator,
-    ) -> tuple[Problem, Problem]:
-        """The task by which policies are judged, and the lesson that they practise."""
-        states, usual = model.scales.states(log.observations), rewards[~log.terminated]
-        starts = states[np.flatnonzero(np.diff(log.episodes, prepend=-1))]
-        spread = float(usual.std() if len(usual) and np.ptp(usual) else np.abs(rewards).max() or 1)
-        worst = float(np.quantile(reward.unshaped(outcomes, log.terminated, 1), WORST))
-        worst = min(worst, 0) if log.terminated.any() else worst  # the unknown may be an ending
-        task = Problem(model, reward.unshaped, reward.level, spread, worst, states, starts)
-        task = task._replace(wariness=DOUBT * _stakes(reward, usual))
-        learned = reward if isinstance(reward, LearnedReward) else None
-        if self.cautious:
-            known = Familiarity(outcomes[:, : -states.shape[1]])
-            most = rewards.max() if learned and not learned.height else np.inf
-            task = task._replace(
-                reward=lambda *step: np.minimum(reward.unshaped(*step), most),
-                bonus=lambda o: -spread * (CAUTION * known.distance(o) + OUTSIDE * known.excess(o)),
-            )
-        elif blind:
-            return task, task._replace(bonus=Familiarity(states).rarity, spread=0.2)
-        elif learned and _fearful(log, rewards, spread):
-            return task, task._replace(reward=learned._replace(final=learned.usual).unshaped)
-        elif len(log) > PLENTY:
-            others = unseen_starts(model, outcomes, states, starts, rng)
-            return task, task._replace(states=np.vstack([states, others]))
-        return task, task
+        return PolicyPlan(model, reward, best, race.holder or best, learner, noise, promise, number)
 
     def _objective(
         self,
@@ -220,12 +180,13 @@ class PolicyPlanner:
     def _hold(self, scales: Scales) -> int:
         return self._holds(scales, STRIDE)[-1]
 
-    def _gamma(self, log: Transitions, usual: Floats, swing: float, hold: int) -> float:
+    def _gamma(self, log: Transitions, swing: float, hold: int) -> float:
         if self.gamma is not None:
             return self.gamma
         horizon = float(HORIZON * hold)
-        if log.terminated.any() and len(usual) and usual.mean() > usual.std() / 2 > 0:
-            horizon = float(swing * np.clip(FORESIGHT * len(log), *SIGHT))
+        if living_pays(log):
+            swing = swing if len(log) <= SWUNG else 1
+            horizon = float(np.clip(FORESIGHT * len(log), *SIGHT) * swing)
         return 1 - 1 / min(max(self.limit / 2, 10), horizon)
 
     def _rivals(
@@ -234,7 +195,7 @@ class PolicyPlanner:
         """The holds of the learners that start afresh."""
         holds = self._holds(scales, LONGEST_STRIDE)
         if last is None:
-            return holds if len(log) > 1000 else [self._hold(scales)]
+            return holds if len(log) > 1000 and self._size(scales) <= HUGE else [self._hold(scales)]
         if last.noise.hold == STIR_HOLD and not needless:  # the learner was stuck
             return holds[-1:]
         turn, wait = divmod(last.number + 1, RIVAL_EVERY * (1 + len(log) // RIVALS_THIN))
@@ -248,18 +209,3 @@ def _succeeding(rewards: Floats) -> bool:
     """Whether real steps now often earn the best reward. No rival's dream outweighs that."""
     late = rewards[-len(rewards) // 4 :]
     return len(rewards) > RIVALS_THIN and bool(np.mean(late == rewards.max()) > SUCCESS)
-
-
-def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:
-    """How much most steps' rewards differ. Rare ones must be sought boldly, and shaping cancels."""
-    if isinstance(reward, LearnedReward) and reward.height:
-        return reward.rest.spread
-    if not len(usual):
-        return 0.0
-    return float(min(usual.std(), np.ptp(np.quantile(usual, [0.25, 0.75])) / 1.35))
-
-
-def _fearful(log: Transitions, rewards: Floats, spread: float) -> bool:
-    """Whether a few costly endings may be keeping it from somewhere good, such as the ground."""
-    costs = np.median(rewards) - rewards[log.terminated]
-    return 0 < int(np.count_nonzero(costs > 5 * spread)) < 30 and not log.terminated[-CALM:].any()

@@ -29,9 +29,9 @@ def exchange_policy_plan(
         with io.part("reward") as own:
             learned = _exchange_reward(own, learned, dim, 2 * dim + actions.features)
     given = GivenReward(planner.reward or _not_saved, model.scales, actions)
-    best, learner = (
+    best, holder, learner = (
         _exchange_learner(io, name, getattr(plan, name, None), model.scales, actions)
-        for name in ("best", "learner")
+        for name in ("best", "holder", "learner")
     )
     with io.part("noise") as own:
         noise = Noise(
@@ -41,7 +41,7 @@ def exchange_policy_plan(
     promise = io.field(plan, "promise", float)
     number = io.field(plan, "number", int, within=(0, 2**62))
     reward = given if planner.reward or learned is None else learned
-    return plan or PolicyPlan(model, reward, best, learner, noise, promise, number)
+    return plan or PolicyPlan(model, reward, best, holder, learner, noise, promise, number)
 
 
 def _not_saved(*steps: object) -> NoReturn:

@@ -9,7 +9,7 @@ import numpy as np
 from holler.agent.planners.practice import ROLLOUTS, Learner, Problem
 from holler.data.arrays import Floats
 
-REHEARSAL = 500  # the most steps of an episode that are rehearsed
+REHEARSAL = (128, 500)  # steps of an episode that are rehearsed: as many as samples, within these
 CHUNK = 32  # steps that are imagined at once, before it looks whether any episode is left
 UNSEEN_STARTS = 5  # other stored states stand in for so many, lest a policy win on the few seen
 # Samples up to which a model improves so fast that a new policy beats an old one, boast or not.
@@ -20,18 +20,20 @@ class Race:
     """Every policy in it meets the same starts and the same noise."""
 
     def __init__(self, task: Problem, steps: int, seed: int) -> None:
-        self.task, self.steps, self.seed = task, min(steps, REHEARSAL), seed
+        self.task, self.steps, self.seed = (
+            task,
+            min(steps, int(np.clip(len(task.states), *REHEARSAL))),
+            seed,
+        )
         self.holder: Learner | None = None  # the best of those that real steps have tested
         self.held = np.zeros(ROLLOUTS)
         self.boast = 0.0  # how much more the last learner promised than it now seems to give
 
-    def review(self, best: Learner, learner: Learner, promise: float) -> bool:
+    def review(self, holder: Learner, learner: Learner, promise: float) -> bool:
         """Enter the last plan's policies, and say whether its learner has proved clearly worse."""
-        same = np.array_equal(best.policy.network.weights, learner.policy.network.weights)
-        best, learner = (one.moved(self.task.model.scales, exactly=True) for one in (best, learner))
-        tried = self.returns(learner)
-        held = tried if same else self.returns(best)
-        self.holder, self.held = (best, held) if held.mean() > tried.mean() else (learner, tried)
+        both = [one.moved(self.task.model.scales, exactly=True) for one in (holder, learner)]
+        held, tried = (self.returns(one) for one in both)
+        self.holder, self.held = (both[0], held) if held.mean() > tried.mean() else (both[1], tried)
         self.boast = max(promise - tried.mean(), 0)
         return _clearly_above(held, tried)
 

@@ -1,15 +1,26 @@
-"""States that no episode has visited, but the next may, such as those with a new target."""
+"""Where imagined rollouts start."""
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from holler.model.ensemble import Ensemble
 from holler.model.scales import Singles, singles
 
+EARLY = 20  # steps into an episode, at which a state is drawn half as often as the first
 TRIED = 8192  # the most that are made up
 VARIED = 0.5  # the spread among episodes' starts, in spreads of the data, that marks a setting
 FEW = 10  # episodes, at which half as many are made up as at first
 TRUSTED = 3.0  # the most that members may differ on one, in times what they do on real states
+
+
+def early_states(states: Singles, lengths: NDArray[np.int64], rng: Generator) -> Singles:
+    """As many again, drawn mostly from early in the episodes, which have these lengths.
+
+    A robot that fell on its back has spent most of its time there, and must not learn only that.
+    """
+    chances = 1 / (EARLY + np.arange(len(states)) - np.repeat(lengths.cumsum() - lengths, lengths))
+    return rng.choice(states, len(states), p=chances / chances.sum())
 
 
 def unseen_starts(

@@ -16,6 +16,7 @@ SETTLED = 2500  # samples, past which noise falls, so that the data show what a 
 BLIND_NOISE = 0.5  # while every reward has been the same
 # After IDLE steps of rest comes this much noise, in pushes of so many steps if it is stuck.
 IDLE, STIR, STIR_HOLD = 150, 0.85, 6
+TOPPLES = 200  # the size of a problem past which such pushes may do what cannot be undone
 STILL = 0.4  # the share of its spread within which a typical variable stays at rest
 
 
@@ -39,7 +40,12 @@ def next_noise(
         spread = BLIND_NOISE
     elif harmless and late.min() == rewards.max():
         spread = stir
-    elif harmless and late.mean() < rewards.max() - rewards.std() and _is_still(states):
+    elif (
+        harmless
+        and size <= TOPPLES
+        and late.mean() < rewards.max() - rewards.std()
+        and _is_still(states)
+    ):
         spread, hold = stir, STIR_HOLD
     else:
         spread = rng.uniform(*NOISE) * np.sqrt(min(SETTLED / n, 1))

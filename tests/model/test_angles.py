@@ -1,0 +1,50 @@
+"""An arm whose encoder counts on past a full turn."""
+
+import numpy as np
+import pytest
+
+import holler
+from holler.data.transitions import Transitions
+from holler.model.angles import counted_turns
+from holler.model.scales import singles
+
+
+def arm(turn=2 * np.pi, gravity=1.0, spring=0.0, reward=np.cos, junk=0, n=1500):
+    rng = np.random.default_rng(0)
+    angle, speed, push = rng.uniform(-15, 15, n), rng.uniform(-3, 3, n), rng.uniform(-1, 1, n)
+    faster = speed + 0.2 * (2 * push - gravity * np.sin(angle) - spring * angle)
+    further, units = angle + 0.1 * faster, [turn / (2 * np.pi), 1] + [1] * junk
+    before, after = (
+        np.column_stack([*state, rng.normal(size=(n, junk))]) * units
+        for state in ((angle, speed), (further, faster))
+    )
+    return Transitions(before, push[:, None], after, reward(further), truncated=np.ones(n, bool))
+
+
+@pytest.mark.parametrize(
+    ("log", "turn"),
+    [
+        (arm(), 2 * np.pi),
+        (arm(turn=360, junk=2), 360),
+        (arm(turn=5), 0),
+        (arm(gravity=0), 0),
+        (arm(spring=0.02), 0),
+        (arm(reward=lambda angle: -np.abs(angle - 9)), 0),
+        (arm(reward=lambda angle: 1.0 * (np.abs(angle - 9) < 0.5)), 0),
+    ],
+)
+def test_an_angle_is_folded_only_if_everything_repeats(log, turn):
+    turns = counted_turns(log, singles(log.actions), None, np.random.default_rng(0))
+    assert turns[0] == turn
+    assert not turns[1:].any()
+
+
+def test_an_agent_acts_alike_in_every_turn_and_its_forecasts_keep_count(monkeypatch):
+    monkeypatch.setattr("holler.agent.learner.suits_graph", lambda *_: False)
+    agent, far = holler.Agent.from_log(arm(), seed=0), 40 * np.pi
+    for angle in (-1, 1):
+        action = agent.predict([far + angle, 0])[0]
+        assert action == pytest.approx(agent.predict([angle, 0])[0], abs=1e-3)
+        assert action * angle < 0
+    after = agent.forecast([far + 3.1, 2], [0]).next_observation
+    assert after == pytest.approx([far + 3.3, 2], abs=0.05)
