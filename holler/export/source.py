@@ -96,7 +96,7 @@ def initialiser(value: Any, indent: str = "") -> str:
     """A record, an array or a number as C, less the zeros that C supplies."""
     value, inner = np.asarray(value), indent + "    "
     if value.ndim == 1 and not value.dtype.names:
-        numbers = [initialiser(number) for number in np.trim_zeros(value, "b")]
+        numbers = _literals(np.trim_zeros(value, "b"))
         items = [", ".join(numbers[i : i + 4]) for i in range(0, len(numbers), 4)]
         if len(items) == 1:
             return f"{{{items[0]}}}"
@@ -107,11 +107,14 @@ def initialiser(value: Any, indent: str = "") -> str:
             for key in keys
             if _is_set(value[key])
         ]
-    elif np.isinf(value):
-        return "INFINITY" if value > 0 else "-INFINITY"
     else:
-        return f"{value.item()!r}{'f' * (value.dtype == np.float32)}"
+        return _literals(value[None])[0]
     return "{\n" + "".join(f"{inner}{item},\n" for item in items) + indent + "}"
+
+
+def _literals(numbers: Any) -> list[str]:
+    suffix, words = "f" * (numbers.dtype == np.float32), {np.inf: "INFINITY", -np.inf: "-INFINITY"}
+    return [words.get(number) or f"{number!r}{suffix}" for number in numbers.tolist()]
 
 
 def _is_set(value: Any) -> bool:
