@@ -41,7 +41,6 @@ class Row(NamedTuple):
     unit: str
     floor: str
     growth: float = 10  # of the job itself, over a tenfold input
-    why: str = ""  # the reason that it may take over twice its floor
     warm: bool = True
 
 
@@ -195,8 +194,6 @@ def plot(columns, path="floor.png"):
 
 NETWORK = "a 64 × 64 network in NumPy"
 WRITE, READ = "hashing and writing as many bytes", "reading and hashing the file"
-CHECKED = "every array is checked, and what is derived from them is built again"
-PLANS = "it plans as well as fits; the topic deep_rl has its peers"
 
 
 def learn(kind, n):
@@ -242,8 +239,8 @@ def load(make, n):
 
 
 def stored(name, make, *sizes, growth=10):
-    row(f"{name}.save", *sizes, WRITE, growth, "it gathers its arrays")(partial(save, make))
-    row(f"load({name})", *sizes, READ, growth, CHECKED)(partial(load, make))
+    row(f"{name}.save", *sizes, WRITE, growth)(partial(save, make))
+    row(f"load({name})", *sizes, READ, growth)(partial(load, make))
 
 
 @row("Agent.from_log", 100, 1000, "steps", "scikit-learn's MLP")
@@ -257,8 +254,8 @@ for kind in "Agent", "FittedRMax", "Sarsa", "CAPI", "ManCAPI", "QLearning":
     for method in methods + ["explain"] * (kind in ("Agent", "CAPI", "ManCAPI")):
         row(f"{kind}.{method}", *known, NETWORK, 1.5)(partial(ask, kind, method))
     stored(kind, partial(learned, kind), *known)
-    sizes, why = ((20, 100), PLANS) if kind == "Agent" else ((100, 1000), "")
-    row(f"{kind}.learn", *sizes, "steps", "random play", why=why)(partial(learn, kind))
+    sizes = (20, 100) if kind == "Agent" else (100, 1000)
+    row(f"{kind}.learn", *sizes, "steps", "random play")(partial(learn, kind))
     sizes = (10, 25) if kind == "Agent" else sizes  # the plans are those of learn
     row(f"{kind}.act, observe", *sizes, "steps", "learn")(partial(by_hand, kind))
     if kind != "Agent":  # whose from_log is its ingest
@@ -319,11 +316,10 @@ def _(n):
 
 # Models and controllers
 
-SEARCH = "it also chooses the order, the inputs and the curves, and fits again to judge itself"
 LAG = "SciPy's fit of one lag at ten dead times"
 
 
-@row("Model.fit", 600, 1200, "rows", LAG, why=SEARCH)
+@row("Model.fit", 600, 1200, "rows", LAG)
 def _(n):
     return partial(holler.Model(seed=0).fit, rig_log(n)), partial(fit_lag, rig(n))
 
@@ -355,7 +351,7 @@ def _(n):
     return lambda: play(model().as_env(), n), lambda: play(gym.make("Pendulum-v1"), n)
 
 
-@row("Controller", 600, 1200, "rows", LAG, why=f"{SEARCH}; then it tunes in simulation", warm=False)
+@row("Controller", 600, 1200, "rows", LAG, warm=False)
 def _(n):
     return partial(controller.__wrapped__, n), partial(fit_lag, rig(n))
 
@@ -648,7 +644,7 @@ def importing(libraries):
     return python(f"import {libraries}").seconds
 
 
-def command(name, small, large, unit, libraries, why=""):
+def command(name, small, large, unit, libraries):
     """A set-up gives the arguments, and the same work in Python. Its imports count too."""
 
     def wrap(set_up):
@@ -665,7 +661,7 @@ def command(name, small, large, unit, libraries, why=""):
             return partial(python, "from holler.cli import main; main()", name, *args, *out), floor
 
         floor = f"the same work in a script that imports {libraries}"
-        return row(f"holler {name}", small, large, unit, floor, why=why, warm=False)(both)
+        return row(f"holler {name}", small, large, unit, floor, warm=False)(both)
 
     return wrap
 

@@ -26,8 +26,32 @@ from pathlib import Path
 from benchmarks._calls import ROWS, Spent
 from benchmarks.harness import duration
 
-LONG, BRIEF = 0.05, 0.01  # seconds: a call that is not long is repeated for a brief time
+LONG, BRIEF = 0.15, 0.01  # seconds: a call that is not long is repeated for a brief time
 SLACK = 2  # the factor that is allowed over a floor, and over a job's growth
+
+# Why a row, whose whole name matches, may take over twice its floor. None excuses growth.
+REASONS = {
+    r"Agent\.(predict|act|q_values)": "a graph's policy tries each action in the model",
+    r"Agent\.forecast": "it runs the model, and searches the data for their distance",
+    r"Agent\.explain": "it makes a forecast for each action, and finds the similar steps",
+    r"Agent\.experience": "it first copies the steps out of C",
+    r"(Agent|FittedRMax)\.(learn|ingest)": "it plans; deep_rl and fitted_rmax time its peers",
+    r".*CAPI\.(learn|ingest)": "it first checks each of Taxi's 3,000 outcomes, and then searches",
+    r".*CAPI\.explain": "it builds Python objects for every state that it retrieves",
+    r"(Sarsa|QLearning)\.learn|collect|.*act, observe": "each step's values are checked in Python",
+    r".*\.save": "it gathers named arrays, and replaces the file atomically",
+    r"load\(.*": "every array is checked, and what is derived from them is rebuilt",
+    r".*\.export": "it lays out nested C structs, and replaces two files atomically",
+    r"value_iteration": "it checks every outcome of the model in Python",
+    r"Model\.fit": "it also chooses the order, inputs and curves, and refits to judge itself",
+    r"Controller": "it fits a Model, and then tunes in simulation",
+    r"Model\.as_env": "each step is a free run of one row, set up in NumPy",
+    r"read_log": "it also finds the dialect, the columns' roles, the clock and the episodes",
+    r"Transitions(\.to_frame)?": "it also works out the episodes",
+    r"Holler\.fit(_per_action)?": "tests of the columns and the check cost as much on a short log",
+    r"LogDetMetric\.predict": "scikit-learn's check of the input takes longer than a small batch",
+    r"experiments\.load": "it parses and checks each trial's index",
+}
 
 
 def kilobytes(field):
@@ -59,7 +83,9 @@ def with_peak(call):
         before = kilobytes("VmRSS")
     first, result = once(call)
     peak = math.nan if before is None else (kilobytes("VmHWM") - before) / 1024
-    return seconds(call, first), result.megabytes if isinstance(result, Spent) else peak
+    peak = result.megabytes if isinstance(result, Spent) else peak
+    del result  # or the repeats would pay for new memory too
+    return seconds(call, first), peak
 
 
 def hottest(call):
@@ -86,13 +112,14 @@ def sweep(row):
         calls.append(call), ours.append(took), floors.append(seconds(floor))
     ratios = [took / floor for took, floor in zip(ours, floors, strict=True)]
     growth = ours[2] / ours[1]
-    gaps = ["SLOW"] * (max(ratios) > SLACK and not row.why)
+    why = next((why for name, why in REASONS.items() if re.fullmatch(name, row.name)), "")
+    gaps = ["SLOW"] * (max(ratios) > SLACK and not why)
     gaps += ["GROWS"] * (growth > SLACK * max(row.growth, floors[2] / floors[1]))
     cells = "".join(f"{duration(t):>9} {r:6.2f}×" for t, r in zip(ours, ratios, strict=True))
     print(f"{row.name:<32}{cells} {growth:6.1f}× {peak:6.0f} MB  {' '.join(gaps)}".rstrip())
     print(f"    {', '.join(f'{size:,}' for size in sizes)} {row.unit}, beside {row.floor}")
-    if row.why and max(ratios) > SLACK:
-        print(f"    slower because {row.why}")
+    if why and max(ratios) > SLACK:
+        print(f"    slower because {why}")
     if gaps:
         worst = 2 if "GROWS" in gaps else ratios.index(max(ratios))
         print(f"    profile at {sizes[worst]:,}: {hottest(calls[worst])}")
