@@ -78,9 +78,10 @@ def poles(n):
 @cache
 def rig(n):
     """A plant of second order with a dead time, and a column of junk."""
-    moves = RNG.uniform(20, 80, n // 60 + 1).repeat(60)[:n]
+    rng = np.random.default_rng(SEED)  # the same log, whichever rows are run
+    moves = np.r_[45, rng.uniform(20, 80, n // 60)].repeat(60)[:n]
     level = signal.lfilter([0] * 5 + [0.008], np.poly([0.95, 0.8]), moves - moves[0])
-    columns = {"PV": 40 + level + RNG.normal(0, 0.1, n), "hum": RNG.normal(size=n), "OP": moves}
+    columns = {"PV": 40 + level + rng.normal(0, 0.1, n), "hum": rng.normal(size=n), "OP": moves}
     return pd.DataFrame({"time": np.arange(n), **columns}).round(3)
 
 
