@@ -16,7 +16,7 @@ STRAY = 0.8  # a long way from the data, where the data span [-1, 1]
 FINEST = 0.005  # the least spacing of nodes
 # The most nodes, and how far they stray. The best route may lie well away from the first ones that
 # were found, but only a few variables leave nodes to spare for it, and only trials can test it.
-TO_EXPLORE, TO_EXPLOIT, TO_IMPROVE = (2500, STRAY), (8000, 0.5), (8000, 1.0)
+TO_EXPLORE, TO_EXPLOIT, TO_IMPROVE = (8000, STRAY), (8000, 0.5), (8000, 1.0)
 FEW_VARIABLES = 4
 HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pass a node
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
@@ -68,7 +68,7 @@ def make_plan(
     reward = dynamics.model.outputs[-1]
     stake = max(abs(reward["least"]), abs(reward["most"])) or np.abs(steps.rewards).max() or 1.0
     # Until some state has proved better than another there is only exploring to do, which needs
-    # a rough plan and a large incentive.
+    # no race, and a large incentive.
     states = steps.thinned(2000).states
     rewards = dynamics.step(states, np.tile(actions[0], (len(states), 1)))[1]
     informed = bool(steps.terminated.any() or np.ptp(rewards) > 0.05 * stake)

@@ -22,7 +22,9 @@ WORST = 0.05  # the quantile of the rewards that a step pays where the model kno
 MARGIN_BY, BOLD = 8000, 0.25
 CAUTION = 3.0  # the cost of a unit of distance from a log, in spreads of the reward
 OUTSIDE = 10.0  # the same for leaving its range; less lets a reward lure the policy out
-CALM = 500  # steps without an ending, after which the learner tests whether its fear is founded
+# A shaped reward leads to a goal, which may lie among costly endings, as a landing does. So after
+# CALM steps with no ending, the learner hopes that one will pay, until MOST_CRASHES have not.
+CALM, MOST_CRASHES = 500, 60
 PLENTY = 3000  # samples, from which a model is trusted with states that it has not seen
 
 
@@ -64,8 +66,10 @@ def set_lesson(
     """The task, changed so that the learner's real steps will teach the most."""
     if is_blind(log):
         return task._replace(bonus=Familiarity(task.states).rarity, spread=0.2)
-    if isinstance(reward, LearnedReward) and _fearful(log, task.spread):
-        return task._replace(reward=reward._replace(final=reward.usual).unshaped)
+    if isinstance(reward, LearnedReward) and reward.height and _fearful(log, task.spread):
+        hope = -reward.final.low / 2
+        hopeful = reward._replace(final=reward.final._replace(low=hope, high=hope))
+        return task._replace(model=model, reward=hopeful.unshaped, wariness=0.0)
     drawn = [early_states(task.states, log.episode_lengths, rng)]
     if len(log) > PLENTY:
         drawn.append(unseen_starts(model, outcomes, task.states, task.starts, rng))
@@ -95,7 +99,8 @@ def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:
 
 
 def _fearful(log: Transitions, spread: float) -> bool:
-    """Whether a few costly endings may be keeping it from somewhere good, such as the ground."""
+    """Whether costly endings may be keeping it from a good one."""
     rewards = np.asarray(log.rewards)
     costs = np.median(rewards) - rewards[log.terminated]
-    return 0 < int(np.count_nonzero(costs > 5 * spread)) < 30 and not log.terminated[-CALM:].any()
+    crashes = int(np.count_nonzero(costs > 5 * spread))
+    return 0 < crashes < MOST_CRASHES and not log.terminated[-CALM:].any()
