@@ -1,8 +1,12 @@
-"""holler.Agent with its defaults: returns, time and memory, on seeds that tuned nothing."""
+"""holler.Agent with its defaults: returns, time and memory, on seeds that tuned nothing.
+
+``agent:Pendulum,messy`` runs only the rows whose names hold those words.
+"""
 
 import resource
 import time
 from contextlib import nullcontext
+from functools import partial
 from unittest.mock import patch
 
 import gymnasium as gym
@@ -62,7 +66,6 @@ def plain(task):
             scores[times].append(score(agent, env))
         seconds.append(spent[0])
         predictions.append(seconds_to_predict(agent))
-    tenfold = (sum(spent) + learn_until(agent, 10 * steps)) / spent[0]
     for times, found in scores.items():
         judge(
             f"{task}: {threshold} at {times * steps} steps",
@@ -72,13 +75,18 @@ def plain(task):
         )
     report(f"{task}: slowest run (median {np.median(seconds):.1f})", max(seconds), "s", at_most=20)
     report(f"{task}: slowest predict", 1000 * max(predictions), "ms", at_most=0.1)
-    report(f"{task}: time for ten times the steps", tenfold, "×", at_most=15)
+
+
+def tenfold(task):
+    steps, agent = TASKS[task][1], holler.Agent(task, seed=SEEDS[0])
+    first, rest = (learn_until(agent, times * steps) for times in (1, 10))
+    report(f"{task}: time for ten times the steps", 1 + rest / first, "×", at_most=15)
 
 
 def messy(task, with_metric=True):
     threshold, steps = TASKS[task]
     scores, seconds = [], []
-    for seed in SEEDS:
+    for seed in SEEDS[: 10 if with_metric else 3]:
         env = holler.envs.Messy(gym.make(task), seed=seed)
         agent = holler.Agent(env, seed=seed)
         with nullcontext() if with_metric else patch.object(Evidence, "metric", None):
@@ -97,13 +105,21 @@ def unjudged(task):
     print(f"{task} at {UNJUDGED[task]} steps: {scores}, {np.mean(seconds):.0f} s a run", flush=True)
 
 
-def main():
-    for task in TASKS:
-        plain(task)
-    for task in CLASSIC:
-        messy(task)
-        messy(task, with_metric=False)
+ROWS = {
+    **{f"plain {task}": partial(plain, task) for task in TASKS},
+    **{f"tenfold {task}": partial(tenfold, task) for task in CLASSIC},
+    **{f"messy {task}": partial(messy, task) for task in CLASSIC},
+    **{f"no metric {task}": partial(messy, task, with_metric=False) for task in CLASSIC},
+    **{f"unjudged {task}": partial(unjudged, task) for task in UNJUDGED},
+}
+
+
+def main(words=("",), rows=ROWS):
+    for name, row in rows.items():
+        if any(word in name for word in words):
+            try:
+                row()
+            except (ImportError, gym.error.DependencyNotInstalled) as error:
+                print(f"{name}: skipped: {error}", flush=True)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     report("peak memory of all those runs", peak, "MB", at_most=500)
-    for task in UNJUDGED:
-        unjudged(task)

@@ -5,7 +5,6 @@ It needs ``pip install mujoco imageio box2d pygame-ce dm-control shimmy``, and o
 """
 
 import os
-import resource
 from contextlib import nullcontext
 from functools import partial
 from unittest.mock import patch
@@ -15,6 +14,7 @@ import numpy as np
 
 import holler
 from benchmarks.agent import learn_until, seconds_to_predict
+from benchmarks.agent import main as run_rows
 from benchmarks.harness import report
 from holler.agent.evidence import Evidence
 
@@ -102,11 +102,4 @@ ROWS = {
 
 
 def main(words=("",)):
-    for name, row in ROWS.items():
-        if any(word in name for word in words):
-            try:
-                row()
-            except (ImportError, gym.error.DependencyNotInstalled) as error:
-                print(f"{name}: skipped: {error}", flush=True)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    report("peak memory of all those runs", peak, "MB", at_most=500)
+    run_rows(words, ROWS)
