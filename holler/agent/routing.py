@@ -10,7 +10,7 @@ GRAPH_COLUMNS, FINE_COLUMNS = 6, 4
 # The least samples for which the graph explores a small task first, and those for each column that
 # it controls precisely. With fewer, networks may settle for the best that they have met, and with
 # more they have less time to learn.
-SCOUTING, SCOUTING_EACH = 200, 150
+SCOUTING, SCOUTING_EACH = 200, 250
 
 
 def suits_graph(evidence: Evidence, cautious: bool, last: Basis | None) -> bool:

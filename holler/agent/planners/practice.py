@@ -22,7 +22,9 @@ GO_ON, GO_ON_RESTING, RESTING = 0.75, 0.4, 0.3
 TRACE = 0.9  # λ: more trusts the model's rollouts, and less the value
 POLICY_RATE, VALUE_RATE = 1.5e-3, 3e-3
 DECAY = 0.01
-OUTLIER = 2.5  # spreads, past which an advantage counts no more, lest a few rollouts steer a round
+# Spreads past which an advantage counts no more, lest the model's errors steer a round. A model of
+# up to EXACT variables makes few, and there the large advantages are those of seldom seen states.
+OUTLIER, EXACT = 2.5, 4
 DARING = 2.0  # a beginner's output for its amounts' spread; more finds gaits, and learns slower
 ENTROPY = 0.01  # more escapes poor habits, and blurs fine control
 # Where members differ by this many usual changes, a rollout is lost: what follows is nonsense,
@@ -164,6 +166,7 @@ def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Le
     actor = Optimiser(policy.network, policy, DECAY)
     critic = Optimiser(value.network, Loss(), DECAY)
     ends = task.states[rng.integers(len(task.states), size=ROLLOUTS)]
+    outlier = OUTLIER if np.count_nonzero(policy.scales.gain) > EXACT else np.inf
     least, most, chances = np.inf, -np.inf, np.zeros(ROLLOUTS)
     for turn, pace in enumerate(np.minimum(falling(2, rounds), 1)):
         first = task.states[rng.integers(len(task.states), size=ROLLOUTS)]
@@ -197,7 +200,7 @@ def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Le
         if turn >= 3:  # the value first catches up with the new model
             advantages -= advantages.mean()
             advantages /= advantages.std() + 1e-3 * task.spread
-            choices[..., -1] = advantages.clip(-OUTLIER, OUTLIER)
+            choices[..., -1] = advantages.clip(-outlier, outlier)
             choices = choices.reshape(len(returns), -1)
             lessons.append((actor, inputs, choices, batches, pace * POLICY_RATE))
         learn_together(lessons)
