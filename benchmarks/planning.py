@@ -42,16 +42,13 @@ def rough_log(variables, actions, samples, noise, wraps):
 
 
 def planner(variables, actions, *rest):
-    """A call that makes one plan from a log, with the longest default horizon.
-
-    It takes no memory, whose columns would hand a small task to the networks.
-    """
+    """A call that makes one plan from a log, with the longest default horizon."""
     log = rough_log(variables, actions, *rest)
     spaces = {
         "observation_space": Box(-np.inf, np.inf, (variables,), np.float64),
         "action_space": Discrete(actions),
     }
-    return lambda: holler.Agent(**spaces, gamma=0.999, memory=False, seed=0).ingest(log)
+    return lambda: holler.Agent(**spaces, gamma=0.999, seed=0).ingest(log)
 
 
 def longest():

@@ -19,6 +19,7 @@ from holler.agent._actor import DEPTH, WIDEST
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
 from holler.data.transitions import Transitions, short_way, steps_into_episode
+from holler.metric.sample import standardised
 from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
@@ -33,6 +34,7 @@ UNEXPLAINED = 0.3
 # Each bar trades tasks that go without the memory they need against false alarms.
 EVEN, SLIGHT, CLEAR, TWICE, LARGE, DECISIVE = 1.05, 1.25, 1.5, 2.0, 2.5, 10.0
 MOST_OF = 2 / 3  # of the columns
+FADED = 0.25  # an effect is over once it has fallen to this share
 
 
 class Reach(NamedTuple):
@@ -103,12 +105,12 @@ class _Regressions:
 
         seen, wraps = log.observations[self.rows], periods > 0
         angles = 2 * np.pi * seen[:, wraps] / periods[wraps]
-        self.readings = _standard(np.hstack([seen[:, ~wraps], np.cos(angles), np.sin(angles)]))
+        self.readings = standardised(np.hstack([seen[:, ~wraps], np.cos(angles), np.sin(angles)]))
         self.readings = self.readings[:, self.readings.any(axis=0)]
         changes = self.changes[self.rows]
         # A clock's changes differ by rounding alone.
         self.moving = np.flatnonzero(np.ptp(changes, axis=0) > 1e-3 * np.abs(changes).max(axis=0))
-        self.targets = _standard(changes[:, self.moving])
+        self.targets = standardised(changes[:, self.moving])
         self.is_excited = np.diff(features[self.rows], axis=0).any(axis=1).sum() >= SWITCHES
         lags = int(np.clip(len(self.rows) // (8 * features.shape[1]), 2, DEPTH))
         self.actions = [self._earlier(features, lag) for lag in range(lags + 1)]
@@ -148,6 +150,8 @@ class _Regressions:
         best = np.min(rest, axis=0)
         # Junk, such as a sinusoid, also follows from its past, but exactly, and nothing steers it.
         helped = (self.plain.min(axis=0) > CLEAR * best) & (passive > CLEAR * FLOOR)
+        if helped.any():
+            helped &= ~self._without_inertia(best)
         steered = (passive > CLEAR * best) & self.is_excited
         # Beside a known delay, what is left to gain may be misfit.
         at_present = self.plain[: last.actions + 1].min(axis=0)
@@ -170,6 +174,21 @@ class _Regressions:
                 break
         return self.moving[found(plain, kept)].tolist()
 
+    def _without_inertia(self, errors: Floats) -> Mask:
+        """The columns that an action clearly moves, but for one step only. A speed would last.
+
+        Their last change, less the last action's part in it, shows only what was misfitted.
+        """
+        blocks = *self.actions[:3], *self._changes(self.moving, 2), self._present
+        design = np.hstack(blocks)
+        weights = np.linalg.solve(_gram(design), design.T @ self.targets)
+        now, last, _, carried, *_ = _split(weights, blocks)
+        at_once, later = (
+            np.abs(self.actions[0] @ effect).mean(axis=0) / np.abs(self.targets).mean(axis=0)
+            for effect in (now, last + now @ carried)
+        )
+        return np.asarray(at_once > np.maximum(CLEAR * errors, later / FADED))
+
     def _sparse_error(self, target: int) -> float:
         """That of the model's own trend, which finds products among more columns than these do."""
         inputs, changes = np.hstack([self.readings, self.actions[0]]), self.targets[:, target]
@@ -188,16 +207,15 @@ class _Regressions:
         """The rows so many steps back, or their mean where the episode is younger."""
         values, known = np.zeros((len(self.rows), table.shape[1])), self.ages >= lag
         if known.any():
-            values[known] = _standard(table[self.rows[known] - lag])
+            values[known] = standardised(table[self.rows[known] - lag])
         return values
 
     def _errors(self, *blocks: Floats) -> Floats:
         """A row for the first block of inputs, and one more as each of the others is added."""
         design, count = np.hstack(blocks), len(self.rows)
-        gram = design.T @ design + 1e-5 * count * np.eye(design.shape[1])
-        axes = solve_triangular(cholesky(gram, lower=True), design.T, lower=True)
+        axes = solve_triangular(cholesky(_gram(design), lower=True), design.T, lower=True)
         left, leverage, errors = self.targets, np.full(count, 1 / count), []
-        for own in np.split(axes, np.cumsum([block.shape[1] for block in blocks[:-1]], dtype=int)):
+        for own in _split(axes, blocks):
             left = left - own.T @ (own @ self.targets)
             leverage = leverage + np.square(own).sum(axis=0)
             misses = np.abs(left) / np.maximum(1 - leverage, 1e-6)[:, None]
@@ -209,10 +227,13 @@ def _gain(without: Floats, with_it: Floats) -> float:
     return float((without / with_it).max())
 
 
-def _standard(table: Floats) -> Floats:
-    table = table - table[0]  # so that a constant is exactly 0
-    table /= np.abs(table).max(axis=0) + 1e-300
-    return (table - table.mean(axis=0)) / np.maximum(table.std(axis=0), 1e-9)
+def _gram(design: Floats) -> Floats:
+    return design.T @ design + 1e-5 * len(design) * np.eye(design.shape[1])
+
+
+def _split(table: Floats, blocks: Sequence[Floats]) -> list[Floats]:
+    """The rows that belong to each block of inputs."""
+    return np.split(table, np.cumsum([block.shape[1] for block in blocks[:-1]], dtype=int))
 
 
 def _polynomial(inputs: Floats) -> Floats:
@@ -222,5 +243,5 @@ def _polynomial(inputs: Floats) -> Floats:
     for degree in (2, 3):
         if size and comb(size + degree, degree) <= min(count / ROWS_A_TERM, MOST_TERMS):
             factors = np.transpose([*combinations_with_replacement(range(size), degree)])
-            terms.append(_standard(np.prod([inputs[:, each] for each in factors], axis=0)))
+            terms.append(standardised(np.prod([inputs[:, each] for each in factors], axis=0)))
     return np.hstack(terms)

@@ -87,6 +87,18 @@ def test_a_state_in_full_view_needs_none(task):
         assert found(holler.envs.Messy(gym.make(task), seed=1), steps) == Reach()
 
 
+@pytest.mark.parametrize("labels", [2, 32])
+def test_slow_ripples_that_no_polynomial_fits_need_none(labels):
+    rng = np.random.default_rng(0)
+    pushes, actions = rng.normal(size=(labels, 4)), rng.integers(labels, size=(100, 40))
+    states, mixture = [rng.uniform(-3, 3, (40, 4))], rng.normal(size=(4, 4))
+    for taken in actions:
+        states.append(states[-1] + 0.02 * (pushes[taken] + np.sin(states[-1] @ mixture)))
+    before, after = (np.swapaxes(x, 0, 1).reshape(-1, 4) for x in (states[:-1], states[1:]))
+    log = holler.Transitions(before, actions.T.ravel(), after, after[:, 0])
+    assert not Evidence(log, Choices(Actions(Discrete(labels)))).with_hindsight(Reach()).memory
+
+
 def test_no_history_crosses_a_reset_or_a_fault():
     log = holler.collect(Puck(), steps=120, seed=0)
     seen, after = log.observations.copy(), log.next_observations.copy()
