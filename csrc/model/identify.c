@@ -4,9 +4,7 @@
 #define LOAD_DOUBT 0.02  /* the least standard deviation of the load then */
 #define SETTLED 1e-5     /* a relative change of the gains below which a linear filter is steady */
 #define CALM 12
-#define LONGEST_BEND                                                                               \
-    0.25 /* of its main lag: the longest stride over which units count as steady                   \
-          */
+#define LONGEST_BEND 0.25 /* of its main lag: the longest stride over which units are steady */
 
 typedef double square[HL_ORDER][HL_ORDER];
 
@@ -170,20 +168,34 @@ void hl_prediction_errors(const hl_law *law, const hl_series *s, double *errors)
     for (ptrdiff_t t = 0; t < s->samples; t++) errors[t] *= scale;
 }
 
+static inline void run_free(const hl_law *law, const hl_response *r, double *x, const double *v) {
+    hl_advance(r, 0, x, v, NULL);
+    x[HL_LOAD] += law->load_fade * (r->usual_load - x[HL_LOAD]);
+}
+
 double hl_free_runs(const hl_law *law, const hl_series *s, ptrdiff_t warmup, ptrdiff_t horizon,
-                    double *readings) {
+                    double *readings, double *states) {
     hl_response r;
     follower f = {0};
     double x[HL_STATES] = {0}, slope, load = 0;
     hl_realise(law, &r);
     for (ptrdiff_t t = 0; t < s->samples; t++) {
         const ptrdiff_t age = s->ages[t];
-        if (age) hl_advance(&r, 0, x, f.v, NULL);
-        x[HL_LOAD] += law->load_fade * (r.usual_load - x[HL_LOAD]);
+        if (age) run_free(law, &r, x, f.v);
         follow(law, &r, s, t, &f);
         readings[t] = hl_reading(&r, age ? x[0] : f.e.x[0], &slope);
         if (age <= warmup || (age - warmup) % horizon == 0) memcpy(x, f.e.x, sizeof x);
         load += f.e.x[HL_LOAD];
     }
+    memcpy(states, x, sizeof x);
     return load / (double)s->samples / (r.rate[r.order - 1] + law->least_rate);
+}
+
+double hl_run_on(const hl_law *law, const hl_series *s, double *states) {
+    hl_response r;
+    double v[HL_INPUTS], slope;
+    hl_realise(law, &r);
+    delayed(law, &r, s, s->samples - 1, v);
+    run_free(law, &r, states, v);
+    return hl_reading(&r, states[0], &slope);
 }

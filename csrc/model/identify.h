@@ -21,8 +21,8 @@ typedef struct {
     double least_rate;  /* added to the rates that scale gains, so that an integrator has one */
     double load_varies; /* or else it is always the usual one */
     double load_fade;   /* the share of an unusual load that a free run loses in a sample */
-    double
-        first_step[HL_INPUTS]; /* of each input, as the log began: a test often starts with one */
+    /* Of each input, as the log began: a test often starts with one. */
+    double first_step[HL_INPUTS];
 } hl_law;
 
 typedef struct {
@@ -38,8 +38,11 @@ void hl_realise(const hl_law *law, hl_response *response);
 void hl_prediction_errors(const hl_law *law, const hl_series *series, double *errors);
 
 /* Free runs of `horizon` samples, each from the filter's estimate, the first after `warmup`.
- * Returns the mean estimate of the load. */
+ * Leaves the last `states`, and returns the mean estimate of the load. */
 double hl_free_runs(const hl_law *law, const hl_series *series, ptrdiff_t warmup, ptrdiff_t horizon,
-                    double *readings);
+                    double *readings, double *states);
+
+/* Move a free run's states on from the last sample of a series, and return the next reading. */
+double hl_run_on(const hl_law *law, const hl_series *series, double *states);
 
 #endif

@@ -7,7 +7,7 @@ import numpy as np
 
 cdef extern from "model/identify.h" nogil:
     enum:
-        HL_ORDER, HL_INPUTS, HL_UNITS, HL_BENDS, HL_CURVE, HL_STRIDES
+        HL_ORDER, HL_INPUTS, HL_UNITS, HL_BENDS, HL_CURVE, HL_STRIDES, HL_STATES
     ctypedef struct hl_law:
         pass
     ctypedef struct hl_response:
@@ -19,7 +19,9 @@ cdef extern from "model/identify.h" nogil:
         const ptrdiff_t *ages
     void hl_realise(const hl_law *, hl_response *)
     void hl_prediction_errors(const hl_law *, const hl_series *, double *)
-    double hl_free_runs(const hl_law *, const hl_series *, Py_ssize_t, Py_ssize_t, double *)
+    double hl_free_runs(
+        const hl_law *, const hl_series *, Py_ssize_t, Py_ssize_t, double *, double *)
+    double hl_run_on(const hl_law *, const hl_series *, double *)
 
 ORDER, INPUTS, UNITS, BENDS = HL_ORDER, HL_INPUTS, HL_UNITS, HL_BENDS
 
@@ -84,8 +86,15 @@ def prediction_errors(const double[:, ::1] laws, series):
 
 
 def free_runs(const double[::1] law, series, Py_ssize_t warmup, Py_ssize_t horizon):
-    """The simulated readings, and the mean estimate of the load."""
+    """The simulated readings, the mean estimate of the load, and the last states."""
     cdef hl_series data = view(series)
-    readings = np.empty(data.samples)
-    cdef double[::1] out = readings
-    return readings, hl_free_runs(<const hl_law *>&law[0], &data, warmup, horizon, &out[0])
+    readings, states = np.empty(data.samples), np.empty(HL_STATES)
+    cdef double[::1] out = readings, last = states
+    load = hl_free_runs(<const hl_law *>&law[0], &data, warmup, horizon, &out[0], &last[0])
+    return readings, load, states
+
+
+def run_on(const double[::1] law, series, double[::1] states):
+    """The reading after a series, whose last ``states`` are moved on in place."""
+    cdef hl_series data = view(series)
+    return hl_run_on(<const hl_law *>&law[0], &data, &states[0])

@@ -94,6 +94,10 @@ class Law:
         """Free runs, each from what the readings up to its start say of the state."""
         return free_runs(self.vector, series, min(warmup, FOREVER), horizon)[0]
 
+    def states_after(self, series: Series) -> Floats:
+        """What all the readings say of the hidden states, from which ``run_on`` can go on."""
+        return free_runs(self.vector, series, FOREVER, FOREVER)[2]
+
     def step_response(self, at: Floats, reading: float, source: int, size: float, n: int) -> Floats:
         """The change of a reading that rests under the signals ``at``, after a step in one."""
         signals = np.repeat(at[:, None], n + 2, axis=1)

@@ -16,7 +16,7 @@ from holler.data.faults import find_faults, without_faults
 from holler.data.stored import Exchange
 from holler.data.transitions import Transitions
 from holler.model import structure
-from holler.model._identify import INPUTS
+from holler.model._identify import INPUTS, run_on
 from holler.model.equations import equation
 from holler.model.excitation import require_excitation
 from holler.model.laws import FOREVER, LONGEST_DELAY, Law, Series, limits
@@ -67,7 +67,7 @@ class Responses:
         if m > INPUTS:
             raise InsufficientData(f"a model with history takes up to {INPUTS} actions, not {m}")
         self = cls(table.min(axis=1), table.max(axis=1), [JUNK] * (len(table) - m), {})
-        table = (table - self.centre[:, None]) / self.scale[:, None]
+        table = self._scaled(table)
         for column in range(len(self.roles)):
             named = _SET_POINT.search(
                 re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", names[m + column]).lower()
@@ -107,6 +107,9 @@ class Responses:
             raise InsufficientData(f"no reading in the log responds to {', '.join(names[:m])}")
         return self
 
+    def _scaled(self, table: Floats) -> Floats:
+        return (table - self.centre[:, None]) / self.scale[:, None]
+
     def _is_followed(self, table: Floats, signal: int) -> bool:
         """Whether a column moves in rare steps, which an action jumps at and a reading follows."""
         steps = np.flatnonzero(np.diff(table[signal]))
@@ -136,8 +139,7 @@ class Responses:
         warmup: int,
         fold: int | None = None,
     ) -> Floats:
-        signals = (table - self.centre[:, None]) / self.scale[:, None]
-        table = table.copy()
+        signals, table = self._scaled(table), table.copy()
         for column, output in self.outputs.items():
             i = self.actions + column
             series = Series(signals, np.where(known[i], signals[i], np.nan), ages)
@@ -147,15 +149,24 @@ class Responses:
         return table
 
     def begin(self, history: Transitions, rng: Generator) -> Callable[[Any], tuple[Floats, bool]]:
-        table = samples(history)[0]
-        warmup = table.shape[1] - 1
+        """Readings that are not outputs stay as they last were."""
+        table, _, ages = samples(history)
+        m, last, signals = self.actions, table[:, -1], self._scaled(table)
+        runs: dict[int, list[tuple[Law, Floats]]] = {}  # each law, with its hidden states
+        for column, output in self.outputs.items():
+            past = Series(signals, signals[m + column], ages)
+            runs[m + column] = [(law, law.states_after(past)) for law in output.members]
+        reach = 2 + int(max(law["delay"].max() for own in runs.values() for law, _ in own))
 
         def step(action: Any) -> tuple[Floats, bool]:
-            nonlocal table
-            table[: self.actions, -1] = action
-            table = np.hstack([table, table[:, -1:]])  # disturbances stay as they last were
-            run = self._run(table, np.isfinite(table), np.arange(table.shape[1]), warmup)
-            return run[self.actions :, -1], False
+            nonlocal signals
+            signals[:m, -1] = (action - self.centre[:m]) / self.scale[:m]
+            series, after = Series(signals, signals[0], np.arange(signals.shape[1])), last.copy()
+            for i, own in runs.items():
+                reading = np.mean([run_on(law.vector, series, states) for law, states in own])
+                after[i] = reading * self.scale[i] + self.centre[i]
+            signals = np.hstack([signals[:, -reach:], signals[:, -1:]])
+            return after[m:], False
 
         return step
 
@@ -234,15 +245,18 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
     for values, sound in zip(table[m:], known[m:], strict=True):
         sound[np.flatnonzero(sound)[_frozen(values[sound])]] = False
     for values, sound in zip(table, known, strict=True):
-        values[:] = values[
-            np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
-        ]
+        values[:] = values[latest_sound(sound)]
     lengths = log.episode_lengths + 1
     return (
         table,
         known,
         np.arange(table.shape[1]) - np.repeat(np.cumsum(lengths) - lengths, lengths),
     )
+
+
+def latest_sound(sound: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each row, the last sound one up to it, or else the first that follows."""
+    return np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
 
 
 def _frozen(values: Floats) -> NDArray[np.intp]:

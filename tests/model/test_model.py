@@ -114,6 +114,15 @@ def test_the_env_follows_the_plant(heater):
     assert (reward, terminated, truncated) == (-abs(seen[0] - 50), False, True)
 
 
+def test_the_env_takes_the_steps_of_a_free_run():
+    log = step_test(Lag(1, [15, 4], 7), after=lambda y: 20 * np.tanh(y / 15))
+    model = holler.Model(seed=0).fit(log)
+    for start in (1, 100):  # within the dead time, and past it
+        step = model._parts[1].begin(log[:start], None)
+        run = [step(action)[0] for action in log.actions[start:300]]
+        np.testing.assert_allclose(run, model.simulate(log[:300], warmup=start)[start:])
+
+
 @pytest.mark.parametrize(("given", "why"), [([np.nan], "finite"), ([1, 2], "one number")])
 def test_the_env_checks_a_users_reward(heater, given, why):
     env = heater.as_env(reward=lambda *_: given)
