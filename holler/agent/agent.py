@@ -17,7 +17,7 @@ from holler.agent.labels import LabelLearner, are_labels
 from holler.agent.learner import ModelLearner
 from holler.agent.memory import NOT_GIVEN, Histories, Memory
 from holler.agent.migrations import FORMAT
-from holler.agent.rewards import UserReward
+from holler.agent.rewards import SAVED, user_reward
 from holler.agent.scheduling import Scheduler
 from holler.baselines.finite.explanation import Retrieval
 from holler.data.archive import StrPath
@@ -33,8 +33,6 @@ from holler.runtime.base import BaseAgent
 from holler.runtime.discounting import discount
 from holler.runtime.driver import Env
 from holler.runtime.screening import Screen
-
-SAVED = "saved"  # stands for a reward function in a file's settings
 
 
 class Agent(BaseAgent):
@@ -92,15 +90,7 @@ class Agent(BaseAgent):
         super().__init__(
             env, observation_space=observation_space, action_space=action_space, seed=seed
         )
-        self._reward: UserReward | None = None
-        if callable(reward) or (isinstance(reward, str) and reward == SAVED):
-            self._reward = UserReward(
-                reward if callable(reward) else None, self._observations.size, self._actions
-            )
-        elif reward is not None:
-            raise TypeError(
-                f"reward must be a function of (obs, action, next_obs), not {reward!r:.80}"
-            )
+        self._reward = user_reward(reward, self._observations.size, self._actions)
         self._learner: ModelLearner | LabelLearner
         if are_labels(self.observation_space, self.action_space):
             if self._reward:
@@ -168,7 +158,7 @@ class Agent(BaseAgent):
     @property
     def memory(self) -> Memory | None:
         """What the present policy remembers, or None if one observation is all that it needs."""
-        return (basis.evidence.memory or None) if (basis := self._present_basis()) else None
+        return self._learner.memory if self._present_basis() else None
 
     @property
     def metric(self) -> Holler | None:

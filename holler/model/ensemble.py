@@ -17,7 +17,7 @@ from holler.model._networks import FACTOR, Likelihood, Network, Optimiser, Stepp
 from holler.model.fences import with_fences
 from holler.model.readout import BATCH, Readout, falling, fit_readout
 from holler.model.scales import Scales, Singles, singles
-from holler.model.terms import Factor
+from holler.model.terms import ONE
 from holler.model.trend import fit_trends
 
 MEMBERS = 4
@@ -81,9 +81,11 @@ class Ensemble:
 
     def ending_chances(self, outcomes: Singles) -> Floats:
         """The chance that each outcome ends the episode."""
-        if self.ending is None:
-            return np.zeros(len(outcomes))
-        return Readout(self.ending, 0, 1, 0, 0)(outcomes)
+        return self.ending_readout(outcomes) if self.ending_readout else np.zeros(len(outcomes))
+
+    @property
+    def ending_readout(self) -> Readout | None:
+        return Readout(self.ending, 0, 1, 0, 0) if self.ending else None
 
     def tested(self, log: Transitions, features: Singles) -> Floats:
         """The record, brought up to date with some rows that it has not seen."""
@@ -154,18 +156,18 @@ def _fit(
 
     ending = None
     if log.terminated.any():
-        before = Readout(last.ending, 0, 1, 0, 0) if last and last.ending else None
+        before = last.ending_readout if last else None
         examples, ended = with_fences(outcomes, log.terminated, dim, rng)
         ending = fit_readout(examples, ended.astype(float), before, rng).network
     return Ensemble(scales, members, ending, trend, record, n)
 
 
 def _fit_trend(inputs: Singles, changes: Singles, outputs: NDArray[np.intp]) -> NDArray[np.void]:
-    factors, one = [], Factor(0, slope=0.0, offset=1.0)
+    factors = []
     trends = fit_trends(inputs.astype(float), changes[:, outputs].astype(float), changes.shape[1])
     for output, fitted in zip(outputs, trends, strict=True):
         for product, coefficient in fitted.items():
-            for left, f in reversed(list(enumerate(product or (one,)))):
+            for left, f in reversed(list(enumerate(product or (ONE,)))):
                 shape = f.slope, f.offset, max(f.floor, -1e30)
                 factors.append((f.input, -1 if left else output, *shape, coefficient))
     return np.array(factors, FACTOR)

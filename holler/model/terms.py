@@ -23,7 +23,7 @@ class Factor(NamedTuple):
 
 Product = tuple[Factor, ...]
 
-_ONE = Factor(0, slope=0.0, offset=1.0)
+ONE = Factor(0, slope=0.0, offset=1.0)
 
 
 def hinge(index: int, knot: float, slope: float) -> Factor:
@@ -47,13 +47,13 @@ def value_of(terms: Mapping[Product, float], inputs: Floats) -> Floats:
 
 def to_terms(sums: Iterable[Mapping[Product, float]]) -> Records:
     """Lay out one sum for each output, so that each product costs C one multiplication."""
-    terms = [(0, *_ONE, 0, 0.0)]
+    terms = [(0, *ONE, 0, 0.0)]
     made: dict[Product, int] = {(): 0}
 
     def add(product: Product, output: int, coefficient: float) -> None:
         if product[:-1] not in made:
             add(product[:-1], output, 0.0)
-        terms.append((made[product[:-1]], *(product[-1] if product else _ONE), output, coefficient))
+        terms.append((made[product[:-1]], *(product[-1] if product else ONE), output, coefficient))
         made.setdefault(product, len(terms) - 1)
 
     for output, coefficients in enumerate(sums):
