@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from holler.agent.choices import Choices
 from holler.agent.hindsight import Reach, find_reach
-from holler.agent.memory import Memory, action_terms, periods_of
+from holler.agent.memory import Memory, action_terms
 from holler.data.arrays import Floats
 from holler.data.faults import sound_steps
 from holler.data.task import RewardFunction
-from holler.data.transitions import Transitions, replaced
+from holler.data.transitions import Transitions, periods_of, replaced
 from holler.index.kdtree import KDTree
 from holler.metric.learner import Holler
 from holler.model.excitation import require_excitation

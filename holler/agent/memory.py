@@ -15,7 +15,7 @@ from holler.agent._actor import DEPTH, REMEMBERED, WIDEST, recall
 from holler.agent.hindsight import Reach
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
-from holler.data.transitions import Transitions, find_period, short_way, steps_into_episode
+from holler.data.transitions import Transitions, periods_of, short_way, steps_into_episode
 from holler.runtime.spaces import Actions
 
 # Times its largest change, past which a reading has not moved but failed. Less would forget a speed
@@ -126,12 +126,6 @@ class Memory:
                 name += "_"
             names.append(name)
         return names
-
-
-def periods_of(log: Transitions) -> Floats:
-    """A full turn for each column that wraps round, and 0 for the others."""
-    columns = zip(log.periods, log.observations.T, log.changes.T, strict=True)
-    return np.array([known or find_period(*rest) for known, *rest in columns])
 
 
 def action_terms(log: Transitions, space: Actions) -> list[tuple[int, float | None, Floats]]:

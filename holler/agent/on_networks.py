@@ -14,7 +14,7 @@ from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
-from holler.data.transitions import Transitions, short_way
+from holler.data.transitions import replaced, short_way
 from holler.model.angles import SEEN
 from holler.model.markov import Coding, Markov
 from holler.runtime.spaces import Actions
@@ -35,11 +35,8 @@ class NetworkBasis(Basis):
         # A column that is dropped by mistake would undo what the networks know, so it takes twice.
         kept = [*evidence.columns, *(last.evidence.columns if last else ())]
         used = np.isin(np.arange(log.observations.shape[1]), kept)
-        log = Transitions(
-            log.observations,
-            evidence.actions - _first_labels(evidence.choices.actions),
-            *(log.next_observations, log.rewards, log.terminated, log.truncated),
-        )
+        counted = evidence.actions - _first_labels(evidence.choices.actions)
+        log = replaced(log, actions=counted, action_names=None)
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
         return cls(evidence, cautious, plan), evidence.count + planner.due(log, plan) - len(log)

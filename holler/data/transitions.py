@@ -264,6 +264,13 @@ def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> fl
     return 0.0
 
 
+def periods_of(log: Transitions) -> NDArray[np.float64]:
+    """A full turn for each column that is said or seen to wrap round, and 0 for the others."""
+    seen = np.vstack([log.observations, log.next_observations])
+    columns = zip(log.periods, seen.T, log.changes.T, strict=True)
+    return np.array([known or find_period(*rest) for known, *rest in columns])
+
+
 def refresh_interval(changes: NDArray[np.float64]) -> int:
     """Return the steps between a slow sensor's fresh readings, or 0 unless it is held so."""
     intervals = np.diff(np.flatnonzero(changes))

@@ -12,13 +12,13 @@ from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
 from holler.data.faults import find_faults, without_faults
 from holler.data.stored import Exchange
-from holler.data.transitions import MAX_LEVELS, Transitions, find_period, replaced, short_way
+from holler.data.transitions import MAX_LEVELS, Transitions, periods_of, replaced, short_way
 from holler.metric.columns import relevance
 from holler.model._networks import MAX_FEATURES, MAX_VARIABLES
 from holler.model.ensemble import Ensemble, fit_ensemble
 from holler.model.excitation import require_excitation
 from holler.model.polynomials import written_out
-from holler.model.responses import FEWEST_STEPS, JUNK, OUTPUT
+from holler.model.responses import FEWEST_STEPS, JUNK, OUTPUT, latest_sound
 from holler.model.saving import exchange_ensemble
 from holler.model.scales import ActionScales, Scales, Singles, singles
 from holler.model.terms import value_of
@@ -40,8 +40,7 @@ class Coding(NamedTuple):
     @classmethod
     def of(cls, log: Transitions) -> "Coding":
         """Labels are words, or a few whole numbers with no gaps. The rest are amounts."""
-        columns = zip(log.periods, log.observations.T, log.changes.T, strict=True)
-        periods = np.array([known or find_period(*rest) for known, *rest in columns])
+        periods = periods_of(log)
         if words := _words(log):
             return cls(ActionScales(labels=np.array([len(words)])), np.zeros(1), periods, words)
         flat = log.actions.reshape(len(log), -1).astype(float)
@@ -179,8 +178,7 @@ class Markov:
         for fault in find_faults(log):
             (acted if fault.part == "action" else sound)[fault.rows] = False
         # A fault code is no action: the last sound one stands in for it.
-        latest = np.maximum.accumulate(np.where(acted, np.arange(len(log)), acted.argmax()))
-        features = self.coding.features(log.actions[latest])
+        features = self.coding.features(log.actions[latest_sound(acted)])
         seen = model.scales.states(self.coding.variables(log.observations))
         own, lengths = np.arange(len(model.members) if apart else 1), log.episode_lengths
         runs, rows = np.zeros((len(own), *seen.shape), np.float32), np.cumsum(lengths) - lengths

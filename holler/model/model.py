@@ -14,7 +14,7 @@ from holler.data.errors import InsufficientData
 from holler.data.faults import sound_steps
 from holler.data.stored import Exchange
 from holler.data.task import RewardFunction, require_log
-from holler.data.transitions import Transitions, replaced, short_way, steps_into_episode
+from holler.data.transitions import Transitions, periods_of, replaced, short_way, steps_into_episode
 from holler.data.versions import Format
 from holler.model._identify import INPUTS
 from holler.model.environment import ModelEnv
@@ -253,7 +253,7 @@ def _score(predictor: Predictor, log: Transitions, warmup: int) -> float:
     if rows.sum() < 2:
         raise ValueError(f"no episode goes on after the warm-up: give a warmup below {warmup}")
     true = log.next_observations[rows]
-    errors = short_way(predictor.free_run(log, warmup)[rows] - true, log.periods)
+    errors = short_way(predictor.free_run(log, warmup)[rows] - true, periods_of(log))
     scored = (np.array(predictor.roles) == OUTPUT) & (np.ptp(true, axis=0) > 0)
     if not scored.any():
         raise ValueError("no output varies in this log, so R² has no meaning")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.transitions import Transitions, find_period, short_way
+from holler.data.transitions import Transitions, periods_of, short_way
 
 Singles = NDArray[np.float32]
 
@@ -46,9 +46,8 @@ class Scales(NamedTuple):
         low, high = seen.min(axis=0), seen.max(axis=0)
         used = (high > low) & (True if used is None else used)
         is_flag = used & ((seen == low) | (seen == high)).all(axis=0) & changes.any(axis=0)
-        turn = np.array([find_period(*column) for column in zip(seen.T, changes.T, strict=True)])
-        turns = np.zeros_like(turn) if turns is None else turns
-        turn = np.maximum(turn, turns) * (used & ~is_flag)
+        turns = np.zeros_like(low) if turns is None else turns
+        turn = np.maximum(periods_of(log), turns) * (used & ~is_flag)
         changes = short_way(changes, turn)
         centre = np.where(is_flag | (turn > 0), (low + high) / 2, seen.mean(axis=0)) * (turns == 0)
         # The deviation alone would blow up a column that is still for long and then jumps.

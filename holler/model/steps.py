@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.transitions import Transitions, find_period
+from holler.data.transitions import Transitions, periods_of
 from holler.model._dynamics import MAX_STATE, encode
 from holler.model.records import VARIABLE, Records
 
@@ -61,11 +61,11 @@ def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     a velocity.
     """
     readings = np.vstack([log.observations, log.next_observations])
-    changes = log.next_observations - log.observations
+    periods = periods_of(log)
     variables: list[tuple[float, ...]] = []
     for column in columns:
         values = readings[:, column]
-        if period := log.periods[column] or find_period(values, changes[:, column]):
+        if period := periods[column]:
             turn = 2 * np.pi / period
             variables += [(column, column, turn, phase, 0, 1) for phase in (0, -np.pi / 2)]
             continue

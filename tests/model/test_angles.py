@@ -48,3 +48,23 @@ def test_an_agent_acts_alike_in_every_turn_and_its_forecasts_keep_count(monkeypa
         assert action * angle < 0
     after = agent.forecast([far + 3.1, 2], [0]).next_observation
     assert after == pytest.approx([far + 3.3, 2], abs=0.05)
+
+
+def test_networks_wrap_a_column_whose_period_is_given(monkeypatch):
+    monkeypatch.setattr("holler.agent.learner.suits_graph", lambda *_: False)
+    rng = np.random.default_rng(0)
+    hour, push = rng.uniform(0, 24, 300), rng.uniform(-1, 1, (300, 1))
+    after = (hour + push[:, 0]) % 24
+    log = Transitions(hour, push, after, np.cos(after * np.pi / 12), periods=[24])
+    agent = holler.Agent.from_log(log, seed=0)
+    for now, action, then in (23.7, 0.5, 0.2), (0.1, -0.5, 23.6):
+        assert agent.forecast([now], [action]).next_observation == pytest.approx([then], abs=0.1)
+
+
+def test_a_score_goes_the_short_way_round_an_angle_that_was_not_declared():
+    rng = np.random.default_rng(0)
+    angle, push = rng.uniform(-180, 180, 300), rng.uniform(-9, 9, (300, 1))
+    angle[::5] = 180 - push[::5, 0].clip(0)
+    after = (angle + push[:, 0] + rng.normal(size=300) + 180) % 360 - 180
+    log = Transitions(angle, push, after, np.zeros(300))
+    assert holler.Model(seed=0).fit(log).score(log) > 0.999
