@@ -92,6 +92,7 @@ typedef struct {
     double level, hidden; /* the reading's mean, and how far it may have moved unseen */
     double loads[HL_OUTPUTS], excuse; /* as it began, and what their changes might account for */
     double upset;                     /* how far its own load had just changed */
+    double inputs[HL_INPUTS];         /* those that had just arrived */
     hl_estimate due;                  /* what the inputs should have made of it */
 } hl_spell;
 

@@ -5,9 +5,8 @@
 
 #include "control/health.h"
 
-#define HL_RETREAT                                                                                 \
-    1.5 /* times what a limit was passed by: more is safer, and holds less near it                 \
-         */
+/* Times what a limit was passed by: more is safer, and holds less near it. */
+#define HL_RETREAT 1.5
 #define HL_MOST_RETREAT 0.3 /* in half ranges of the log */
 #define HL_REMEMBERED 200   /* paces in which a retreat fades to a third */
 

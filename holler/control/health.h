@@ -15,6 +15,7 @@
 #define HL_SMOOTHED 10 /* samples, whose mean must stay within a third of the flicker */
 #define HL_ASTRAY 0.02 /* in half ranges: an error that no slow drift of a load leaves */
 #define HL_FORGIVEN 4  /* spans after which such a drift may explain a still reading */
+#define HL_HELD 0.1    /* in half ranges: an action that has moved less has not tested a reading */
 
 enum { HL_FAULTY, HL_SOUND, HL_LEAPT };
 
@@ -53,6 +54,15 @@ static inline void hl_watch(const hl_design *d, hl_state *s, int o) {
     hl_shift(r, spell->due.x, hl_state_of(r, spell->level) - spell->due.x[0]);
     spell->upset = fabs(s->load[o].now - s->load[o].lately);
     for (int k = 0; k < d->outputs; k++) spell->loads[k] = s->load[k].lately;
+    hl_arrived(r, &s->history, spell->inputs);
+}
+
+/* Whether the actions that reach a reading are as they were when its spell began. */
+static inline int hl_is_held(const hl_design *d, const hl_response *r, const hl_spell *spell,
+                             const double *v) {
+    for (int j = 0; j < r->inputs; j++)
+        if (r->source[j] < d->actions && fabs(v[j] - spell->inputs[j]) > HL_HELD) return 0;
+    return 1;
 }
 
 /* Give up the load that a stuck reading suggested. States follow by degrees, to spare a kick. */
@@ -103,9 +113,11 @@ static inline int hl_is_stuck(const hl_design *d, hl_state *s, int o, int repeat
     hl_propagate(r, &spell->due, v);
     const double miss = fabs(hl_reading(r, spell->due.x[0], &slope) - reading);
     const double margin = HL_OVERDUE + HL_HIDDEN * spell->hidden;
-    /* A reading also stands for a moment as it turns, under a load that is not yet all known. */
-    const double turning = spell->age < aim->span ? 3 * spell->upset : 0;
-    const double doubt = slope * sqrt(spell->due.covariance[0][0]) + spell->excuse + turning;
+    /* Under a load that was not yet all known, a reading stands for a moment as it turns, or for
+     * good if the actions were already at their bounds. */
+    const int may_stand = spell->age < aim->span || hl_is_held(d, r, spell, v);
+    const double unknown = may_stand ? 3 * spell->upset : 0;
+    const double doubt = slope * sqrt(spell->due.covariance[0][0]) + spell->excuse + unknown;
     if (miss > margin + doubt) return spell->overdue = 1;
     /* A whole span of readings counts as one, so that only a slow departure is explained away. */
     hl_correct(r, &spell->due, reading, margin * margin * aim->span);

@@ -61,10 +61,11 @@ class Plant:
             self.usual[:m], self.low + self.room / 2, self.high - self.room / 2
         )
         self.noise = np.maximum([law["noise"] for law in self.laws], LEAST_NOISE)
-        delays = [law["delay"][: len(law.sources)][np.less(law.sources, m)] for law in self.laws]
-        self.delays = delays  # of each output, from the actions
-        self.leads = np.array([int(delay.min()) for delay in delays])
-        self.delay = max(delay.max() for delay in delays)
+        self.delays = [  # of each output, from the actions
+            law["delay"][: len(law.sources)][np.less(law.sources, m)] for law in self.laws
+        ]
+        self.leads = np.array([int(delay.min()) for delay in self.delays])
+        self.delay = max(delay.max() for delay in self.delays)
         self.memories = [min(4 / -law.poles.real.max(), LONGEST) for law in self.laws]
         self.paces = np.array([self._pace(o) for o in range(len(self.laws))])
         self.pace = float(np.exp(np.log(self.paces[: len(wishes.targets)]).mean()))

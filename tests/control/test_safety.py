@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from rigs import Heater, Lag, heater_table, step_test
+from rigs import Heater, Lag, heater_table, step_test, table
 
 import holler
 
@@ -87,6 +87,37 @@ def test_a_sound_reading_may_stand_still(is_rounded, limit):
             loop.run(600, load)
     loop.run(1500, applied={"OP": 45})
     assert np.ptp(loop.readings("PV")[-200:]) < 1e-9
+
+
+@pytest.mark.parametrize("gain", [0.7, 1, 1.25])
+def test_a_sound_reading_may_stand_where_a_load_and_an_action_at_its_bound_leave_it(gain):
+    def tank(gain):
+        return Lag(0.05 * gain, [[1, 0], 3], 2)
+
+    def read(level):
+        return GRAIN * round(level / GRAIN)
+
+    logged, rng = tank(1), np.random.default_rng(0)
+    flows = np.repeat([20.0, -20, -30, 30, 10, -10, -20, 20] * 4, 30)
+    log = holler.read_log(table(lambda u: read(logged(u) + 0.1 * rng.normal()), flows), action="OP")
+    controller = holler.Controller(log, {"PV": 10}, {"OP": (-40, 40)}, rates={"OP": 2})
+    plant, level, run = tank(gain), 0.0, []
+    for load in [0] * 200 + [-40] * 400:
+        level = plant((move := controller.step({"PV": read(level)})["OP"]) + load)
+        run.append((move, read(level)))
+    assert run[-300:] == [run[-1]] * 300 and move == 40 and level < 0
+
+
+@pytest.mark.parametrize(("steps", "drop"), [(0, 10), (0, 25), (12, 0), (20, 0), (20, 10)])
+def test_a_reading_that_sticks_with_the_action_at_its_bound_raises(steps, drop):
+    loop = Loop()
+    loop.run(100)
+    loop.controller.targets["PV"] = 70
+    loop.run(steps)
+    value = loop.true[-1]["PV"] - drop
+    with pytest.raises(ValueError, match="'PV' stays at"):
+        loop.run(300, PV=lambda: value)
+    assert max(loop.moves) == pytest.approx(100)
 
 
 @pytest.mark.parametrize("name", ["PV", "room"])
