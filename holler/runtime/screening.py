@@ -26,6 +26,9 @@ STRAY_READINGS, STRAY_ACTIONS = 0.1, 0.01
 RECENT = 200  # readings against which a live one is judged
 NO_REWARD = 1e19  # a live reward beyond this is an overflow
 EARLY = 16  # times that a suspect reward is judged at once; then only as their number doubles
+# Separate times that one made of nines must come unexplained to be left out of returns. Fewer would
+# leave out a true penalty before its region shows, and so flatter a policy.
+UNEXPLAINED = 16
 
 Step = tuple[Any, ...]  # in the order of `Transitions`' arguments
 
@@ -108,7 +111,9 @@ class Screen:
         self.steps: deque[Step] = deque(maxlen=RECENT)
         self.events: deque[Step] = deque(maxlen=RECENT)  # older ones, whose rewards may be codes
         self.counts: Counter[float] = Counter()
+        self.onsets: Counter[float] = Counter()  # in which a run of steps counts once
         self.codes: set[float] = set()  # the rewards that nothing has yet accounted for
+        self.unpaid: set[float] = set()  # those of them that no designer meant
         self.warned = False
 
     def judge(
@@ -121,10 +126,7 @@ class Screen:
             self._note(obs, next_obs, action, reward, *ends)
             if reward not in self.codes:
                 return SOUND
-        # To leave out a true penalty would flatter a policy, so that takes more evidence.
-        unpaid = overflows or (
-            reward in self.codes and (self.counts[reward] >= EARLY or not may_be_designed(reward))
-        )
+        unpaid = overflows or reward in self.unpaid
         if unpaid and not self.warned:
             self.warned = True
             message = f"the reward {reward:g} is taken for a fault code, and counts as 0 in returns"
@@ -137,6 +139,7 @@ class Screen:
         self.steps.append((obs, action, next_obs, reward, *ends))
         if abs(reward) > SMALLEST_CODE and may_be_code(np.array([reward]))[0]:
             self.counts[reward] += 1
+            self.onsets[reward] += len(self.steps) == 1 or self.steps[-2][3] != reward
             if self.counts[reward] < EARLY or self.counts[reward].bit_count() == 1:
                 self._judge_rewards()
 
@@ -145,6 +148,11 @@ class Screen:
         parts: list[Any] = [*zip(*self.events, *self.steps, strict=True)]
         faults = faults_in(Transitions(*parts), *self.spaces)
         self.codes = {fault.code for fault in faults if fault.part == "reward"} & {*self.counts}
+        self.unpaid = {
+            code
+            for code in self.codes
+            if self.onsets[code] >= UNEXPLAINED or not may_be_designed(code)
+        }
 
     def _coded(self, obs: Floats, next_obs: Floats) -> bool:
         before, after = obs.tolist(), next_obs.tolist()  # a short list is quicker than NumPy

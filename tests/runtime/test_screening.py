@@ -1,6 +1,7 @@
 """Other units are refused, and fault codes never reach a model."""
 
 import functools
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -225,3 +226,26 @@ def test_a_rare_penalty_that_looks_like_a_code_is_part_of_a_return():
     env = gym.make("MountainCar-v0", max_episode_steps=9)
     env = gym.wrappers.TransformReward(env, lambda _: next(rewards))
     assert holler.evaluate(holler.Sarsa(env), env, 2).tolist() == [-1007, -9]
+
+
+@pytest.mark.parametrize("is_designed", [True, False])
+def test_a_frequent_reward_of_nines_leaves_a_return_only_if_no_region_explains_it(is_designed):
+    rng, paid = np.random.default_rng(1), []
+
+    class Task(gym.Wrapper):
+        def step(self, action):
+            obs, reward, *rest = self.env.step(action)
+            paid.append(
+                -999 if (obs[0] < -0.62 if is_designed else rng.random() < 0.05) else reward
+            )
+            return obs, paid[-1], *rest
+
+    class Wanderer:
+        def predict(self, obs, **_):
+            return rng.integers(3), None
+
+    with warnings.catch_warnings(action="ignore"):
+        total = holler.evaluate(Wanderer(), Task(gym.make("holler/MountainCar-v0")), 10).sum()
+    left_out = (total - sum(paid)) / 999
+    assert paid.count(-999) > 64
+    assert left_out == 0 if is_designed else left_out > paid.count(-999) - 32
