@@ -18,10 +18,13 @@ Mask = NDArray[np.uint8]
 LARGEST = 1e100  # sums of squares of such numbers stay finite
 LARGEST_WHOLE = 2**53  # from here on, neighbouring integers are the same double
 MAX_ACTIONS = 4096
+FEW = 32  # numbers that Python checks sooner than NumPy starts to
 
 
 def require_usable(values: Floats, what: str) -> Floats:
     """Refuse NaN, infinity and numbers too large to compute with."""
+    if values.size <= FEW and math.hypot(*values.ravel().tolist()) <= LARGEST:
+        return values
     if not np.abs(values).max(initial=0) <= LARGEST:
         place = np.argwhere(~(np.abs(values) <= LARGEST))[0]
         where = f" at index {', '.join(map(str, place))}" if values.size > 1 else ""
@@ -53,6 +56,8 @@ def as_reward(value: Any, what: str = "the reward") -> float:
 
 def as_flag(value: Any, what: str) -> bool:
     """Read a truth value, but not a word, an info dict or NaN, which would all pass for one."""
+    if type(value) is bool:
+        return value
     if isinstance(value, str | Mapping) or value != value:
         raise ValueError(f"{what} must be True or False, not {value!r:.80}")
     return bool(value)
@@ -201,6 +206,8 @@ class Actions:
 
     def flatten(self, action: Any) -> Floats:
         """Give one flat action."""
+        if isinstance(action, int | np.integer) and 0 <= int(action) - self.start < self.count:
+            return np.array([int(action) - self.start], float)  # the usual case, ten times as fast
         flat = self.flatten_batch([action], "the action")[0]
         return flat[columns.order(self.names, columns.labels(action), "the action")]
 
