@@ -121,7 +121,7 @@ cdef class CapiCore(Core):
             to_array(self.c.values, size, float),
         )
 
-    def consulted(self):
+    def consulted_states(self):
         """Whether learning has read each state's outcomes from the model."""
         return self.records()["consulted"]
 

@@ -150,7 +150,7 @@ class CaseBasedAgent(TabularAgent):
         with self._lock:
             allowed = np.count_nonzero(self._core.mdp.counts(), axis=1)
             if self._retrieval["retrieval"] != "compiled":  # which reads them all
-                allowed = allowed[self._core.consulted()]
+                allowed = allowed[self._core.consulted_states()]
         return 0 if self._source == "learned" else int(allowed.sum())
 
     def use_model(self, function: ModelFunction) -> None:
