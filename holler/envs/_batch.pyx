@@ -86,11 +86,10 @@ cdef object point_to(hl_batch *batch, list tasks):
     cdef Py_ssize_t i
     models = empty(batch.count, np.uintp) if len(tasks) > 1 else None
     cdef const void **each = <const void **>address(models)
-    batch.env, batch.models = &task.env, each
     if models is not None:
         for i in range(batch.count):
-            task = tasks[i]
-            each[i] = task.env.model
+            each[i] = (<Task?>tasks[i]).env.model
+    batch.env, batch.models = &task.env, each  # last, so that an error leaves the old ones
     return models
 
 

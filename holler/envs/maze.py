@@ -123,8 +123,12 @@ def make_maze(**parameters: Any) -> gym.Env[Any, Any]:
 
 
 def _make_sets_limit(caller: FrameType) -> bool:
-    """Whether the caller is ``gymnasium.make`` with a step limit, which it tells no environment."""
-    if caller.f_code is not gym.make.__code__:
+    """Whether the caller is ``gymnasium.make`` with a step limit.
+
+    It tells no environment: the spec that it sets has none, and -1 leaves no wrapper either. If its
+    names change, this says no, and the shorter of the two limits applies.
+    """
+    if caller.f_globals is not vars(gym.envs.registration):  # `gym.make` itself may be patched
         return False
     known = caller.f_locals
     registered = getattr(known.get("env_spec"), "max_episode_steps", None)

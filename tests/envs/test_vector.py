@@ -2,6 +2,7 @@
 
 import _thread
 import copy
+import functools
 import pickle
 import threading
 
@@ -291,3 +292,10 @@ def test_frames_equal_those_of_sync():
     for envs in pair:
         envs.reset(seed=0)
     assert_same(*(envs.render() for envs in pair))
+
+
+def test_a_maze_is_made_under_a_patched_make(monkeypatch):
+    monkeypatch.setattr(gym, "make", functools.partial(gym.make, layout=["S.G"]))
+    env = gym.make("holler/Maze-v0", max_episode_steps=45)
+    env.reset(seed=0)
+    assert next(t for t in range(1, 60) if env.step(0)[3]) == 45
