@@ -12,7 +12,7 @@ from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from holler.data.arrays import Floats
 from holler.runtime._core import Core
 from holler.runtime._run import Run
-from holler.runtime.screening import SOUND, Screen, Verdict
+from holler.runtime.screening import SOUND, Screen, Screened
 from holler.runtime.spaces import Actions, Observations, as_flag, as_reward
 
 Env = gym.Env[Any, Any]
@@ -170,7 +170,7 @@ class _LiveEnv:
         self.obs = self.observations.flatten(obs, "the observation from reset")
         return self.obs, self._mask(info)
 
-    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool, Verdict]:
+    def step(self, action: list[float]) -> tuple[Floats, Any, float, bool, bool, Screened]:
         result, before = self.env.step(self.sent.unflatten(action)), self.obs
         obs, reward, terminated, truncated, info = _unpack(result, "step", STEP)
         self.steps += 1

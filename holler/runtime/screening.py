@@ -88,14 +88,14 @@ def require_within(
         )
 
 
-class Verdict(NamedTuple):
+class Screened(NamedTuple):
     """On a live step."""
 
     faulty: bool = False  # it is not to be learned from
     unpaid: bool = False  # its reward is no part of a return
 
 
-SOUND = Verdict()
+SOUND = Screened()
 
 
 class Screen:
@@ -118,7 +118,7 @@ class Screen:
 
     def judge(
         self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool
-    ) -> Verdict:
+    ) -> Screened:
         """Judge a step, with its flat action, ``terminated`` and ``truncated``."""
         misread = bool(self.sensors.size) and self._coded(obs, next_obs)
         overflows = abs(reward) >= NO_REWARD
@@ -131,7 +131,7 @@ class Screen:
             self.warned = True
             message = f"the reward {reward:g} is taken for a fault code, and counts as 0 in returns"
             warnings.warn(message, stacklevel=3)
-        return Verdict(self.guards, unpaid)
+        return Screened(self.guards, unpaid)
 
     def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool) -> None:
         if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:

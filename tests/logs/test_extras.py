@@ -172,6 +172,8 @@ def test_several_stepped_actions_are_numbers_that_an_agent_takes():
         gym.spaces.Box(*ends, (2,)) for ends in ((-9, 9), (0, 100))
     )
     np.testing.assert_array_equal(Agent(env).ingest(log).experience.actions, levels[:-1])
+    labels = read_log(rig, "u*", discrete=True).actions
+    assert labels.tolist() == [f"{a}, {b}" for a, b in levels[:-1]]
 
 
 @pytest.mark.parametrize("code", [-999, 32767, 9.9e37])

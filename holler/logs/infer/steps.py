@@ -97,7 +97,9 @@ class StepFinder:
         return before, after
 
     def _actions(self, rows: Rows | Mask) -> tuple[NDArray[Any], list[str]]:
-        discrete = self.table.discrete if self.request.discrete is None else self.request.discrete
+        discrete = self.request.discrete
+        if discrete is None and len(self.roles.action) == 1:  # several stay numbers, unless asked
+            discrete = self.table.discrete
         return values.action_array(self.roles.action, rows, discrete)
 
     def _spoil(self, column: Column, bad: Mask) -> None:

@@ -75,13 +75,14 @@ def action_array(
 ) -> tuple[NDArray[Any], list[str]]:
     """Return labels of shape (n,) or amounts of shape (n, k), and a name for each column.
 
-    Several columns are joined into one label only if some hold words.
+    Several columns are joined into one label only if some hold words, or labels are asked for.
     """
     parts = {column.name: _action_part(column, rows) for column in columns}
     words = {name: np.unique(part) for name, part in parts.items() if part.dtype.kind == "U"}
     if discrete is None:
-        discrete = all(name in words or are_levels(part) for name, part in parts.items())
-    if not discrete or (len(parts) > 1 and not words):
+        levels = all(name in words or are_levels(part) for name, part in parts.items())
+        discrete = levels and (len(parts) == 1 or bool(words))
+    if not discrete:
         titles = [[f"{n}={word}" for word in words[n]] if n in words else [n] for n in parts]
         return np.column_stack([*map(amounts, parts.values())]), [*chain(*titles)]
     labels = [part if name in words else part.astype(np.int64) for name, part in parts.items()]
