@@ -22,10 +22,9 @@ GO_ON, GO_ON_RESTING, RESTING = 0.75, 0.4, 0.3
 TRACE = 0.9  # λ: more trusts the model's rollouts, and less the value
 POLICY_RATE, VALUE_RATE = 1.5e-3, 3e-3
 DECAY = 0.01
-# Spreads past which an advantage counts no more, lest the model's errors steer a round. A model of
-# up to EXACT variables makes few, and there the large advantages are those of seldom seen states.
-OUTLIER, EXACT = 2.5, 4
+OUTLIER = 2.5  # spreads past which an advantage counts no more, lest a model's errors steer a round
 DARING = 2.0  # a beginner's output for its amounts' spread; more finds gaits, and learns slower
+SMALL = 4  # variables, up to which there are few such errors and no gaits, so neither is needed
 ENTROPY = 0.01  # more escapes poor habits, and blurs fine control
 # Where members differ by this many usual changes, a rollout is lost: what follows is nonsense,
 # which would drown the rest. It forfeits this share of its future, as if to the worst rewards.
@@ -76,7 +75,7 @@ class Learner(NamedTuple):
         """A beginner, who expects this reward and chance of an ending at every step."""
         dim = len(scales.gain)
         network = Network.random(dim, hidden, int(actions.labels.sum()) or 2 * actions.parts, rng)
-        if not len(actions.labels):
+        if not len(actions.labels) and np.count_nonzero(scales.gain) > SMALL:
             network.layers[2][-1, actions.parts :] = DARING
         value = Value(Network.random(dim, hidden, 1, rng), reward / (1 - gamma * (1 - ending)), 1.0)
         return cls(Policy(network, scales, actions, ENTROPY), value, hold, gamma)
@@ -166,7 +165,7 @@ def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Le
     actor = Optimiser(policy.network, policy, DECAY)
     critic = Optimiser(value.network, Loss(), DECAY)
     ends = task.states[rng.integers(len(task.states), size=ROLLOUTS)]
-    outlier = OUTLIER if np.count_nonzero(policy.scales.gain) > EXACT else np.inf
+    outlier = OUTLIER if np.count_nonzero(policy.scales.gain) > SMALL else np.inf
     least, most, chances = np.inf, -np.inf, np.zeros(ROLLOUTS)
     for turn, pace in enumerate(np.minimum(falling(2, rounds), 1)):
         first = task.states[rng.integers(len(task.states), size=ROLLOUTS)]
