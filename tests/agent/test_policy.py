@@ -250,3 +250,9 @@ def test_an_angle_is_steered_the_short_way_across_where_it_wraps():
     outcomes = plan.foresee(np.array([350.0]), np.array([[7.0]]))[0]
     scales = plan.model.scales
     assert scales.observations(scales.mean(outcomes[:, :1])) == pytest.approx(10, abs=2)
+
+
+def test_a_plan_starts_afresh_once_the_data_have_outgrown_the_last(planned):
+    planner, log, plan = planned
+    assert planner.plan(log, plan).number == 1
+    assert planner.plan(log, planner.plan(log[:20])).number == 0

@@ -11,7 +11,7 @@ from holler.agent.planners.starts import early_states, unseen_starts
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.model.ensemble import Ensemble
-from holler.model.scales import Singles
+from holler.model.scales import Singles, singles
 
 # The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
 # chase the model's errors, and more keeps it to what it has done before.
@@ -25,6 +25,7 @@ OUTSIDE = 10.0  # the same for leaving its range; less lets a reward lure the po
 # A shaped reward leads to a goal, which may lie among costly endings, as a landing does. So after
 # CALM steps with no ending, the learner hopes that one will pay, until MOST_CRASHES have not.
 CALM, MOST_CRASHES = 500, 60
+PLANE = 2  # variables, whose whole range can be practised, wherever the few episodes began
 PLENTY = 3000  # samples, from which a model is trusted with states that it has not seen
 
 
@@ -71,7 +72,10 @@ def set_lesson(
         hopeful = reward._replace(final=reward.final._replace(low=hope, high=hope))
         return task._replace(model=model, reward=hopeful.unshaped, wariness=0.0)
     drawn = [early_states(task.states, log.episode_lengths, rng)]
-    if len(log) > PLENTY:
+    if np.count_nonzero(model.scales.gain) <= PLANE:
+        scales = model.scales
+        drawn.append(singles(rng.uniform(scales.low, scales.high, task.states.shape)))
+    elif len(log) > PLENTY:
         drawn.append(unseen_starts(model, outcomes, task.states, task.starts, rng))
     if living_pays(log):
         task = task._replace(model=model, wariness=BOLD * task.wariness)

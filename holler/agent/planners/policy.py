@@ -35,6 +35,7 @@ GROWTH = 0.15  # of the data between plans; less uses samples better and takes l
 ROUNDS = 100
 LARGE = 100  # pairs of a variable and an input, past which a problem is also planned more often
 HUGE = 1000  # and past which a first plan has time for only one hold
+OUTGROWN = 5  # the growth of the data, as in the background, past which a plan starts afresh
 RIVAL_EVERY, RIVAL_EFFORT = 4, 3  # in plans, and in times the usual rounds
 SUCCESS = 0.25  # the share of late steps with the best reward, past which no rival starts
 RIVALS_THIN = 6000  # samples, after each of which rivals come more rarely, since they seldom win
@@ -108,6 +109,8 @@ class PolicyPlanner:
         Its actions are flat, with labels counted from 0.
         """
         rng = np.random.default_rng([self.seed, len(log)])
+        outgrown = last is not None and len(log) > OUTGROWN * last.model.rows
+        last = None if outgrown else last
         features = self.actions.encode(log.actions.reshape(len(log), -1))
         turns = counted_turns(log, features, last.model.scales if last else None, rng)
         scales = Scales.of(log, used, turns)
@@ -139,7 +142,7 @@ class PolicyPlanner:
         centre = float(rewards.mean()), float(log.terminated.mean())
         for hold in self._rivals(log, scales, last, blind or _succeeding(rewards)):
             fresh = Learner.random(scales, self.actions, hidden, hold, gamma(hold), *centre, rng)
-            effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 else 1)
+            effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 or outgrown else 1)
             entrants.append((fresh, effort))
         learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
         best, learner, promise = race.finish(learners)
