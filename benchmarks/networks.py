@@ -90,8 +90,8 @@ def our_rollouts(size, isa):
     from holler.model.scales import ActionScales, Scales
 
     one, first = np.ones(size.variables), starts(size)
-    scales = Scales(*np.outer([0, 1, -EDGE, EDGE, UNIT, -MOST, MOST, 0], one))
-    table = np.outer([0, UNIT, 1, NOISE, -EDGE, EDGE, -MOST, MOST], one).astype("f")
+    scales = Scales(*np.outer([0, 1, -EDGE, EDGE, UNIT, -MOST, MOST, 0, 0], one))
+    table = np.outer([0, UNIT, 1, NOISE, -EDGE, EDGE, -MOST, MOST, 0], one).astype("f")
     members = [network(member(size, seed), isa) for seed in range(MEMBERS)]
     model = Stepper(members, None, np.zeros(0, FACTOR), table)
     actions = ActionScales(np.zeros(size.amounts), np.ones(size.amounts))
