@@ -43,10 +43,10 @@ int hl_act(const float *observation, float *action) {
 """
 
 STEP_DECLARATIONS = """
-/* This policy remembers the latest steps of its episode. */
+/* The latest steps of the episode. Declare one, and leave its members alone. */
 typedef struct {
     int known;
-    double steps[HL_DEPTH][HL_OBSERVATIONS + HL_ACTIONS]; /* latest first */
+    double steps[%d][HL_OBSERVATIONS + HL_ACTIONS]; /* latest first */
 } hl_state;
 
 /* Begins an episode. */
@@ -259,20 +259,20 @@ class Exporter:
     ) -> None:
         seen, taken, memory = self.observations, self.actions, self.memory
         sizes = {"WIDEST": seen.size + len(memory), **sizes}
-        if len(memory):
-            headers, sizes = [*headers, "agent/recall.h"], {"DEPTH": memory["lag"].max(), **sizes}
+        if depth := memory["lag"].max(initial=0):
+            headers, sizes = [*headers, "agent/recall.h"], {"DEPTH": depth, **sizes}
             structs += f"static const hl_remembered remembered[] = {initialiser(memory)};\n"
         self.written = write_c(
             self.path,
             headers=headers,
-            sizes={"OBSERVATIONS": seen.size, "ACTIONS": taken.size, **sizes},
+            sizes=sizes,
             data=data,
             names={
                 "observation": seen.names or [f"x{i}" for i in range(seen.size)],
                 "action": taken.names or [f"u{i}" for i in range(taken.size)],
             },
-            declarations=STEP_DECLARATIONS if len(memory) else DECLARATION,
-            definitions=structs + (STEP if len(memory) else ACT) % choice,
+            declarations=STEP_DECLARATIONS % depth if depth else DECLARATION,
+            definitions=structs + (STEP if depth else ACT) % choice,
         )
 
 

@@ -24,8 +24,6 @@ typedef struct {
     double blank;  /* what stands for it until the episode is long enough */
 } hl_remembered;
 
-/* ---- Functions ---- */
-
 static inline double hl_change(const hl_remembered *m, const double *const *past,
                                const double *obs) {
     const double change =

@@ -1,8 +1,9 @@
-/* A controller's constant design, and the state of a loop that runs it. Nothing is allocated. */
+/* The state of a controller's loop, and the constant design that it runs. Nothing is allocated. */
 
 #ifndef HL_DESIGN_H
 #define HL_DESIGN_H
 
+#include "control/interface.h"
 #include "model/response.h"
 
 #ifndef HL_ACTIONS
@@ -17,52 +18,6 @@
 #define HL_UNKNOWNS (HL_KNOTS * HL_ACTIONS)
 #define HL_ROWS (2 * HL_POINTS * HL_OUTPUTS + 3 * HL_UNKNOWNS)
 #define HL_FAR 21 /* in half ranges of the log from its middle: no true value lies beyond */
-
-enum {
-    HL_MOVED,
-    HL_FAULTY_READING,
-    HL_FAULTY_TARGET,
-    HL_FAULTY_ACTION,
-    HL_NO_PLAN,
-    HL_STUCK_READING
-};
-
-typedef struct {
-    int place;            /* in the array of readings */
-    double centre, scale; /* the log's middle, and half its range */
-    double leap;          /* scaled: a change in one sample that is not to be believed at once */
-} hl_sensor;
-
-typedef struct {
-    double centre, scale, low, high, rate; /* in the log's units */
-    double usual, effort; /* scaled: its mean in the log, and the price of a move */
-    int output, input;    /* where its curve is, or -1 */
-} hl_actuator;
-
-typedef struct {
-    int target, lead;      /* its place among the targets or -1; samples before a move shows */
-    double least, most;    /* the targets that may be set, in the log's units */
-    double floor, ceiling; /* scaled limits, with their margin */
-    double pace;           /* samples that its response takes */
-    double span;           /* the same with its dead time */
-    double margin;         /* scaled: what has been taken off each limit */
-    double grain, flicker; /* scaled: its sensor's least step, and how far it moves at rest */
-} hl_aim;
-
-typedef struct {
-    int actions, signals, outputs;
-    int hold;                 /* samples from one plan to the next */
-    int times[HL_POINTS + 1]; /* counted from an output's lead */
-    int knots[HL_KNOTS + 1];  /* when each move starts */
-    double pace;              /* samples that a response takes */
-    double damping;           /* the time constant with which errors should fade */
-    double caution;           /* the weight of a limit, against that of a target */
-    float codes[HL_CODES];    /* numbers that instruments write for a fault */
-    hl_actuator actuator[HL_ACTIONS];
-    hl_sensor disturbance[HL_SIGNALS], sensor[HL_OUTPUTS];
-    hl_aim aim[HL_OUTPUTS];
-    hl_response response[HL_OUTPUTS];
-} hl_design;
 
 typedef struct {
     unsigned now;
@@ -102,7 +57,7 @@ typedef struct {
     int side;      /* 1 if it pays now */
 } hl_row;
 
-typedef struct {
+struct hl_state {
     int has_begun, has_move, wait;
     int doubts;              /* strange readings before the start */
     int is_guess;            /* the move is only a stand-in for what is being applied */
@@ -120,9 +75,46 @@ typedef struct {
     int rows; /* the rest is working space */
     hl_row row[HL_ROWS];
     double hessian[HL_UNKNOWNS][HL_UNKNOWNS], factor[HL_UNKNOWNS][HL_UNKNOWNS];
-} hl_state;
+};
 
-/* ---- Functions ---- */
+/* ---- An exported header needs only what is above. ---- */
+
+typedef struct {
+    int place;            /* in the array of readings */
+    double centre, scale; /* the log's middle, and half its range */
+    double leap;          /* scaled: a change in one sample that is not to be believed at once */
+} hl_sensor;
+
+typedef struct {
+    double centre, scale, low, high, rate; /* in the log's units */
+    double usual, effort; /* scaled: its mean in the log, and the price of a move */
+    int output, input;    /* where its curve is, or -1 */
+} hl_actuator;
+
+typedef struct {
+    int target, lead;      /* its place among the targets or -1; samples before a move shows */
+    double least, most;    /* the targets that may be set, in the log's units */
+    double floor, ceiling; /* scaled limits, with their margin */
+    double pace;           /* samples that its response takes */
+    double span;           /* the same with its dead time */
+    double margin;         /* scaled: what has been taken off each limit */
+    double grain, flicker; /* scaled: its sensor's least step, and how far it moves at rest */
+} hl_aim;
+
+typedef struct {
+    int actions, signals, outputs;
+    int hold;                 /* samples from one plan to the next */
+    int times[HL_POINTS + 1]; /* counted from an output's lead */
+    int knots[HL_KNOTS + 1];  /* when each move starts */
+    double pace;              /* samples that a response takes */
+    double damping;           /* the time constant with which errors should fade */
+    double caution;           /* the weight of a limit, against that of a target */
+    float codes[HL_CODES];    /* numbers that instruments write for a fault */
+    hl_actuator actuator[HL_ACTIONS];
+    hl_sensor disturbance[HL_SIGNALS], sensor[HL_OUTPUTS];
+    hl_aim aim[HL_OUTPUTS];
+    hl_response response[HL_OUTPUTS];
+} hl_design;
 
 /* The sum of an input over the past, between two numbers of samples ago. */
 static inline double hl_past(const hl_response *r, int j, const hl_history *h, double recent,

@@ -10,8 +10,6 @@
 #define HL_MOST_RETREAT 0.3 /* in half ranges of the log */
 #define HL_REMEMBERED 200   /* paces in which a retreat fades to a third */
 
-/* ---- Functions ---- */
-
 /* How far an unusual load would move a reading, or an integrating one in ten paces. */
 static inline double hl_load_size(const hl_design *d, const hl_response *r, const double *x) {
     return (x[HL_LOAD] - r->usual_load) / (r->rate[r->order - 1] + 0.1 / d->pace);

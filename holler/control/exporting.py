@@ -7,7 +7,7 @@ import numpy as np
 
 from holler.control.design import Design
 from holler.data.archive import StrPath
-from holler.export.source import write_c
+from holler.export.source import fixed, write_c
 
 PARTS = "design", "optimiser", "health", "estimator", "solver"  # each after those that it includes
 
@@ -16,9 +16,8 @@ DECLARATIONS = """
 void hl_init(hl_state *state);
 
 /* Call once every %s. The arrays are in the order at the top of this file. Pass NAN for a
- * reading that is missing. Returns 0, or else HL_FAULTY_READING, HL_STUCK_READING,
- * HL_FAULTY_TARGET or HL_NO_PLAN with the last move in `actions`, which are left alone if there has
- * been none. */
+ * reading that is missing. Returns 0, or else an error with the last move in `actions`, which are
+ * left alone if there has been none. */
 int hl_step(hl_state *state, const float *readings, const float *targets, float *actions);
 
 /* Before a step, report what was really applied, if that was not the last move. Before the first
@@ -72,9 +71,7 @@ def export(
     actuators["rate"] -= np.minimum(size * 2**-22, actuators["rate"] / 2)
 
     sizes = {
-        "READINGS": len(names["reading"]),
-        "TARGETS": len(names["target"]),
-        **{part.upper(): int(design[part]) for part in ("actions", "outputs", "signals")},
+        **{part.upper(): int(design[part]) for part in ("outputs", "signals")},
         "INPUTS": responses["inputs"].max(),
         "STRIDES": strides,
         "MEMORY": 2 ** int(responses["delay"].max() + 2).bit_length(),
@@ -85,6 +82,7 @@ def export(
         sizes=sizes,
         data=("hl_design design", design),
         names=names,
-        declarations=DECLARATIONS % (f"{period:g} s" if period else "period of the log"),
+        declarations=fixed("control/interface.h")
+        + DECLARATIONS % (f"{period:g} s" if period else "period of the log"),
         definitions=DEFINITIONS,
     )

@@ -19,8 +19,6 @@
 
 enum { HL_FAULTY, HL_SOUND, HL_LEAPT };
 
-/* ---- Functions ---- */
-
 /* Judge a reading against what was expected, and note it unless it is HL_FAULTY. One that has
  * HL_LEAPT has also stayed. */
 static inline int hl_screen(const hl_design *d, const hl_sensor *sensor, const double *readings,

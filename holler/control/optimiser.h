@@ -12,8 +12,6 @@
 /* Moves are priced by the slope of their curve, but by no less, or they would roam. */
 #define HL_FLATTEST 0.4
 
-/* ---- Functions ---- */
-
 static inline hl_row *hl_new_row(const hl_design *d, hl_state *s, double value, double low,
                                  double high, double weight) {
     hl_row *row = &s->row[s->rows++];

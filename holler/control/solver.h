@@ -7,8 +7,6 @@
 #include "control/estimator.h"
 #include "control/optimiser.h"
 
-/* ---- Functions ---- */
-
 static inline void hl_reset(hl_state *s) { memset(s, 0, sizeof *s); }
 
 /* Say what was really applied since the last step. */

@@ -19,8 +19,6 @@ typedef const struct {
     const uint8_t *axes;
 } hl_kdtree;
 
-/* ---- Functions ---- */
-
 typedef struct {
     const double *query;
     int32_t wanted, found;

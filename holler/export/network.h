@@ -18,8 +18,6 @@ typedef struct {
     float least[HL_ACTIONS], most[HL_ACTIONS]; /* labels count from `least` */
 } hl_network;
 
-/* ---- Functions ---- */
-
 static float clip(float x, float low, float high) { return fminf(fmaxf(x, low), high); }
 
 /* x times a cubic step from 0 to 1. */

@@ -15,7 +15,8 @@ import numpy as np
 from holler import __version__
 from holler.data.archive import StrPath, atomic
 
-_SPLIT = "/* ---- Functions ---- */\n"  # in a fixed header, between its types and its code
+_SPLIT = "/* ---- An exported header needs only what is above. ---- */\n"
+_PRIVATE = "/* ---- The rest is private. It is here so that the state has a size. ---- */\n"
 _DEFAULTS = re.compile(r'(?ms)^#ifndef HL_\w+(?<!_H)\n.*?^#endif\n|^#include "[^\n]*\n')
 _GUARD = re.compile(r"(?m)^#(ifndef|define) HL_\w+_H\n|^#endif\n\Z")
 _STANDARD = {"float", "limits", "math", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string"}
@@ -34,7 +35,7 @@ def write_c(
     """Write ``path`` and its header, and return both.
 
     ``headers`` are files of the package, whose default ``sizes`` give way to these. ``data`` is a
-    constant's declaration and its record. ``names`` become arrays of strings.
+    constant's declaration and its record. ``names`` become counts and arrays of strings.
     """
     source = Path(path)
     if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][\w -]*", source.stem, re.ASCII):
@@ -48,28 +49,32 @@ def write_c(
             r"\b(hl|HL)_", lambda m: f"{prefix if m[1] == 'hl' else prefix.upper()}_", code
         )
 
-    texts = [files("holler").joinpath(name).read_text("utf-8") for name in headers]
-    parts = [_DEFAULTS.sub("", _GUARD.sub("", text)).split(_SPLIT) for text in texts]
+    # A caller allocates the state, so the header ends with its types, and with their sizes.
+    parts = [fixed(name).rpartition(_SPLIT) for name in headers]
+    state = [types.strip() + "\n" for types, _, _ in parts if types]
+    defined = "".join(f"#define HL_{name} {size}\n" for name, size in sizes.items())
     banner = (
         f"/* Written by holler {__version__}. C99, with no allocation and no library but libm. */\n"
     )
     listed = {kind: ", ".join(map(literal, own)) for kind, own in names.items()}
     top = [
         named(f"{banner}#ifndef HL_H\n#define HL_H\n"),
-        *(f"/* {kind}s: {text} */" for kind, text in listed.items()),
-        named("".join(f"\n#define HL_{name} {size}" for name, size in sizes.items()) + "\n"),
-        *(named(types.strip() + "\n") for types, _ in parts),
         '#ifdef __cplusplus\nextern "C" {\n#endif\n',
         *(
-            f"extern const char *const {prefix}_{kind}_names[{len(own)}];"
+            f"/* {kind}s: {listed[kind]} */\n"
+            + named(f"#define HL_{kind.upper()}S {len(own)}\n")
+            + named(f"extern const char *const hl_{kind}_names[HL_{kind.upper()}S];\n")
             for kind, own in names.items()
         ),
-        named(declarations),
-        "#ifdef __cplusplus\n}\n#endif\n#endif\n",
+        named(declarations.lstrip()),
+        "#ifdef __cplusplus\n}\n#endif\n",
+        *map(named, [_PRIVATE, defined, *state] if state else []),
+        "#endif\n",
     ]
     body = [
         f'{banner}#include "{header.name}"\n',
-        *(named(code.strip() + "\n") for _, code in parts),
+        *([] if state else [named(defined)]),
+        *(named(code.strip() + "\n") for _, _, code in parts),
         named(f"static const {data[0]} = {initialiser(data[1])};\n"),
         *(
             f"const char *const {prefix}_{kind}_names[] = {{{text}}};"
@@ -81,6 +86,11 @@ def write_c(
         with atomic(target) as file:
             file.write("\n".join(lines).encode("ascii"))
     return [source, header]
+
+
+def fixed(name: str) -> str:
+    """One of the package's headers, less its guard, its default sizes and its own includes."""
+    return _DEFAULTS.sub("", _GUARD.sub("", files("holler").joinpath(name).read_text("utf-8")))
 
 
 def literal(text: str) -> str:

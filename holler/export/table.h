@@ -5,8 +5,6 @@
 #include <math.h>
 #include <stdint.h>
 
-/* ---- Functions ---- */
-
 /* The row of an observation whose parts have so many `labels` from `first` up, or -1. */
 static int32_t hl_row(const double *first, const int32_t *labels, const double *seen) {
     int32_t row = 0;

@@ -8,6 +8,7 @@
 #define HL_DYNAMICS_H
 
 #include <math.h>
+#include <stddef.h>
 
 #include "filter.h"
 #include "index/kdtree.h"
@@ -65,8 +66,6 @@ typedef struct {
 typedef struct {
     double reward, ending; /* ending is the chance of termination */
 } hl_forecast;
-
-/* ---- Functions ---- */
 
 /* Writes matrix * vector, for a matrix of `rows` by `columns`. */
 static inline void hl_multiply(const double *matrix, const double *vector, int32_t rows,

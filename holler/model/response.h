@@ -25,6 +25,13 @@
 #define HL_CURVE 41 /* corners of a curve, whose x and y both rise from -1 to 1 */
 
 typedef struct {
+    double x[HL_STATES], covariance[HL_STATES][HL_STATES];
+    double gain[HL_STATES], variance; /* Kalman's, and that of the next reading */
+} hl_estimate;
+
+/* ---- An exported header needs only what is above. ---- */
+
+typedef struct {
     int order, inputs, units, strides;
     int source[HL_INPUTS]; /* which signal each input is */
     int input_is_curved[HL_INPUTS], is_curved;
@@ -43,13 +50,6 @@ typedef struct {
 typedef struct {
     double state[HL_ORDER][HL_ORDER], input[HL_INPUTS][HL_ORDER];
 } hl_slopes;
-
-typedef struct {
-    double x[HL_STATES], covariance[HL_STATES][HL_STATES];
-    double gain[HL_STATES], variance; /* Kalman's, and that of the next reading */
-} hl_estimate;
-
-/* ---- Functions ---- */
 
 static inline double hl_clip(double x, double low, double high) {
     return x < low ? low : x > high ? high : x;

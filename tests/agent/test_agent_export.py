@@ -27,12 +27,14 @@ FLAGS = [
     "-shared",
     "-fPIC",
 ]
+INTERFACE = {"H", "OBSERVATIONS", "ACTIONS", "observation_names", "action_names", "act"}
 
 
 def compiled(agent, folder):
     """A function from an observation to the status and the action, which is NaN if left alone."""
     source, header = agent.export(folder / "policy.c")
     assert not re.search(r"alloc\(|stdlib|stdio", source.read_text() + header.read_text())
+    assert {*re.findall(r"(?i)\bpolicy_(\w+)", header.read_text())} == INTERFACE
     subprocess.run(["cc", *FLAGS, source, "-lm", "-o", folder / "policy.so"], check=True)
     function = ctypes.CDLL(str(folder / "policy.so")).policy_act
 

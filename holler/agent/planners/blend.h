@@ -21,8 +21,6 @@ typedef struct {
     float weight;
 } hl_share;
 
-/* ---- Functions ---- */
-
 /* The blend of `values`. */
 static inline double hl_blended(const hl_share *shares, int32_t count, const double *values) {
     /* As offsets from the first, so that equal values blend to that value despite rounding. */

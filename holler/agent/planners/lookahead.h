@@ -40,8 +40,6 @@ typedef struct {
     int32_t blend;        /* how many nodes are smoothed into a value */
 } hl_lookahead;
 
-/* ---- Functions ---- */
-
 /* Puts a spot at a state. */
 static inline void hl_graph_locate(const hl_graph *graph, const double *state, hl_spot *spot) {
     const int32_t dim = graph->model->dim;
