@@ -9,7 +9,6 @@ from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 import holler
@@ -20,7 +19,9 @@ from holler.experiments.names import find_env
 from holler.experiments.trial import Seeds, make_env
 from holler.report.animation import Recording
 from holler.report.diagnostics import can_diagnose, diagnose
+from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env, step_limit
+from holler.runtime.ledger import Ledger
 
 CHECKS = 10  # points on a simulator's learning curve
 CHECK_EPISODES = 5
@@ -90,7 +91,9 @@ class SimulatorScorer:
             return holler.collect(self._test_env, steps=EXPLORATION, seed=seed, policy="persistent")
 
         found = diagnose(agent, self.env, recording, log, explore)
-        found |= _random_scores(self._test_env, self._random, self._seeds.draws, self._longest)
+        found |= _random_scores(
+            Ledger(self._test_env), self._random, self._seeds.draws, self._longest
+        )
         return {"scores": scores} | recording.animation() | found
 
     def _returns(self, agent: Any, episodes: int, seed: int) -> Floats:
@@ -118,32 +121,38 @@ class HardwareScorer:
     def score(self, agent: Any, log: Transitions | None) -> dict[str, Any]:
         """As a simulator's."""
         recording, left, needed = self._recording, self._greedy_steps, 1
-        scores: list[float] = []
-        found: dict[str, Any] = {}
-        while len(scores) < self._episodes and left >= needed:
-            seed, cap = self._seed + len(scores), min(left, self._longest)
-            (total,) = holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
+        if isinstance(agent, BaseAgent) and recording.screen:
+            recording.screen.heed(agent._screen)
+        scored, cut = 0, 0
+        while scored < self._episodes and left >= needed:
+            seed, cap = self._seed + scored, min(left, self._longest)
+            holler.evaluate(agent, recording, 1, seed, max_episode_steps=cap)
             if not recording.ended and cap < self._longest:
-                found["unfinished"] = cap, total
+                cut = cap
                 break
-            scores.append(total)
+            scored += 1
             left -= recording.length
             # Start only what can finish, or the score would favour short episodes.
             needed = step_limit(self.env) or max(needed, recording.length)
-        found |= _random_scores(self.env, self._random, self._seed, self._longest)
+        ledger = Ledger(self.env, recording.screen)
+        found: dict[str, Any] = _random_scores(ledger, self._random, self._seed, self._longest)
+        found["scores"] = recording.returns(scored)  # last, when most is known of fault codes
+        if cut:
+            found["unfinished"] = cut, recording.paid(scored).sum()
         try:
             self._envs.close()  # before the slow drawing
         except Exception as error:
             self.not_closed = error
         found |= diagnose(agent, self.env, recording, log, lambda: log)
-        return {"scores": np.array(scores)} | recording.animation() | found
+        return recording.animation() | found
 
 
-def _random_scores(env: Env, episodes: int, seed: int, cap: int) -> dict[str, Floats]:
+def _random_scores(env: Ledger, episodes: int, seed: int, cap: int) -> dict[str, Floats]:
     if isinstance(env.action_space, gym.spaces.Box) and not env.action_space.is_bounded():
         return {}  # there is no uniform choice
-    logs = (holler.collect(env, 1, seed=seed + n, max_episode_steps=cap) for n in range(episodes))
-    return {"random_scores": np.array([log.episode_returns.sum() for log in logs])}
+    for n in range(episodes):
+        holler.collect(env, 1, seed=seed + n, max_episode_steps=cap)
+    return {"random_scores": env.returns(episodes)}
 
 
 def _open(source: Source, envs: ExitStack, **args: Any) -> Env:

@@ -9,20 +9,19 @@ from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from holler.data.store import Outcome
 from holler.runtime.base import BaseAgent
 from holler.runtime.driver import Env
-from holler.runtime.spaces import as_reward
+from holler.runtime.ledger import Ledger
 
 
 class BudgetSpent(Exception):
     """An agent asked for one step too many."""
 
 
-class Recorder(gym.Wrapper[Any, Any, Any, Any]):
+class Recorder(Ledger):
     """Count steps and finished episodes, so that no agent reports its own score.
 
     It stops an agent at `most` steps, since some take more than asked, as whole roll-outs do.
@@ -33,24 +32,23 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         self.steps, self._most = 0, most
         self.on_step: Callable[[], object] = lambda: None
         self.episode_lengths: list[int] = []
-        self.episode_returns: list[float] = []
-        self._length, self._return = 0, 0.0
+        self._finished: list[int] = []
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        self._length, self._return = 0, 0.0
-        return self.env.reset(seed=seed, options=options)
+    @property
+    def episode_returns(self) -> list[float]:
+        """Those of the finished episodes."""
+        pairs = zip(self._finished, self.episode_lengths, strict=True)
+        return [self.paid(episode)[:length].sum() for episode, length in pairs]
 
     def step(self, action: Any) -> Any:
         if self.steps >= self._most:
             raise BudgetSpent(f"the agent wants more than its {self.steps:,} steps")
-        result = _, reward, terminated, truncated, _ = self.env.step(action)
+        result = _, _, terminated, truncated, _ = super().step(action)
         self.steps += 1
         self.on_step()
-        self._length += 1
-        self._return += as_reward(reward)
         if terminated or truncated:
-            self.episode_lengths.append(self._length)
-            self.episode_returns.append(self._return)
+            self.episode_lengths.append(len(self._rewards[-1]))
+            self._finished.append(len(self._rewards) - 1)
         return result
 
 

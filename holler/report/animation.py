@@ -6,24 +6,23 @@ import warnings
 from copy import deepcopy
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 from holler.runtime.driver import Env
-from holler.runtime.spaces import as_reward
+from holler.runtime.ledger import Ledger
 
 MAX_FRAMES = 120
 FRAME_SIZE = 520, 370
 
 
-class Recording(gym.Wrapper[Any, Any, Any, Any]):
+class Recording(Ledger):
     """Keeps each episode's observations if `observe`, and frames of the first if `render`.
 
     Attributes
     ----------
     episodes : list of list
         The observations.
-    actions, rewards : list
+    actions : list
         Those of the first episode.
     length : int
         The steps of the latest episode.
@@ -37,25 +36,23 @@ class Recording(gym.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self.episodes: list[list[Any]] = []
         self.actions: list[Any] = []
-        self.rewards: list[float] = []
         self.length, self.ended = 0, False
         self.failure: Exception | None = None
         self._observe, self._render, self._stride = observe, render, 1
         self._frames: list[Any] = []
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
-        result = self.env.reset(seed=seed, options=options)
+        result = super().reset(seed=seed, options=options)
         self.episodes.append([])
         self.length, self.ended = 0, False
         self._keep(result[0])
         return result
 
     def step(self, action: Any) -> Any:
-        result = self.env.step(action)
+        result = super().step(action)
         self.length, self.ended = self.length + 1, bool(result[2] or result[3])
         if len(self.episodes) == 1:
             self.actions.append(deepcopy(action))
-            self.rewards.append(as_reward(result[1]))
         self._keep(result[0])
         return result
 

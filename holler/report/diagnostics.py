@@ -75,8 +75,8 @@ def diagnose(
     discrete = isinstance(env.action_space, Discrete)
     first = env.action_space.start if discrete else 0
     found: dict[str, Any] = {"sensors": sensors, "actions": actions, "discrete": discrete}
-    if steps := len(recording.rewards):
-        found["episode_observations"], found["episode_rewards"] = path, recording.rewards
+    if steps := len(recording.actions):
+        found["episode_observations"], found["episode_rewards"] = path, recording.paid(0)
         found["episode_actions"] = np.reshape(recording.actions, (steps, -1)) - first
     if not (hasattr(agent, "q_values") and can_diagnose(env)):
         return found

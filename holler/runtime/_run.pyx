@@ -66,11 +66,13 @@ cdef class Run:
     cdef hl_experience recording
     cdef object owner, reset, step
     cdef object env_state, mask
+    cdef dict doubts  # for each doubtful reward: whether it is left out, and its episodes
     cdef readonly object obs
     cdef public int64_t ingested
 
     def __cinit__(self, int obs_dim, int action_dim, uint32_t seed):
         hl_rng_seed(&self.run.seeds, seed)
+        self.doubts = {}
         self.recording.obs_dim, self.recording.action_dim = obs_dim, action_dim
         self.env_state, self.obs, self.mask = np.zeros(0), np.zeros(obs_dim), np.ones(0, np.uint8)
 
@@ -87,7 +89,7 @@ cdef class Run:
         """Step a Python environment.
 
         ``reset(seed)`` gives (obs, mask), and ``step(action)`` gives (obs, mask, reward,
-        terminated, truncated, (faulty, unpaid)), with flat arrays.
+        terminated, truncated, a ``Screened``), with flat arrays.
         """
         self.env.model, self.env.reset, self.env.step = <void *>self, reset_python, step_python
         self.env.state_dim, self.env.contains = 0, NULL
@@ -130,15 +132,32 @@ cdef class Run:
             )
         )
 
-    def observe(self, Core agent, const double[::1] row, bint faulty, bint unpaid):
+    def observe(self, Core agent, const double[::1] row, verdict):
         """Teach and count a step of a loop that the user owns. Ctrl-C cannot part the two."""
         cdef const double[::1] outcome = row[row.shape[0] - 3:]
         if self.run.running:
             self.abandon()
-        if not faulty:
+        if not verdict[0]:
             agent.learn_from(row)
+        self.settle(outcome[0], verdict)
         cdef bint ended = outcome[1] != 0 or outcome[2] != 0
-        check(hl_run_count(&self.run, 0 if unpaid else outcome[0], ended))
+        check(hl_run_count(&self.run, 0 if self.run.unpaid else outcome[0], ended))
+
+    cdef settle(self, double reward, verdict):
+        """Take the verdict on a step. One on a doubtful reward holds for its earlier steps too."""
+        self.run.faulty, self.run.unpaid, doubtful = verdict
+        if not doubtful:
+            return
+        was_unpaid, episodes = self.doubts.get(reward, (self.run.unpaid, []))
+        cdef double change = reward if was_unpaid else -reward
+        cdef int64_t episode
+        for episode in episodes if was_unpaid != self.run.unpaid else ():
+            if episode < self.n_episodes:
+                self.run.finished.at[episode].total_reward += change
+            else:
+                self.run.current.total_reward += change
+        episodes.append(self.n_episodes)
+        self.doubts[reward] = self.run.unpaid, episodes
 
     def ingest(self, Core agent, const double[:, ::1] rows):
         """Teach and count each row of a log."""
@@ -150,6 +169,9 @@ cdef class Run:
         """Give up the unfinished episode."""
         self.run.running = False
         self.run.current = hl_episode(0, 0)
+        for _, episodes in self.doubts.values():
+            while episodes and episodes[-1] == self.n_episodes:
+                episodes.pop()
 
     @property
     def steps(self):
@@ -214,6 +236,7 @@ cdef hl_status reset_python(
     const void *model, double *state, hl_rng *rng, hl_step *out
 ) except -1 with gil:
     cdef Run run = <Run>model
+    run.abandon()
     obs, run.mask[:] = run.reset(run.run.seed)
     return copy_out(obs, out.obs, run.env.obs_dim)
 
@@ -224,7 +247,7 @@ cdef hl_status step_python(
     cdef Run run = <Run>model
     obs, run.mask[:], out.reward, out.terminated, out.truncated, verdict = run.step(
         [action[i] for i in range(run.env.action_dim)])
-    run.run.faulty, run.run.unpaid = verdict
+    run.settle(out.reward, verdict)
     return copy_out(obs, out.obs, run.env.obs_dim)
 
 

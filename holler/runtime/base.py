@@ -228,7 +228,7 @@ class BaseAgent(ABC):
             finally:  # the step was taken, so a plan that fails must not lose it
                 verdict = self._screen.judge(before, after, done, reward, *ends)
                 row = np.concatenate([before, after, done, (reward, *ends)])
-                self._driver.run.observe(self._core, row, *verdict)
+                self._driver.run.observe(self._core, row, verdict)
             self._refit_if_due()
 
     def ingest(self, log: Transitions) -> Self:

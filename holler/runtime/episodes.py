@@ -98,6 +98,8 @@ def evaluate(
     driver = _driver(env, np.random.default_rng(seed))
     cap = _cap(env, max_episode_steps)
     screen, in_c = Screen(driver.observations, driver.actions, guards=False), False
+    if isinstance(agent, BaseAgent):
+        screen.heed(agent._screen)
     if isinstance(agent, BaseAgent) and type(agent).predict.__module__.startswith("holler."):
         enclosed = require_fit(env, agent.observation_space, agent.action_space)
         names_with(env, agent._observations, agent._actions)

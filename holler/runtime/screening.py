@@ -93,6 +93,7 @@ class Screened(NamedTuple):
 
     faulty: bool = False  # it is not to be learned from
     unpaid: bool = False  # its reward is no part of a return
+    doubtful: bool = False  # later steps may change that
 
 
 SOUND = Screened()
@@ -122,16 +123,25 @@ class Screen:
         """Judge a step, with its flat action, ``terminated`` and ``truncated``."""
         misread = bool(self.sensors.size) and self._coded(obs, next_obs)
         overflows = abs(reward) >= NO_REWARD
+        doubtful = abs(reward) > SMALLEST_CODE and not overflows and may_be_designed(reward)
         if not (misread or overflows):
             self._note(obs, next_obs, action, reward, *ends)
             if reward not in self.codes:
-                return SOUND
+                return Screened(doubtful=True) if doubtful else SOUND
         unpaid = overflows or reward in self.unpaid
         if unpaid and not self.warned:
             self.warned = True
             message = f"the reward {reward:g} is taken for a fault code, and counts as 0 in returns"
             warnings.warn(message, stacklevel=3)
-        return Screened(self.guards, unpaid)
+        return Screened(self.guards, unpaid, doubtful)
+
+    def is_unpaid(self, rewards: Floats) -> NDArray[np.bool_]:
+        """Mark the rewards that, on the steps so far, are no part of a return."""
+        return (np.abs(rewards) >= NO_REWARD) | np.isin(rewards, [*self.unpaid])
+
+    def heed(self, other: "Screen") -> None:
+        """Take a code that ``other`` leaves out as frequent. Our own steps may still explain it."""
+        self.onsets.update(dict.fromkeys(other.unpaid, UNEXPLAINED))
 
     def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool) -> None:
         if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:

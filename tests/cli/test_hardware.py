@@ -85,6 +85,13 @@ class Eager(Greedy):
         self.env = env
         self.learn(0)
 
+class Glitching(Rig):
+    def step(self, action):
+        _, reward, *rest = super().step(action)
+        return self.np_random.uniform(-1, 1, 2), -999 if self.t % 8 == 3 else reward, *rest
+
+gym.register("Glitching-v0", Glitching, max_episode_steps=40)
+
 class Jammed(Rig):
     def close(self):
         raise OSError("the port is busy")
@@ -314,3 +321,13 @@ def test_sigterm_stops_an_experiment_and_its_worker():
     # The pipe ends only when the worker, which shares it, is gone too.
     assert b"Finished trials are kept" in child.communicate(timeout=20)[1]
     assert child.returncode == 128 + signal.SIGTERM
+
+
+@pytest.mark.filterwarnings("ignore:the reward -999")
+@pytest.mark.parametrize("agent", ["sarsa", "bench_rig:Restarting"])
+def test_fault_codes_are_in_no_return_of_the_report(agent):
+    assert train("Glitching-v0", "--steps 160 --random-episodes 2", agent).exit_code == 0
+    ((_, trial),) = load("out").rows()
+    found = trial.extras
+    returns = *trial.returns, *found["scores"], *found["random_scores"]
+    assert {*returns, found["episode_rewards"].sum()} == {-35}

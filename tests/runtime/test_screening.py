@@ -248,4 +248,18 @@ def test_a_frequent_reward_of_nines_leaves_a_return_only_if_no_region_explains_i
         total = holler.evaluate(Wanderer(), Task(gym.make("holler/MountainCar-v0")), 10).sum()
     left_out = (total - sum(paid)) / 999
     assert paid.count(-999) > 64
-    assert left_out == 0 if is_designed else left_out > paid.count(-999) - 32
+    assert left_out == (0 if is_designed else paid.count(-999))
+
+
+def test_a_code_of_nines_leaves_the_returns_before_it_was_known_too():
+    def task(length):
+        rewards = iter([-999 if t % 9 == t // 9 % 7 else -1 for t in range(999)])
+        env = gym.make("MountainCar-v0", max_episode_steps=length)
+        return gym.wrappers.TransformReward(env, lambda _: next(rewards))
+
+    agent = holler.Sarsa(task(9), seed=0).learn(5)
+    agent.env = task(9)  # the abandoned episode's code is in no return
+    with pytest.warns(UserWarning, match="counts as 0"):
+        assert agent.learn(episodes=20).episode_returns.tolist() == [-8] * 20
+    with pytest.warns(UserWarning, match="counts as 0"):
+        assert holler.evaluate(agent, task(27), 2).tolist() == [-24] * 2
