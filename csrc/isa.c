@@ -13,12 +13,16 @@ hl_isa hl_isa_supported(void) {
     return HL_BASELINE;
 }
 
-hl_isa hl_isa_chosen(void) {
-    const hl_isa widest = hl_isa_supported();
+hl_isa hl_isa_named(void) {
     const char *wanted = getenv("HOLLER_ISA");
-    for (hl_isa isa = HL_BASELINE; wanted && isa < widest; isa++)
+    for (hl_isa isa = HL_BASELINE; wanted && isa < HL_ISA_COUNT; isa++)
         if (strcmp(wanted, hl_isa_name(isa)) == 0) return isa;
-    return widest;
+    return HL_ISA_COUNT;
+}
+
+hl_isa hl_isa_chosen(void) {
+    const hl_isa widest = hl_isa_supported(), named = hl_isa_named();
+    return named < widest ? named : widest;
 }
 
 const char *hl_isa_name(hl_isa isa) {

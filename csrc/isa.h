@@ -35,7 +35,10 @@ typedef enum { HL_BASELINE, HL_AVX2, HL_AVX512, HL_ISA_COUNT } hl_isa;
 /* The widest set that this processor has. */
 hl_isa hl_isa_supported(void);
 
-/* The set to use: the widest, or a narrower one if the variable HOLLER_ISA names it. */
+/* The set that the variable HOLLER_ISA names, or else HL_ISA_COUNT. */
+hl_isa hl_isa_named(void);
+
+/* The set to use: the widest, or a narrower one if it is named. */
 hl_isa hl_isa_chosen(void);
 
 /* "baseline", "avx2" or "avx512". */

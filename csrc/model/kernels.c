@@ -1,7 +1,6 @@
 #include "kernels.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #if HL_X86
@@ -139,22 +138,21 @@ static void transpose_baseline(TRANSPOSE_PARAMETERS) { transpose_singly(0, TRANS
 /* ---- Products ---- */
 
 /* Works by tiles of up to 6 rows and WIDEST vectors, whose sums stay in registers. The rows are
- * shared out evenly, since a low tile waits for its own last sums. */
-#define PRODUCT(name, TARGET, vector, WIDEST, SPLAT, MULTIPLY_ADD)                                 \
+ * shared out evenly, since a low tile waits for its own last sums. BEGIN and END turn what a sum is
+ * added to into its first and its last value. */
+#define PRODUCT(name, TARGET, vector, WIDEST, SPLAT, MULTIPLY_ADD, BEGIN, END)                     \
+    TARGET HL_KERNEL vector name##_base(const hl_product *p, ptrdiff_t i, ptrdiff_t j) {           \
+        vector base = SPLAT(p->biases ? p->biases[i * p->down] : 0);                               \
+        if (p->adds) memcpy(&base, p->c + i * p->stride + j, sizeof base);                         \
+        return base;                                                                               \
+    }                                                                                              \
     TARGET HL_KERNEL void name##_tile(const hl_product *p, ptrdiff_t i, ptrdiff_t j, int rows,     \
                                       int vectors) {                                               \
         const ptrdiff_t lanes = sizeof(vector) / sizeof(float), stride = p->stride;                \
         const float *a = p->a + i * p->down, *b = p->b + j;                                        \
-        float *c = p->c + i * stride + j;                                                          \
         vector sums[6][WIDEST], right[WIDEST];                                                     \
-        if (p->adds)                                                                               \
-            EACH (r, rows)                                                                         \
-                EACH (v, vectors) memcpy(&sums[r][v], c + r * stride + v * lanes, sizeof(vector)); \
-        else                                                                                       \
-            EACH (r, rows) {                                                                       \
-                const vector start = SPLAT(p->biases ? p->biases[(i + r) * p->down] : 0);          \
-                EACH (v, vectors) sums[r][v] = start;                                              \
-            }                                                                                      \
+        EACH (r, rows)                                                                             \
+            EACH (v, vectors) sums[r][v] = BEGIN(name##_base(p, i + r, j + v * lanes));            \
         for (ptrdiff_t k = 0; k < p->k; k++) {                                                     \
             EACH (v, vectors) memcpy(&right[v], b + k * stride + v * lanes, sizeof(vector));       \
             EACH (r, rows) {                                                                       \
@@ -163,7 +161,10 @@ static void transpose_baseline(TRANSPOSE_PARAMETERS) { transpose_singly(0, TRANS
             }                                                                                      \
         }                                                                                          \
         EACH (r, rows)                                                                             \
-            EACH (v, vectors) memcpy(c + r * stride + v * lanes, &sums[r][v], sizeof(vector));     \
+            EACH (v, vectors) {                                                                    \
+                const vector sum = END(sums[r][v], name##_base(p, i + r, j + v * lanes));          \
+                memcpy(p->c + (i + r) * stride + j + v * lanes, &sum, sizeof sum);                 \
+            }                                                                                      \
     }                                                                                              \
     TARGET HL_KERNEL void name##_band(const hl_product *p, ptrdiff_t i, int rows) {                \
         const ptrdiff_t lanes = sizeof(vector) / sizeof(float);                                    \
@@ -187,6 +188,9 @@ static void transpose_baseline(TRANSPOSE_PARAMETERS) { transpose_singly(0, TRANS
         }                                                                                          \
     }
 
+#define FROM_BASE(base) base
+#define AS_SUMMED(sum, base) sum
+
 #if defined(__GNUC__)
 typedef float four __attribute__((vector_size(16)));
 #define MULTIPLY_ADD_FOUR(a, b, c) (a * b + c)
@@ -203,17 +207,62 @@ HL_KERNEL four MULTIPLY_ADD_FOUR(four a, four b, four c) {
 #endif
 
 LOOPS(baseline, , false)
-PRODUCT(product_baseline, , four, 2, SPLAT_FOUR, MULTIPLY_ADD_FOUR)
+PRODUCT(product_baseline, , four, 2, SPLAT_FOUR, MULTIPLY_ADD_FOUR, FROM_BASE, AS_SUMMED)
 static const hl_kernels baseline = {"baseline", HL_BASELINE, product_baseline,
                                     NULL,       NULL,        LOOPS_OF(baseline)};
 
 #if HL_X86
 LOOPS(avx2, AVX2, true)
-PRODUCT(product_avx2, AVX2, __m256, 2, _mm256_set1_ps, _mm256_fmadd_ps)
+PRODUCT(product_avx2, AVX2, __m256, 2, _mm256_set1_ps, _mm256_fmadd_ps, FROM_BASE, AS_SUMMED)
 static const hl_kernels avx2 = {"avx2", HL_AVX2, product_avx2, NULL, NULL, LOOPS_OF(avx2)};
 
+#define LEVELS 4095.0f /* of each sign, so that 128 products add up within an int32 */
+
+/* The count is a multiple of 32. */
+AVX2 static float largest_size(ptrdiff_t count, const float *values) {
+    const __m256 sign = _mm256_set1_ps(-0.0f);
+    __m256 most[4] = {_mm256_set1_ps(1e-15f)}; /* so that a product of units is not subnormal */
+    for (ptrdiff_t i = 0; i < count; i += 32)
+        EACH (v, 4)
+            most[v] =
+                _mm256_max_ps(_mm256_andnot_ps(sign, _mm256_loadu_ps(values + i + 8 * v)), most[v]);
+    __m256 all = _mm256_max_ps(_mm256_max_ps(most[0], most[1]), _mm256_max_ps(most[2], most[3]));
+    all = _mm256_max_ps(all, _mm256_permute2f128_ps(all, all, 1));
+    all = _mm256_max_ps(all, _mm256_permute_ps(all, 0x4E));
+    return _mm256_max_ps(all, _mm256_permute_ps(all, 0xB1))[0];
+}
+
+AVX2 static float pair_int16(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) {
+    const float unit = largest_size(2 * m * n, from) / LEVELS;
+    const __m256 gain = _mm256_set1_ps(1 / unit);
+    for (ptrdiff_t i = 0; i < m; i++, from += 2 * n, to += n)
+        for (ptrdiff_t j = 0; j < n; j += 8) {
+            const __m256i low = _mm256_cvtps_epi32(gain * _mm256_loadu_ps(from + j));
+            const __m256i high = _mm256_cvtps_epi32(gain * _mm256_loadu_ps(from + n + j));
+            _mm256_storeu_ps(to + j,
+                             (__m256)_mm256_blend_epi16(low, _mm256_slli_epi32(high, 16), 0xAA));
+        }
+    return unit;
+}
+
+typedef uint32_t words __attribute__((vector_size(32)));
+
+AVX2 HL_KERNEL words multiply_add_int16(words a, words b, words c) {
+    c += (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    __asm__("" : "+x"(c)); /* or GCC makes all the products first, and runs out of registers */
+    return c;
+}
+
+#define SPLAT_BITS(x) (words) _mm256_set1_ps(x)
+#define FROM_ZERO(base) ((words){0})
+#define IN_UNITS(sum, base)                                                                        \
+    (words) _mm256_fmadd_ps(_mm256_cvtepi32_ps((__m256i)sum), _mm256_set1_ps(p->unit), (__m256)base)
+PRODUCT(product_int16, AVX2, words, 2, SPLAT_BITS, multiply_add_int16, FROM_ZERO, IN_UNITS)
+static const hl_kernels int16 = {"avx2 with int16", HL_AVX2,       product_avx2,
+                                 pair_int16,        product_int16, LOOPS_OF(avx2)};
+
 LOOPS(avx512, AVX512, true)
-PRODUCT(product_avx512, AVX512, __m512, 4, _mm512_set1_ps, _mm512_fmadd_ps)
+PRODUCT(product_avx512, AVX512, __m512, 4, _mm512_set1_ps, _mm512_fmadd_ps, FROM_BASE, AS_SUMMED)
 static const hl_kernels avx512 = {"avx512", HL_AVX512, product_avx512,
                                   NULL,     NULL,      LOOPS_OF(avx512)};
 #endif
@@ -221,7 +270,7 @@ static const hl_kernels avx512 = {"avx512", HL_AVX512, product_avx512,
 #if HL_X86 && (__GNUC__ >= 10 || __clang_major__ >= 14) /* older ones lack bfloat16 */
 #define BF16 __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx512bf16")))
 
-AVX512 static void pair(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) {
+AVX512 static float pair_bf16(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) {
     const __m512i half = _mm512_set1_epi32(0x8000);
     for (ptrdiff_t i = 0; i < m; i++, from += 2 * n, to += n)
         for (ptrdiff_t j = 0; j < n; j += HL_LANES) {
@@ -230,29 +279,26 @@ AVX512 static void pair(ptrdiff_t m, ptrdiff_t n, const float *from, float *to) 
             _mm512_storeu_si512(
                 to + j, _mm512_mask_blend_epi16(0xAAAAAAAA, _mm512_srli_epi32(low, 16), high));
         }
+    return 1;
 }
 
 #define MULTIPLY_ADD_PAIRS(a, b, c) _mm512_dpbf16_ps(c, (__m512bh)a, (__m512bh)b)
-PRODUCT(product_bf16, BF16, __m512, 4, _mm512_set1_ps, MULTIPLY_ADD_PAIRS)
-static const hl_kernels bf16 = {"avx512 with bfloat16", HL_AVX512,       product_avx512, pair,
+PRODUCT(product_bf16, BF16, __m512, 4, _mm512_set1_ps, MULTIPLY_ADD_PAIRS, FROM_BASE, AS_SUMMED)
+static const hl_kernels bf16 = {"avx512 with bfloat16", HL_AVX512,       product_avx512, pair_bf16,
                                 product_bf16,           LOOPS_OF(avx512)};
-
-/* Intel's cores have the instruction too, but run it no faster than two of float32. */
-static bool bf16_wanted(void) {
-    const char *named = getenv("HOLLER_ISA");
-    return __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd") &&
-           !(named && strcmp(named, hl_isa_name(HL_AVX512)) == 0);
-}
 #endif
 
 const hl_kernels *hl_kernels_chosen(void) {
 #if HL_X86
     const hl_isa isa = hl_isa_chosen();
-#ifdef BF16
-    if (isa == HL_AVX512 && bf16_wanted()) return &bf16;
+    const bool rough = hl_isa_named() == HL_ISA_COUNT;
+#ifdef BF16 /* Intel's cores have the instruction too, but run it no faster than two of float32 */
+    if (isa == HL_AVX512 && rough && __builtin_cpu_supports("avx512bf16") &&
+        __builtin_cpu_is("amd"))
+        return &bf16;
 #endif
     if (isa == HL_AVX512) return &avx512;
-    if (isa == HL_AVX2 && __builtin_cpu_supports("fma")) return &avx2;
+    if (isa == HL_AVX2 && __builtin_cpu_supports("fma")) return rough ? &int16 : &avx2;
 #endif
     return &baseline;
 }

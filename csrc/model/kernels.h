@@ -21,6 +21,7 @@ typedef struct {
     ptrdiff_t stride;
     const float *biases; /* if not NULL, row i also gains biases[i * down] */
     bool adds;           /* whether to add to c instead */
+    float unit;          /* of a paired product: that of a times that of b */
 } hl_product;
 
 typedef struct {
@@ -28,10 +29,10 @@ typedef struct {
     hl_isa isa;
     void (*product)(const hl_product *);
 
-    /* Where the processor multiplies bfloat16 at twice the rate, and otherwise NULL. `pair` rounds
-     * from[m][2 * n] to 8 bits, and packs elements j and n + j of each row into to[m][n]. The
-     * product takes an a and a b that were both so paired along k, and sums in float32. */
-    void (*pair)(ptrdiff_t m, ptrdiff_t n, const float *from, float *to);
+    /* Where the processor multiplies numbers of 16 bits faster, and otherwise NULL. `pair` rounds
+     * from[m][2 * n] to such numbers, packs elements j and n + j of each row into to[m][n], and
+     * returns their unit. The product takes an a and a b that were both so paired along k. */
+    float (*pair)(ptrdiff_t m, ptrdiff_t n, const float *from, float *to);
     void (*paired_product)(const hl_product *);
 
     /* Writes to[j * to_down + i] = from[i * down + j] for i below m and j below n. Given `chosen`,
@@ -51,7 +52,7 @@ typedef struct {
 
 #define HL_ADAM_MEMORY 0.99f /* of the squared gradient */
 
-/* Those of hl_isa_chosen. Any name of a set in HOLLER_ISA also rules out bfloat16. */
+/* Those of hl_isa_chosen. If HOLLER_ISA names a set, they keep to float32. */
 const hl_kernels *hl_kernels_chosen(void);
 
 /* Turns up to HL_BLOCK rows of n numbers, or those `chosen`, into columns filled up with zeros. */

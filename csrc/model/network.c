@@ -48,26 +48,26 @@ static bool can_pair(const hl_network *net) {
 void hl_network_rough(hl_network *net, hl_pairs *room) {
     if (!can_pair(net) || net->hidden < ROUGH_FROM) return;
     const float *second = layers_of(net, net->weights).second;
-    net->kernels->pair(1, net->hidden * net->hidden / 2, second, room->at);
-    net->pairs = room->at;
+    room->unit = net->kernels->pair(1, net->hidden * net->hidden / 2, second, room->at);
+    net->pairs = room;
 }
 
 /* The product that gives m columns from k others. */
 static hl_product mixing(ptrdiff_t m, ptrdiff_t k, const float *weights, ptrdiff_t down,
                          ptrdiff_t across, const hl_column *from, hl_column *to) {
     return (hl_product){m,           HL_BLOCK, k,    weights, down, across, (const float *)from,
-                        (float *)to, HL_BLOCK, NULL, false};
+                        (float *)to, HL_BLOCK, NULL, false,   1};
 }
 
 /* Runs a product between the hidden layers, by `pairs` in the place of its weights if given. */
-static void cross(const hl_kernels *run, hl_product p, const float *pairs, hl_column *spare) {
+static void cross(const hl_kernels *run, hl_product p, const hl_pairs *pairs, hl_column *spare) {
     if (!pairs) {
         run->product(&p);
         return;
     }
     p.k /= 2;
-    run->pair(1, p.k * HL_BLOCK, p.b, (float *)spare);
-    p.a = pairs, p.b = (float *)spare;
+    p.unit = pairs->unit * run->pair(1, p.k * HL_BLOCK, p.b, (float *)spare);
+    p.a = pairs->at, p.b = (float *)spare;
     if (p.across == 1) p.down = p.k;
     run->paired_product(&p);
 }
@@ -109,7 +109,7 @@ void hl_network_block(const hl_network *net, const hl_column *inputs, hl_column 
 static void row_layer(const hl_kernels *run, ptrdiff_t n, ptrdiff_t k, const float *x,
                       const float *weights, float *sums) {
     memcpy(sums, weights + k * n, n * sizeof(float));
-    run->product(&(hl_product){1, n, k, x, 0, 1, weights, sums, n, NULL, true});
+    run->product(&(hl_product){1, n, k, x, 0, 1, weights, sums, n, NULL, true, 1});
     run->activate(n, sums, NULL);
 }
 
@@ -153,17 +153,17 @@ void hl_network_forward(const hl_network *net, int32_t rows, const float *inputs
                     &(table){net, rows, inputs, outputs});
 }
 
-/* Writes or adds to sums[i][j] the dot product of left[i] and right[j]. */
+/* Writes or adds to sums[i][j] the dot product of left[i] and right[j], in pairs if `rough`. */
 static void correlate(const hl_network *net, ptrdiff_t m, ptrdiff_t n, const hl_column *left,
-                      const hl_column *right, workspace *w, float *sums, bool adds) {
+                      const hl_column *right, workspace *w, float *sums, bool adds, bool rough) {
     const hl_kernels *run = net->kernels;
     float *paired = (float *)w->spare[0], *turned = (float *)w->spare[1];
-    const ptrdiff_t k = can_pair(net) ? HL_BLOCK / 2 : HL_BLOCK;
-    hl_product p = {m, n, k, (const float *)left, k, 1, turned, sums, n, NULL, adds};
-    if (can_pair(net)) {
-        run->pair(n, k, (const float *)right, paired);
+    const ptrdiff_t k = rough ? HL_BLOCK / 2 : HL_BLOCK;
+    hl_product p = {m, n, k, (const float *)left, k, 1, turned, sums, n, NULL, adds, 1};
+    if (rough) {
+        p.unit = run->pair(n, k, (const float *)right, paired);
         run->transpose(n, k, paired, k, NULL, turned, n);
-        run->pair(m, k, p.a, paired);
+        p.unit *= run->pair(m, k, p.a, paired);
         p.a = paired;
         run->paired_product(&p);
     } else {
@@ -176,19 +176,21 @@ static void backward(const hl_network *net, workspace *w, layers gradient, bool 
     const hl_kernels *run = net->kernels;
     const layers weights = layers_of(net, net->weights);
     const ptrdiff_t d = net->inputs, h = net->hidden, width = hl_top_width(net);
+    const bool rough = can_pair(net);
     memcpy(w->top + h + 1, w->inputs, d * sizeof(hl_column));
-    correlate(net, net->outputs, width, w->errors, w->top, w, gradient.top, adds);
+    /* Outputs have errors of very different sizes, which one unit would not suit. */
+    correlate(net, net->outputs, width, w->errors, w->top, w, gradient.top, adds, false);
 
     /* Blame takes the place of the units that are done with, which spares the cache. */
     const hl_product p = mixing(h, net->outputs, weights.top, 1, width, w->errors, w->top);
     run->product(&p);
     run->multiply(h * HL_BLOCK, (float *)w->top, (float *)w->slopes[1]);
-    correlate(net, h + 1, h, w->lower, w->top, w, gradient.second, adds);
+    correlate(net, h + 1, h, w->lower, w->top, w, gradient.second, adds, rough);
 
-    cross(run, mixing(h, h, weights.second, h, 1, w->top, w->lower),
-          can_pair(net) ? w->backward.at : NULL, w->spare[0]);
+    cross(run, mixing(h, h, weights.second, h, 1, w->top, w->lower), rough ? &w->backward : NULL,
+          w->spare[0]);
     run->multiply(h * HL_BLOCK, (float *)w->lower, (float *)w->slopes[0]);
-    correlate(net, d + 1, h, w->inputs, w->lower, w, gradient.first, adds);
+    correlate(net, d + 1, h, w->inputs, w->lower, w, gradient.first, adds, rough);
 }
 
 /* The group lasso (Yuan and Lin, 2006), with two groups for each input: its weights in the first
@@ -228,7 +230,8 @@ static void take_step(const hl_lesson *lesson, ptrdiff_t step) {
     const traces kept = {w->lower, w->top, w->slopes[0], w->slopes[1], w->spare[0]};
     HL_EACH_ROW (r) w->inputs[d].at[r] = w->lower[h].at[r] = w->top[h].at[r] = 1;
     hl_network_rough(&net, &w->forward);
-    if (can_pair(&net)) run->pair(h, h / 2, layers_of(&net, net.weights).second, w->backward.at);
+    if (can_pair(&net))
+        w->backward.unit = run->pair(h, h / 2, layers_of(&net, net.weights).second, w->backward.at);
 
     /* The loss is summed, not averaged: Adam is blind to the gradient's scale. */
     for (ptrdiff_t done = 0; done < count; done += HL_BLOCK) {

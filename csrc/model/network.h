@@ -11,21 +11,22 @@
 enum { HL_MAX_HIDDEN = 128, HL_MAX_WIDTH = 128, HL_MAX_NETWORK_INPUTS = 192 };
 
 typedef struct {
+    _Alignas(64) float at[HL_MAX_HIDDEN * HL_MAX_HIDDEN / 2];
+    float unit;
+} hl_pairs;
+
+typedef struct {
     const hl_kernels *kernels;
     int32_t inputs, hidden, outputs; /* hidden is a multiple of HL_LANES */
     float *weights;
-    const float *pairs; /* the second layer in bfloat16, or NULL: see hl_network_rough */
+    const hl_pairs *pairs; /* the second layer in 16 bits, or NULL: see hl_network_rough */
 } hl_network;
 
 int32_t hl_top_width(const hl_network *network);
 int32_t hl_network_size(const hl_network *network);
 
-typedef struct {
-    _Alignas(64) float at[HL_MAX_HIDDEN * HL_MAX_HIDDEN / 2];
-} hl_pairs;
-
 /* Lets a copy of the struct trade precision for speed, until its weights change. If the network is
- * wide and its kernels have bfloat16, the second layer's factors are then rounded to 8 bits. */
+ * wide and its kernels can pair, the second layer's factors are then rounded to 16 bits. */
 void hl_network_rough(hl_network *copy, hl_pairs *room);
 
 /* The outputs of one block. */
@@ -76,8 +77,8 @@ typedef struct {
     const float *rates;     /* [steps] */
 } hl_lesson;
 
-/* Takes what each lesson has of the steps from `first` to below `end`, in bfloat16 where the
- * kernels have it. The lessons must be for different networks, and are shared among threads. The
+/* Takes what each lesson has of the steps from `first` to below `end`, in 16 bits where the
+ * kernels can pair. The lessons must be for different networks, and are shared among threads. The
  * last gradient stays at the start of each optimiser's memory. */
 void hl_learn(const hl_lesson *lessons, int32_t count, int64_t first, int64_t end, int32_t threads);
 

@@ -141,7 +141,7 @@ def test_doubt_is_the_gap_between_two_members_and_grows_away_from_the_data(plann
     first = np.linspace(-6, 6, 64, dtype=np.float32)[:, None]
     _, _, outcomes, _, _, doubt = policy.imagine(quiet, first, first, 1, 1, 0)
     changes = quiet.outcomes(np.hstack([first, outcomes[0, 0, :, 1:2]]))[..., -1]
-    # Rollouts may round to bfloat16. test_rollouts.py checks the gap closely where they do not.
+    # Rollouts may round to 16 bits. test_rollouts.py checks the gap closely where they do not.
     np.testing.assert_allclose(doubt[0], np.abs(changes[0] - changes[1]), atol=0.02)
     distance = np.abs(first[:, 0])
     assert doubt[0, distance > 4].mean() > 2 * doubt[0, distance < 1].mean()

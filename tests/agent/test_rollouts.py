@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("actions", KINDS, ids=["amounts", "labels"]
 
 @pytest.fixture(autouse=True, params=["baseline", "avx2", "avx512", "widest"])
 def error(request, monkeypatch):
-    """Only the widest set may round to bfloat16."""
+    """Only the widest set may round to 16 bits."""
     monkeypatch.setenv("HOLLER_ISA", request.param)
     return 2e-2 if request.param == "widest" else 1e-4
 

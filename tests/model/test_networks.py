@@ -75,7 +75,7 @@ def test_the_ensemble_predicts_unseen_steps_and_prefers_the_trend_for_a_polynomi
 @pytest.mark.parametrize("isa", ["baseline", "avx2", "avx512", "widest"])
 @pytest.mark.parametrize("hidden", [32, 48, 96, 128])
 def test_every_shape_learns_by_the_gradient_and_adam(monkeypatch, isa, hidden):
-    monkeypatch.setenv("HOLLER_ISA", isa)  # only the widest may round to bfloat16
+    monkeypatch.setenv("HOLLER_ISA", isa)  # only the widest may round to 16 bits
     rng, error = np.random.default_rng(hidden), 1e-2 if isa == "widest" else 1e-4
     for inputs, rows in ((15, 64), (16, 3), (192, 150)):
         network = Network(inputs, hidden, 1)
