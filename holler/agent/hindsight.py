@@ -12,14 +12,13 @@ from math import comb
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 
 from holler.agent._actor import DEPTH, WIDEST
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
 from holler.data.transitions import Transitions, short_way, steps_into_episode
-from holler.metric.sample import standardised
+from holler.metric.sample import Indices, standardised
 from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
@@ -100,20 +99,19 @@ class _Regressions:
         # An episode's first steps lack a past, so they are left out as far as can be afforded.
         rows = np.flatnonzero(ages >= np.clip(min(np.median(ages) // 2, len(log) // 20), 2, DEPTH))
         self.rows = rows[np.linspace(0, len(rows) - 1, min(len(rows), MOST), dtype=int)]
-        self.ages, self.features = ages[self.rows], features
-        self.changes = short_way(log.next_observations - log.observations, periods)
+        self.log, self.ages, self.features, self.periods = log, ages[self.rows], features, periods
 
         seen, wraps = log.observations[self.rows], periods > 0
         angles = 2 * np.pi * seen[:, wraps] / periods[wraps]
         self.readings = standardised(np.hstack([seen[:, ~wraps], np.cos(angles), np.sin(angles)]))
         self.readings = self.readings[:, self.readings.any(axis=0)]
-        changes = self.changes[self.rows]
+        changes = self._moves(self.rows)
         # A clock's changes differ by rounding alone.
         self.moving = np.flatnonzero(np.ptp(changes, axis=0) > 1e-3 * np.abs(changes).max(axis=0))
         self.targets = standardised(changes[:, self.moving])
         self.is_excited = np.diff(features[self.rows], axis=0).any(axis=1).sum() >= SWITCHES
         lags = int(np.clip(len(self.rows) // (8 * features.shape[1]), 2, DEPTH))
-        self.actions = [self._earlier(features, lag) for lag in range(lags + 1)]
+        self.actions = [self._earlier(features.__getitem__, lag) for lag in range(lags + 1)]
 
     @cached_property
     def plain(self) -> Floats:
@@ -200,14 +198,20 @@ class _Regressions:
     def _present(self) -> Floats:
         return _polynomial(self.readings)
 
-    def _changes(self, columns: Sequence[int] | NDArray[np.intp], count: int) -> list[Floats]:
-        return [self._earlier(self.changes, lag)[:, columns] for lag in range(1, count + 1)]
+    def _changes(self, columns: Sequence[int] | Indices, count: int) -> list[Floats]:
+        return [self._earlier(self._moves, lag)[:, columns] for lag in range(1, count + 1)]
 
-    def _earlier(self, table: Floats, lag: int) -> Floats:
+    def _moves(self, rows: Indices) -> Floats:
+        before, after = self.log.observations[rows], self.log.next_observations[rows]
+        return short_way(after - before, self.periods)
+
+    def _earlier(self, look_up: Callable[[Indices], Floats], lag: int) -> Floats:
         """The rows so many steps back, or their mean where the episode is younger."""
-        values, known = np.zeros((len(self.rows), table.shape[1])), self.ages >= lag
+        known = self.ages >= lag
+        found = look_up(self.rows[known] - lag)
+        values = np.zeros((len(self.rows), found.shape[1]))
         if known.any():
-            values[known] = standardised(table[self.rows[known] - lag])
+            values[known] = standardised(found)
         return values
 
     def _errors(self, *blocks: Floats) -> Floats:

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.transitions import MAX_LEVELS, Transitions
+from holler.data.transitions import MAX_LEVELS, Transitions, extremes, extremes_of
 
 Mask = NDArray[np.bool_]
 
@@ -30,6 +30,7 @@ SMALLEST_CODE = 98  # no known one, and so none in a reward, is nearer to 0
 # Each bar trades codes that are missed against true events that are lost.
 _LEAP = 2  # times a large ordinary move, for a known code
 _APART, _FAR_APART = 4, 20  # times the reach of the rest: for a value that recurs, and for any
+_CLOSE = 3  # spares a column the search; under `_APART`, since a sample's centre is a little off
 _HUGE, _ABSURD = 1e9, 1e19  # beyond most rewards that people design, and beyond all
 _RECURRING = 5  # separate runs
 _SMOOTH = 0.4  # a typical move over the interquartile range, which is 0.7 for white noise
@@ -69,7 +70,11 @@ def find_faults(log: Transitions) -> list[Fault]:
     if not len(log):
         return []
     columns = list(_columns(log))
-    suspects = [(column, *found) for column in columns for found in column.suspects()]
+    plain = _are_plain(extremes_of(log), log.observations, log.next_observations).tolist()
+    if others := [column.after for column in columns[len(plain) :]]:
+        plain += _are_plain(extremes(table := np.transpose(others)), table).tolist()
+    searched = [column for column, spared in zip(columns, plain, strict=True) if not spared]
+    suspects = [(column, *found) for column in searched for found in column.suspects()]
     faults = []
     for column, codes, may_be_true in suspects:
         if may_be_true:
@@ -118,7 +123,7 @@ def may_be_designed(reward: float) -> bool:
 
 def coded_readings(series: Floats) -> Mask:
     """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
-    if _is_plain(series):
+    if not len(series) or _are_plain(extremes(series[:, None]), series[:, None])[0]:
         return np.zeros(len(series), dtype=bool)
     values = series[np.isfinite(series)]
     found = _Column("observation", 0, values).suspects() if len(values) else ()
@@ -127,17 +132,21 @@ def coded_readings(series: Floats) -> Mask:
     )
 
 
-def _is_plain(series: Floats) -> bool:
-    """Whether a sample and the extremes show that there is no known code and no wide gap."""
-    ends = np.array([series.min(initial=np.inf), series.max(initial=-np.inf)])
-    if not np.abs(ends).max() < _ABSURD:  # or NaN
-        return False
-    low, high = ends.astype(np.float32)
-    known = KNOWN_CODES[(low <= KNOWN_CODES) & (high >= KNOWN_CODES)]
-    radii = np.sort(np.abs(np.append(_thinned(series), ends) - _middle(series)))
-    outer = radii[max(len(radii) // 2 - 2, 0) :]
-    is_whole = (outer[1:] <= _APART * outer[:-1]).all()
-    return bool(is_whole) and not (known.size and np.isin(series.astype(np.float32), known).any())
+def _are_plain(ends: Floats, *tables: Floats) -> Mask:
+    """Mark the columns whose extremes and a sample show no known code and no wide gap."""
+    some = np.sort(np.vstack([*map(_thinned, tables), ends]).T)
+    count = some.shape[1]
+    # One on each side of the median, which a code that fills nearly half a column leaves unsteady.
+    centres = some[:, [count * 9 // 20, count * 11 // 20], None]
+    with np.errstate(over="ignore", invalid="ignore"):
+        outer = np.sort(np.abs(some[:, None] - centres))[..., count * 3 // 8 :]
+        plain: Mask = (outer[..., 1:] <= _CLOSE * outer[..., :-1]).all(axis=(1, 2))
+        low, high = ends.astype(np.float32)
+    plain &= np.abs(ends).max(axis=0) < _ABSURD  # nor NaN
+    in_range = np.searchsorted(KNOWN_CODES, high, "right") > np.searchsorted(KNOWN_CODES, low)
+    for column in np.flatnonzero(plain & in_range):
+        plain[column] = not any(may_be_code(table[:, column]).any() for table in tables)
+    return plain
 
 
 class _Ordinary(NamedTuple):

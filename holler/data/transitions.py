@@ -86,18 +86,40 @@ class Transitions:
             raise ValueError(
                 f"observations have shape {before.shape}, but next_observations {after.shape}"
             )
-        n, d = before.shape
+        self._adopt(observations=before, next_observations=after)._complete(
+            actions,
+            rewards,
+            terminated,
+            truncated,
+            _labels(observations) if names is None else names,
+            periods,
+            action_names,
+            period,
+        )
+
+    def _complete(
+        self,
+        actions: ArrayLike,
+        rewards: ArrayLike | None,
+        terminated: ArrayLike | None,
+        truncated: ArrayLike | None,
+        names: Iterable[str] | None,
+        periods: ArrayLike | None,
+        action_names: Iterable[str] | None,
+        period: float | None,
+    ) -> "Transitions":
+        """Check the other fields against the observations, and adopt them."""
+        n, d = self.observations.shape
         taken = _actions(actions, n)
-        self._adopt(
-            observations=before,
+        action_names = _labels(actions) if action_names is None else action_names
+        return self._adopt(
             actions=taken,
-            next_observations=after,
             rewards=None if rewards is None else _vector("rewards", rewards, n),
             terminated=_flags("terminated", terminated, n),
             truncated=_flags("truncated", truncated, n),
-            names=_names("observed", names, observations, before),
+            names=_names("observed", names, self.observations),
             periods=_periods(periods, d),
-            action_names=_names("action", action_names, actions, taken),
+            action_names=_names("action", action_names, taken),
             period=checked_period(period),
         )
 
@@ -198,6 +220,10 @@ class Transitions:
         starts[1:] |= (self.terminated | self.truncated)[:-1]
         return _frozen(np.cumsum(starts, dtype=np.int64))
 
+    @cached_property
+    def _extremes(self) -> NDArray[np.float64]:
+        return _frozen(extremes(self.observations, self.next_observations))
+
     @property
     def episode_lengths(self) -> NDArray[np.intp]:
         """The number of steps in each episode, an unfinished last one included."""
@@ -217,8 +243,25 @@ def checked_period(period: float | None) -> float | None:
 
 
 def replaced(log: Transitions, **fields: Any) -> Transitions:
-    """A copy with some of the constructor's arguments changed."""
-    return Transitions(**log.__getstate__() | fields)
+    """A copy with some of the constructor's arguments changed. It shares unchanged readings."""
+    if {"observations", "next_observations"} & fields.keys():
+        return Transitions(**log.__getstate__() | fields)
+    readings = "observations", "next_observations", "_extremes"
+    shared = {name: vars(log)[name] for name in readings if name in vars(log)}
+    rest = {name: value for name, value in log.__getstate__().items() if name not in shared}
+    return object.__new__(Transitions)._adopt(**shared)._complete(**rest | fields)
+
+
+def extremes(*tables: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Two rows: the least and the greatest of each column, in any of these tables."""
+    lows = [table.min(axis=0, initial=np.inf) for table in tables]
+    highs = [table.max(axis=0, initial=-np.inf) for table in tables]
+    return np.array([np.minimum.reduce(lows), np.maximum.reduce(highs)])
+
+
+def extremes_of(log: Transitions) -> NDArray[np.float64]:
+    """Those of a log's readings, before and after its steps. They are found only once."""
+    return log._extremes
 
 
 def steps_into_episode(log: Transitions) -> NDArray[np.intp]:
@@ -266,9 +309,12 @@ def find_period(values: NDArray[np.float64], changes: NDArray[np.float64]) -> fl
 
 def periods_of(log: Transitions) -> NDArray[np.float64]:
     """A full turn for each column that is said or seen to wrap round, and 0 for the others."""
-    seen = np.vstack([log.observations, log.next_observations])
-    columns = zip(log.periods, seen.T, log.changes.T, strict=True)
-    return np.array([known or find_period(*rest) for known, *rest in columns])
+    periods = log.periods.copy()
+    for column, ends in enumerate(extremes_of(log).T):
+        if not periods[column] and may_wrap(ends):
+            before, after = log.observations[:, column], log.next_observations[:, column]
+            periods[column] = find_period(np.append(before, after), after - before)
+    return periods
 
 
 def refresh_interval(changes: NDArray[np.float64]) -> int:
@@ -363,13 +409,15 @@ def _actions(values: ArrayLike, n: int) -> NDArray[Any]:
     return amounts
 
 
-def _names(
-    kind: str, names: Iterable[str] | None, given: Any, array: NDArray[Any]
-) -> tuple[str, ...] | None:
+def _labels(table: Any) -> Iterable[str] | None:
+    """The names of a DataFrame's columns, if they are all words."""
+    names = getattr(table, "columns", None)
+    return names if names is not None and all(isinstance(name, str) for name in names) else None
+
+
+def _names(kind: str, names: Iterable[str] | None, array: NDArray[Any]) -> tuple[str, ...] | None:
     if names is None:
-        names = getattr(given, "columns", None)
-        if names is None or not all(isinstance(name, str) for name in names):
-            return None
+        return None
     result = (names,) if isinstance(names, str) else tuple(map(str, names))
     if len(result) != (d := 1 if array.ndim == 1 else array.shape[1]):
         raise ValueError(f"there are {d} {kind} columns, but {len(result)} names")

@@ -29,7 +29,8 @@ def counted_turns(
     """
     turns = np.zeros(log.observations.shape[1])
     rows = slice(None, None, -(-len(log) // ROWS))
-    seen, changes = log.observations[rows], log.changes[rows]
+    some = log[rows]
+    seen, changes = some.observations, some.changes
     spans, strides = np.ptp(seen, axis=0), np.quantile(np.abs(changes), 0.99, axis=0)
     for turn in TURNS:
         for column in np.flatnonzero((spans > SEEN * turn) & (8 * strides < turn)).tolist():

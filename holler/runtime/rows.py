@@ -4,7 +4,7 @@ import numpy as np
 
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, extremes_of, replaced
 from holler.runtime import columns, screening
 from holler.runtime.spaces import LARGEST, Actions, Observations, require_usable
 
@@ -32,16 +32,18 @@ def admit(
     for fault in faults:
         sound[fault.rows] = False
         kept[fault.rows] &= keep_faults and fault.part != "action"
-    chosen = actions.flatten_batch(log.actions[kept], "the log's action")
-    parts = log.observations, log.next_observations, log.rewards, log.terminated, log.truncated
-    before, after, *outcome = (np.asarray(part)[kept] for part in parts)
-    rows = np.ascontiguousarray(np.column_stack([before, after, chosen, *outcome]))
-    require_usable(rows, "a value in the log")
+    part = log if kept.all() else log[kept]
+    chosen = actions.flatten_batch(part.actions, "the log's action")
+    outcome = np.asarray(part.rewards), part.terminated, part.truncated
+    rows = np.column_stack([part.observations, part.next_observations, chosen, *outcome])
+    rows = require_usable(np.ascontiguousarray(rows), "a value in the log")
 
-    # What an env shows once it has terminated need not be a state.
-    seen = np.vstack([log.observations[sound], log.next_observations[sound & ~log.terminated]])
+    if screening.far_outside(observations, extremes_of(log)).any():
+        # What an env shows once it has terminated need not be a state.
+        seen = np.vstack([log.observations[sound], log.next_observations[sound & ~log.terminated]])
+        what, stray = "the log's observations", screening.STRAY_READINGS
+        screening.require_within(observations, seen, what, stray)
     done = chosen[sound[kept]] + actions.start
-    screening.require_within(observations, seen, "the log's observations", screening.STRAY_READINGS)
     screening.require_within(actions, done, "the log's actions", screening.STRAY_ACTIONS)
     screening.report(faults, log)
     observations.names, observations.periods = log.names, log.periods
@@ -74,14 +76,13 @@ def _aligned(log: Transitions, observations: Observations, actions: Actions) -> 
             f"the log's columns have the periods {theirs.tolist()}, but the agent's have "
             f"{ours.tolist()}: convert its angles to the same units"
         )
-    return Transitions(
-        log.observations[:, seen],
-        chosen[:, done],
-        log.next_observations[:, seen],
-        log.rewards,
-        log.terminated,
-        log.truncated,
-        columns.merged(observations.names, log.names, "the log"),
+    readings = {"observations": log.observations, "next_observations": log.next_observations}
+    moved = {} if seen == slice(None) else {key: old[:, seen] for key, old in readings.items()}
+    return replaced(
+        log,
+        **moved,
+        actions=chosen[:, done],
+        names=columns.merged(observations.names, log.names, "the log"),
         periods=np.where(ours > 0, ours, theirs),
         action_names=columns.merged(actions.names, named, "the log's action") or log.action_names,
     )

@@ -16,7 +16,7 @@ from holler.data.faults import (
     may_be_code,
     may_be_designed,
 )
-from holler.data.transitions import Transitions
+from holler.data.transitions import Transitions, extremes_of
 from holler.runtime.spaces import Actions, Observations
 
 OVERSHOOT = 0.25  # of a Box's width: real actuators and sensors pass their bounds by less
@@ -42,8 +42,7 @@ def faults_in(log: Transitions, observations: Observations, actions: Actions) ->
 
     spaces: dict[str, Observations | Actions] = {"observation": observations, "action": actions}
     if (
-        labels(observations, log.observations)
-        and labels(observations, log.next_observations)
+        labels(observations, extremes_of(log))
         and labels(actions, log.actions)
         and np.abs(np.asarray(log.rewards)).max(initial=0) <= SMALLEST_CODE
     ):

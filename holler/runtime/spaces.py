@@ -25,7 +25,7 @@ def require_usable(values: Floats, what: str) -> Floats:
     """Refuse NaN, infinity and numbers too large to compute with."""
     if values.size <= FEW and math.hypot(*values.ravel().tolist()) <= LARGEST:
         return values
-    if not np.abs(values).max(initial=0) <= LARGEST:
+    if not -LARGEST <= values.min(initial=0) <= values.max(initial=0) <= LARGEST:
         place = np.argwhere(~(np.abs(values) <= LARGEST))[0]
         where = f" at index {', '.join(map(str, place))}" if values.size > 1 else ""
         raise ValueError(

@@ -164,3 +164,18 @@ def test_a_lone_value_below_true_readings_is_kept():
     table[:, 0] *= 1e-12  # at rest but for rounding, after a start that is far larger
     table[:100, 0], table[500, 0] = np.linspace(2, 1, 100), 1e-8
     assert not flagged(table).size
+
+
+@pytest.mark.parametrize("share", [0.01, 0.2, 0.47])
+def test_the_quick_look_spares_no_column_in_which_the_search_finds_a_code(share, monkeypatch):
+    logs = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        table = np.sin(np.arange(301)[:, None] / rng.uniform(5, 30, 4)) + rng.normal(0, 0.05, 4)
+        logs.append(log_of(np.where(rng.random((301, 4)) < share, rng.uniform(2, 14, 4), table)))
+    found = [sound_steps(log) for log in logs]
+    monkeypatch.setattr(
+        "holler.data.faults._are_plain", lambda ends, *_: np.zeros(ends.shape[1], bool)
+    )
+    np.testing.assert_array_equal(found, [sound_steps(log) for log in logs])
+    assert not np.all(found)

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from holler import Transitions
+from holler.data.transitions import extremes_of, replaced
 
 FIELDS = {
     "observations": [0, 1, 2, 3, 9],
@@ -112,3 +113,14 @@ def test_action_names():
         assert same.action_names == ("left", "right")
     with pytest.raises(ValueError, match="there are 1 action columns, but 2 names"):
         make(action_names=["left", "right"])
+
+
+def test_a_copy_shares_its_readings_and_checks_what_is_new():
+    log = Transitions(**FIELDS)
+    assert len(log.episode_lengths) == 3
+    cut = replaced(log, truncated=np.ones(5))
+    assert cut.observations is log.observations and len(cut.episode_lengths) == 5
+    assert extremes_of(log).tolist() == [[0], [9]]
+    assert extremes_of(replaced(log, observations=np.full(5, 4))).tolist() == [[1], [8]]
+    with pytest.raises(ValueError, match="rewards must have shape"):
+        replaced(log, rewards=[1])
