@@ -5,17 +5,20 @@ feedback, any effect of the action can be put down to the state instead, and the
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.data.errors import InsufficientData
-from holler.data.transitions import Transitions, steps_into_episode
+from holler.data.transitions import Transitions, extremes, steps_into_episode
+from holler.metric.evidence import Regression
+from holler.metric.sample import Indices
 from holler.model.terms import value_of
 from holler.model.trend import fit_trend
 
 MOST_LAGS = 10  # steps of memory that a controller is searched for
 MOST_FITTED, MOST_TRIED = 1500, 100_000  # rows that a law is fitted on, and that are searched
+GLANCE = 3000  # rows that are enough to show an action to be mostly random
 # What a law leaves of an action, as a share of the action's spread:
+MOSTLY_RANDOM = 0.75  # so far above the next that no sample errs by as much
 RANDOM = 0.5  # from here on it is plainly free
 FAINT = 0.05  # below this it may be rounding, or the law's own misfit
 FEWEST_JUMPS = 3  # such as changes of a set-point, or moves by hand
@@ -26,8 +29,6 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
     """Raise ``InsufficientData`` unless each action's effect can be told from the ``columns``'."""
     actions = log.actions.reshape(len(log), -1).astype(float)
     names = log.action_names or [f"number {i + 1}" for i in range(actions.shape[1])]
-    readings, effects = _scaled(log.observations[:, columns]), _scaled(log.changes[:, columns])
-    age = steps_into_episode(log)
     for i, (name, action) in enumerate(zip(names, actions.T, strict=True)):
         what = f"the action {name}" if log.action_names or len(names) > 1 else "the action"
         if not np.ptp(action):
@@ -36,7 +37,7 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
                 "record it at several values, at random or in steps"
             )
         others = _scaled(np.delete(actions, i, axis=1))
-        if not _is_free((action - action.mean()) / action.std(), readings, others, effects, age):
+        if not _is_free((action - action.mean()) / action.std(), others, log, columns):
             raise InsufficientData(
                 f"in the log, {what} follows from the readings"
                 f"{' and the other actions' * (len(names) > 1)}, as under feedback control, so its "
@@ -46,28 +47,42 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
             )
 
 
-def _is_free(
-    action: Floats, readings: Floats, others: Floats, effects: Floats, age: NDArray[np.intp]
-) -> bool:
-    """Whether no law explains an action of unit spread. ``age`` counts steps within episodes.
+def _is_free(action: Floats, others: Floats, log: Transitions, columns: list[int]) -> bool:
+    """Whether no law explains an action of unit spread.
 
     The law may bend with the readings, but not with the other actions: a bent one could learn a
     step test's few levels by heart.
     """
-    fitted = np.linspace(0, len(action) - 1, min(len(action), MOST_FITTED), dtype=int)
-    law = fit_trend(readings[fitted], action[fitted], readings.shape[1])
-    causes = np.hstack([readings, others])
-    present = np.column_stack([causes, value_of(law, readings)])
-    if not _shows_effect(action, present, effects):
-        return False
+    ends, age = extremes(log.observations)[:, columns], steps_into_episode(log)
 
-    # A controller may have memory, as a PID does. So may a test signal, such as a sweep, but the
-    # readings do not help to predict that.
-    lags = int(min(MOST_LAGS, np.median(age), len(action) // (8 * present.shape[1] + 8)))
+    def causes(rows: Indices) -> Floats:
+        return np.hstack([_scaled(log.observations[rows][:, columns], ends), others[rows]])
+
+    fitted = np.linspace(0, len(action) - 1, min(len(action), MOST_FITTED), dtype=int)
+    law = fit_trend(causes(fitted)[:, : len(columns)], action[fitted], len(columns))
+
+    def known(rows: Indices, lags: int) -> Floats:
+        """The present causes, the law's action, and so many steps of the past."""
+        present, past = causes(rows), rows[:, None] - np.arange(1, lags + 1)
+        return np.column_stack(
+            [present, value_of(law, present), action[past], *map(causes, past.T)]
+        )
+
+    # A controller may have memory, as a PID does.
+    width = len(columns) + others.shape[1] + 1
+    lags = int(min(MOST_LAGS, np.median(age), len(action) // (8 * width + 8)))
     rows = np.flatnonzero(age >= lags)[-MOST_TRIED:]
-    past = rows[:, None] - np.arange(1, lags + 1)
-    everything = np.hstack([present[rows], action[past], causes[past].reshape(len(rows), -1)])
-    alone, helped = (_residuals(action[rows], known).std() for known in (action[past], everything))
+    if len(rows) > GLANCE:
+        some = np.random.default_rng(0).choice(rows, GLANCE, replace=False)
+        if Regression(known(some, lags)).residuals(action[some]).std() > MOSTLY_RANDOM:
+            return True
+
+    effects = _scaled(log.changes[:, columns])
+    if not _shows_effect(action, known(np.arange(len(action)), 0), effects):
+        return False
+    # A test signal, such as a sweep, has memory too, but the readings do not help to predict that.
+    own_past, everything = action[rows[:, None] - np.arange(1, lags + 1)], known(rows, lags)
+    alone, helped = (_residuals(action[rows], given).std() for given in (own_past, everything))
     return helped + 1e-4 > 0.3 * alone or _shows_effect(action[rows], everything, effects[rows])
 
 
@@ -87,7 +102,7 @@ def _residuals(values: Floats, known: Floats) -> Floats:
     return values - design @ np.linalg.lstsq(design.T @ design, design.T @ values, rcond=1e-13)[0]
 
 
-def _scaled(table: Floats) -> Floats:
+def _scaled(table: Floats, ends: Floats | None = None) -> Floats:
     """Each column mapped to [-1, 1], where the trend has its knots."""
-    low, high = table.min(axis=0), table.max(axis=0)
+    low, high = extremes(table) if ends is None else ends
     return (2 * table - low - high) / np.where(high > low, high - low, 1)

@@ -47,12 +47,16 @@ def _robust_sums(inputs: Floats, values: Floats, dim: int) -> list[dict[Product,
     most, spreads = min(MAX_TERMS, len(inputs) // 10), values.std(axis=1, keepdims=True)
     settings = RIDGE * np.sqrt(len(inputs)), PRECISION, EVIDENCE, HINGE_CREDIT, plan_threads()
     errors = values - np.median(values, axis=1, keepdims=True)
+    settled = None  # weights under which every sum stopped short of its allowance
     for extra in (0, most // 8, most):
         tame = 5 * np.quantile(np.abs(errors), 0.9, axis=1, keepdims=True) + PRECISION * spreads
         weights = tame / np.maximum(np.abs(errors), tame)
+        if settled is not None and np.array_equal(weights, settled):
+            break
         chosen, coefficients, errors = select_terms(
             table, dim, len(plain), values, weights, extra, *settings
         )
+        settled = weights if extra and (chosen[:, -1, 0] < 0).all() else None
 
     linear: list[Product] = [(), *((factor,) for factor in plain)]
     sums = []

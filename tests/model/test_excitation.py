@@ -39,9 +39,10 @@ INFORMATIVE = {
 }
 
 
-@pytest.mark.parametrize("seed", range(20, 23))
+@pytest.mark.parametrize(("seed", "glance"), [(20, 3000), (21, 3000), (22, 3000), (23, 300)])
 @pytest.mark.parametrize("name", [*FEEDBACK, *INFORMATIVE])
-def test_only_pure_feedback_is_refused(name, seed):
+def test_only_pure_feedback_is_refused(name, seed, glance, monkeypatch):
+    monkeypatch.setattr("holler.model.excitation.GLANCE", glance)  # less makes this a long log
     try:
         require_excitation(run((FEEDBACK | INFORMATIVE)[name], seed), [0])
     except holler.InsufficientData as error:
