@@ -89,7 +89,7 @@ def messy(task, with_metric=True):
     for seed in SEEDS[: 10 if with_metric else 3]:
         env = holler.envs.Messy(gym.make(task), seed=seed)
         agent = holler.Agent(env, seed=seed)
-        with nullcontext() if with_metric else patch.object(Evidence, "metric", None):
+        with nullcontext() if with_metric else patch.object(Evidence, "_selection", None):
             seconds.append(learn_until(agent, 3 * steps // 2))
         scores.append(score(agent, env))
     name = f"{task}, messy{', no metric' * (not with_metric)}"

@@ -78,7 +78,7 @@ def messy(task, with_metric):
     scores = []
     for seed in SEEDS[: 5 if with_metric else 1]:
         env = holler.envs.Messy(make(task), seed=seed)
-        with nullcontext() if with_metric else patch.object(Evidence, "metric", None):
+        with nullcontext() if with_metric else patch.object(Evidence, "_selection", None):
             agent = holler.Agent(env, seed=seed).learn(3 * steps // 2)
         scores.append(score(agent, env))
     name = f"{task}, messy{', no metric' * (not with_metric)}: median at {agent.steps} steps"

@@ -13,6 +13,7 @@ from holler.data.faults import sound_steps
 from holler.data.task import RewardFunction
 from holler.data.transitions import Transitions, periods_of, replaced
 from holler.index.kdtree import KDTree
+from holler.metric.default import Selection, select
 from holler.metric.learner import Holler
 from holler.model.excitation import require_excitation
 from holler.runtime.support import require_aim
@@ -97,9 +98,18 @@ class Evidence:
     @cached_property
     def metric(self) -> Holler | None:
         """The learned metric, unless the samples are too few or nothing in them moves."""
-        paid = self.paid
         try:
-            return Holler().fit(paid if self.judged == len(paid) else paid[: self.judged])
+            return Holler._of(self._selection) if self._selection else None
+        except ValueError:
+            return None
+
+    @cached_property
+    def _selection(self) -> Selection | None:
+        """The metric's choice of columns, which is all that networks need of it."""
+        log = self.paid if self.judged == len(self.paid) else self.paid[: self.judged]
+        sound = sound_steps(log)
+        try:
+            return select(log, sound, sound, seed=0)
         except ValueError:
             return None
 
@@ -110,13 +120,14 @@ class Evidence:
 
     def keep_metric(self, earlier: "Evidence") -> None:
         """Take that of fewer steps, unless this has its own already."""
-        if "metric" not in vars(self):
-            self.metric, self.judged = earlier.metric, earlier.judged
+        if "_selection" not in vars(self):
+            self._selection, self.judged = earlier._selection, earlier.judged
+            self.metric = earlier.metric
 
     @property
     def columns(self) -> list[int]:
         """The columns of an observation that matter. Earlier actions do, though they seem noise."""
-        dropped = self.metric.dropped_ if self.metric else {}
+        dropped = self._selection.dropped if self._selection else {}
         width = self.log.observations.shape[1]
         actions = np.count_nonzero(self.memory.table["source"] >= self.memory.size)
         return [c for c in range(width) if c not in dropped or c >= width - actions]

@@ -57,7 +57,7 @@ def sift(log: Transitions, sound: Mask) -> Relevance:
     if len(steps) >= FEWEST_STEPS and len(dropped) < width:
         search = Search(log, sound, steps, np.setdiff1d(np.arange(width), list(dropped)))
         search.grow()
-        dropped |= _unlinked(search)
+        dropped |= _unlinked(search) if search.open.size else {}
     return Relevance(np.setdiff1d(np.arange(width), list(dropped)), dict(sorted(dropped.items())))
 
 

@@ -1,5 +1,6 @@
 """The default recipe: drop junk, learn a shape, check it, and choose a breadth."""
 
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from holler.metric.breadth import MODEL_BREADTH, breadth
 from holler.metric.columns import FEWEST_STEPS, sift
 from holler.metric.evidence import Regression, tamed
 from holler.metric.neighbours import Examples
-from holler.metric.sample import Sample, standardised
+from holler.metric.sample import Indices, Sample, standardised
 from holler.metric.update import triangular
 
 _MOST_STEPS = 5000
@@ -29,8 +30,21 @@ class Learned(NamedTuple):
     errors: dict[str, float]
 
 
-def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator) -> Learned:
-    """Learn from the chosen steps. The other sound ones only help to tell state from junk."""
+class Selection(NamedTuple):
+    """The columns that carry state, and the rows on which their shape is to be learned."""
+
+    log: Transitions
+    sound: Mask
+    rows: Indices
+    steps: Sample
+    kept: Indices
+    dropped: dict[int, str]
+    rng: np.random.Generator
+
+
+def select(log: Transitions, sound: Mask, chosen: Mask, seed: int | None) -> Selection:
+    """Sample the chosen steps. The other sound ones only help to tell state from junk."""
+    rng = np.random.default_rng(seed)
     rows = np.flatnonzero(chosen)
     if len(rows) < FEWEST_STEPS:
         raise ValueError(
@@ -48,6 +62,12 @@ def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator)
         )
     for column in np.setdiff1d(np.arange(len(steps.scales)), [*kept, *dropped]):
         dropped[int(column)] = "nearly constant"
+    return Selection(log, sound, rows, steps, kept, dropped, rng)
+
+
+def learn(selection: Selection) -> Learned:
+    """Find the shape and the breadth. The same selection always gives the same ones."""
+    log, sound, rows, steps, kept, dropped, rng = selection
     # An order of the columns' own making, so that not even rounding depends on theirs.
     kept = kept[np.argsort(np.abs(steps.states[:, kept]).sum(axis=0), kind="stable")]
     # A slow sensor's repeats are no readings, so its changes are not there to be predicted.
@@ -63,7 +83,7 @@ def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator)
     plain = shape.starts(examples.states)[0]
     payoffs = [log.terminated[rows], *steps.rewards]
     lessons = _enriched(Examples.of(steps, kept, tamed(changes)), payoffs, plain, held)
-    factor, triplets = shape.learn(lessons[~held], rng)
+    factor, triplets = shape.learn(lessons[~held], deepcopy(rng))
     learned, baseline = (_error(examples, candidate, held) for candidate in (factor, plain))
     if baseline < learned:
         factor, learned = plain, baseline
@@ -73,7 +93,7 @@ def learn(log: Transitions, sound: Mask, chosen: Mask, rng: np.random.Generator)
     full[:, kept] = factor * (MODEL_BREADTH / breadth(steps, kept, factor, bool(eventful)))
     full[:, np.sort(kept)] = triangular(full[:, np.sort(kept)])
     errors = {"learned": learned, **_baselines(steps, changes, held)}
-    return Learned(full / steps.scales, triplets, dropped, errors)
+    return Learned(full / steps.scales, triplets, dict(dropped), errors)
 
 
 def _error(examples: Examples, factor: Floats, held: Mask) -> float:

@@ -115,7 +115,15 @@ class Holler(Mahalanobis):
         elif self.recipe == "revised":
             learned = default.Learned(*revised.learn(log, chosen), {}, {})
         else:
-            learned = default.learn(log, sound, chosen, np.random.default_rng(self.seed))
+            learned = default.learn(default.select(log, sound, chosen, self.seed))
+        return self._take(learned, log, sound)
+
+    @classmethod
+    def _of(cls, selection: default.Selection) -> Self:
+        """Finish a fit whose columns have been chosen."""
+        return cls()._take(default.learn(selection), selection.log, selection.sound)
+
+    def _take(self, learned: default.Learned, log: Transitions, sound: Mask) -> Self:
         self._adopt(learned.factor, log.names)
         self.feature_importances_ = _importances(
             learned.factor, Sample.of(log, in_runs(sound, 100_000))
