@@ -2,14 +2,18 @@
 
 #include <math.h>
 
+#include "isa.h"
+
 enum { MODELLED_PER_STEP = 256 };
 
-/* Finds the node at a corner, making it if there is room, and gives -1 if there is not. */
-static hl_status node_at(hl_rmax *agent, const double *point, const hl_simplex *simplex,
-                         int32_t corner, int32_t *node) {
+/* A point's reach2 is guessed as this times the last one's. A search that falls short must be made
+ * again, and a wider one takes longer. */
+#define WIDER 1.25
+
+static hl_status add_node(hl_rmax *agent, const double *point, const hl_simplex *simplex,
+                          int32_t corner, int32_t *node) {
     const int32_t count = hl_lattice_size(&agent->lattice);
-    *node = hl_keymap_find(&agent->lattice.numbers, simplex->keys[corner]);
-    if (*node >= 0 || count >= agent->settings.max_nodes) return HL_OK;
+    if (count >= agent->settings.max_nodes) return HL_OK;
     HL_TRY(hl_sweeper_reserve(&agent->sweeper, count + 1));
     HL_TRY(hl_reserve(&agent->freshness, (size_t)(count + 1) * agent->settings.n_actions));
     HL_TRY(hl_reserve(&agent->successors, count + 1));
@@ -17,8 +21,17 @@ static hl_status node_at(hl_rmax *agent, const double *point, const hl_simplex *
     HL_TRY(hl_lattice_add(&agent->lattice, point, simplex, corner));
     hl_sweeper_add(&agent->sweeper);
     hl_push(&agent->places, -1);
+    for (int32_t a = 0; a < agent->settings.n_actions; a++)
+        hl_push(&agent->freshness, (hl_freshness){.reach2 = INFINITY});
     *node = count;
     return HL_OK;
+}
+
+/* Finds the node at a corner, making it if there is room, and gives -1 if there is not. */
+static inline hl_status node_at(hl_rmax *agent, const double *point, const hl_simplex *simplex,
+                                int32_t corner, int32_t *node) {
+    *node = hl_keymap_find(&agent->lattice.numbers, simplex->keys[corner]);
+    return *node >= 0 ? HL_OK : add_node(agent, point, simplex, corner, node);
 }
 
 hl_status hl_rmax_add_node(hl_rmax *agent, const double *point) {
@@ -64,6 +77,7 @@ static hl_status spread(hl_rmax *agent, const double *point, double probability,
         if (agent->places.at[node] < 0) {
             agent->places.at[node] = (int32_t)agent->successors.size;
             hl_push(&agent->successors, (hl_successor){.state = node});
+            HL_PREFETCH(&agent->sweeper.states.at[node]);
         }
         agent->successors.at[agent->places.at[node]].probability +=
             probability * simplex.weights[corner];
@@ -77,11 +91,12 @@ hl_status hl_rmax_model_choice(hl_rmax *agent, int32_t node, int32_t action) {
     hl_neighbourhood *near = &agent->near;
     double from[HL_MAX_DIM], to[HL_MAX_DIM], reward = 0;
     memcpy(from, hl_kdtree_points(agent->lattice.nodes) + (size_t)node * dim, dim * sizeof *from);
-    hl_instances_near(instances, &agent->kernel, from, near);
-    /* Rounding to float must not hide an instance that counts. */
-    const double last = near->count ? near->weights[near->count - 1] : 0;
-    agent->freshness.at[node * agent->settings.n_actions + action] = (hl_freshness){
-        .lightest = (float)(0.999999 * fmin(last, agent->kernel.min_fraction * near->total)),
+    hl_freshness *freshness = &agent->freshness.at[node * agent->settings.n_actions + action];
+    HL_PREFETCH(&agent->sweeper.choices.at[node * agent->settings.n_actions + action]);
+    hl_instances_near(instances, &agent->kernel, from, freshness->reach2, near);
+    *freshness = (hl_freshness){
+        .lightest = (float)near->lightest,
+        .reach2 = (float)near->reach2,
         .slack = (float)(near->total <= 1 ? 0.999999 - near->total
                                           : agent->settings.staleness * near->total),
         .samples = (int32_t)hl_experience_size(&agent->experience),
@@ -113,29 +128,27 @@ hl_status hl_rmax_model(hl_rmax *agent, int32_t count) {
     return HL_OK;
 }
 
-static int by_number(const void *a, const void *b) {
-    return ((const hl_neighbour *)a)->index - ((const hl_neighbour *)b)->index;
-}
-
 /* Tells the nodes near `start` of a new instance, and models its action anew at those that have now
  * missed too much. */
 static hl_status remodel(hl_rmax *agent, const double *start, int32_t action) {
     hl_neighbours *nodes = &agent->nodes_near;
     nodes->size = 0;
     HL_TRY(hl_kdtree_within(agent->lattice.nodes, start, agent->kernel.radius2, nodes));
+    const int32_t n_actions = agent->settings.n_actions;
+    hl_freshness *choices = agent->freshness.at + action;
+    for (size_t i = 0; i < nodes->size; i++) HL_PREFETCH(&choices[nodes->at[i].index * n_actions]);
     size_t count = 0;
     for (size_t i = 0; i < nodes->size; i++) {
         const hl_neighbour node = nodes->at[i];
-        if (node.index >= agent->modelled) continue;
-        hl_freshness *choice =
-            &agent->freshness.at[node.index * agent->settings.n_actions + action];
+        hl_freshness *choice = &choices[node.index * n_actions];
+        if (node.distance2 > choice->reach2 || node.index >= agent->modelled) continue;
         const double weight = exp(-node.distance2 / agent->kernel.breadth2);
         if (weight < choice->lightest) continue;
         choice->slack -= (float)weight;
         if (choice->slack < 0) nodes->at[count++] = node;
     }
     /* The tree's order would not survive a reload. */
-    if (count) qsort(nodes->at, count, sizeof *nodes->at, by_number);
+    hl_sort_by_index(nodes->at, count);
     for (size_t i = 0; i < count; i++)
         HL_TRY(hl_rmax_model_choice(agent, nodes->at[i].index, action));
     return HL_OK;
@@ -251,9 +264,10 @@ static double value_at(const hl_rmax *agent, const double *point) {
 
 /* Evaluates the kernel model at the point itself, and only its successors on the lattice. */
 static double q_value(hl_rmax *agent, const double *point, int32_t action) {
-    const hl_instances *instances = &agent->instances[action];
+    hl_instances *instances = &agent->instances[action];
     hl_neighbourhood *near = &agent->near;
-    hl_instances_near(instances, &agent->kernel, point, near);
+    hl_instances_near(instances, &agent->kernel, point, WIDER * instances->reach2, near);
+    instances->reach2 = near->reach2;
     if (near->total <= 1) return agent->sweeper.v_max;
     double pooled, sum = 0, next[HL_MAX_DIM];
     if (pooled_q_value(agent, instances, point, &pooled)) return pooled;

@@ -30,8 +30,8 @@ typedef struct {
 
 /* When a choice was last modelled, and what it takes to have it modelled again. */
 typedef struct {
-    float lightest; /* a lighter instance would not be among its neighbours */
-    float slack;    /* the weight of new neighbours that it can do without */
+    float lightest, reach2; /* of its neighbourhood */
+    float slack;            /* the weight of new neighbours that it can do without */
     int32_t samples;
 } hl_freshness;
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "bits.h"
+
 #define MIN_WEIGHT 0.01
 
 hl_kernel hl_kernel_make(double breadth, double min_fraction) {
@@ -29,10 +31,11 @@ void hl_instances_add(hl_instances *instances, int32_t dim, const double *start,
     hl_push(&instances->payoffs, payoff);
 }
 
-void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
-                       hl_neighbourhood *near) {
+/* The neighbourhood that the instances within `radius2` would make if there were no others. */
+static void gather(const hl_instances *instances, const hl_kernel *kernel, const double *point,
+                   double radius2, hl_neighbourhood *near) {
     const int32_t found = hl_kdtree_nearest(instances->starts, point, kernel->max_count,
-                                            kernel->radius2, near->members);
+                                            hl_min(radius2, kernel->radius2), near->members);
     near->total = 0;
     double distance2 = 0, weight = 1; /* a settled policy repeats its states exactly */
     for (near->count = 0; near->count < found; near->count++) {
@@ -44,6 +47,17 @@ void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, c
         near->weights[near->count] = weight;
         near->total += weight;
     }
+    /* The margins keep rounding, to float too, from hiding an instance that counts. */
+    const double last = near->count ? near->weights[near->count - 1] : 0;
+    near->lightest = 0.999999 * hl_min(last, kernel->min_fraction * near->total);
+    near->reach2 = near->lightest > 0 ? -log(0.9999 * near->lightest) * kernel->breadth2 : INFINITY;
+}
+
+void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
+                       double guess2, hl_neighbourhood *near) {
+    gather(instances, kernel, point, guess2, near);
+    if (guess2 < hl_min(near->reach2, kernel->radius2))
+        gather(instances, kernel, point, near->reach2, near);
 }
 
 bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_neighbourhood *near,

@@ -25,12 +25,15 @@ typedef struct {
     hl_kdtree *starts;
     HL_ARRAY(double) moves; /* [instance][dim], the displacements */
     HL_ARRAY(hl_payoff) payoffs;
+    double reach2; /* of the neighbourhood last used to value the action */
 } hl_instances;
 
 /* The instances that model an action at a point, nearest first. */
 typedef struct {
     int32_t count;
     double total; /* of the weights. The action is known once it passes 1. */
+    /* No instance that is lighter, or farther, will ever be a member, whatever others are added. */
+    double lightest, reach2;
     hl_neighbour members[HL_MAX_NEIGHBOURS];
     double weights[HL_MAX_NEIGHBOURS];
 } hl_neighbourhood;
@@ -50,8 +53,9 @@ hl_status hl_instances_reserve(hl_instances *instances, int32_t dim);
 void hl_instances_add(hl_instances *instances, int32_t dim, const double *start, const double *end,
                       hl_payoff payoff);
 
+/* Finds a point's neighbourhood. `guess2`, a guess at its reach2, changes only the time taken. */
 void hl_instances_near(const hl_instances *instances, const hl_kernel *kernel, const double *point,
-                       hl_neighbourhood *near);
+                       double guess2, hl_neighbourhood *near);
 
 /* Averages a neighbourhood that is not empty, or gives false if a member ended its episode. */
 bool hl_instances_average(const hl_instances *instances, int32_t dim, const hl_neighbourhood *near,

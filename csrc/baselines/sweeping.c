@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "isa.h"
+
 /* The word that holds a state's bit at a priority. */
 static uint64_t *word_of(const hl_sweeper *sweeper, int32_t state, int priority) {
     return &sweeper->queued.at[(size_t)state / 64 * HL_PRIORITIES + priority];
@@ -77,6 +79,11 @@ int32_t hl_sweeper_run(hl_sweeper *sweeper, int32_t budget) {
     return done;
 }
 
+/* Asks for a state's links at once. A search would wait for each of its probes in turn. */
+HL_KERNEL void prefetch_links(const hl_state *state) {
+    for (size_t i = 0; i < 8; i++) HL_PREFETCH(state->links.at + state->links.size * i / 8);
+}
+
 /* Where a choice's link is, or belongs, among a state's. */
 static hl_link *find_link(const hl_state *state, int32_t choice) {
     hl_link *first = state->links.at;
@@ -115,6 +122,7 @@ hl_status hl_sweeper_model(hl_sweeper *sweeper, int32_t state, int32_t action, d
     for (size_t i = 0; i < count; i++) {
         hl_state *next = &states[successors[i].state];
         HL_TRY(hl_reserve(&next->links, next->links.size + 1));
+        prefetch_links(next);
         if (successors[i].state == state) looping = successors[i].probability;
     }
     for (size_t i = 0; i < count; i++) states[successors[i].state].stays = true;

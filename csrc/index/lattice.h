@@ -40,22 +40,22 @@ static inline int32_t hl_lattice_size(const hl_lattice *lattice) {
 static inline void hl_lattice_locate(const hl_lattice *lattice, const double *point,
                                      hl_simplex *simplex) {
     const int32_t dim = lattice->dim;
-    double *fractions = simplex->weights + 1; /* largest first */
-    simplex->keys[0] = 0;
+    double fractions[HL_MAX_DIM], last = 1; /* largest first */
+    uint64_t key = 0;
     for (int32_t axis = 0; axis < dim; axis++) {
         const int64_t cell = hl_cell(point[axis]);
         const double fraction = point[axis] - (double)cell;
-        simplex->keys[0] += lattice->strides[axis] * (uint64_t)cell;
+        key += lattice->strides[axis] * (uint64_t)cell;
         int32_t at = axis;
         for (; at > 0 && fractions[at - 1] < fraction; at--)
             fractions[at] = fractions[at - 1], simplex->steps[at] = simplex->steps[at - 1];
         fractions[at] = fraction, simplex->steps[at] = axis;
     }
-    simplex->weights[0] = 1;
-    for (int32_t i = 0; i < dim; i++) {
-        simplex->keys[i + 1] = simplex->keys[i] + lattice->strides[simplex->steps[i]];
-        simplex->weights[i] -= fractions[i];
+    for (int32_t i = 0; i < dim; last = fractions[i++]) {
+        simplex->keys[i] = key, simplex->weights[i] = last - fractions[i];
+        key += lattice->strides[simplex->steps[i]];
     }
+    simplex->keys[dim] = key, simplex->weights[dim] = last;
 }
 
 /* Whether a simplex holds all that is within `reach`, along each axis, of the point it was found

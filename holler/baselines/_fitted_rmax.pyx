@@ -54,7 +54,7 @@ cdef extern from "baselines/fitted_rmax.h" nogil:
     hl_status hl_rmax_add_node(hl_rmax *, const double *)
 
 cdef object FRESHNESS = np.dtype(
-    [("lightest", np.float32), ("slack", np.float32), ("samples", np.int32)])
+    [("lightest", "f4"), ("reach2", "f4"), ("slack", "f4"), ("samples", "i4")])
 
 cdef enum:
     NODES_PER_POLL = 64
