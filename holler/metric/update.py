@@ -16,7 +16,8 @@ from holler.data.arrays import Floats
 _SHORTEST_BLOCK = 32  # NumPy's overhead outweighs a shorter one
 _BLOCK_NUMBERS = 2**16  # a block's matrices stay in cache
 _LONGEST_WAIT = 1024
-_MOST_ROWS = 24  # beyond, checking a guess costs more than an update
+_MOST_ROWS = 12  # beyond, checking a guess costs about as much as an update
+_SWELL = 2.0  # the most that a block taken on trust may multiply a squared length by
 _LARGEST = 1e30  # the step involves a difference's eighth power
 
 
@@ -25,13 +26,15 @@ def update(factor: Floats, pairs: Floats, rates: Floats | float) -> Floats:
     if pairs.size and np.abs(pairs).max() > _LARGEST:
         raise ValueError(f"differences above {_LARGEST:g} are too large to learn from: rescale")
     rates = np.broadcast_to(rates, len(pairs))
-    if len(factor) > _MOST_ROWS:
-        return _one_by_one(factor, pairs, rates)
-    longest = max(_SHORTEST_BLOCK, _BLOCK_NUMBERS // factor.size)
+    speculates = len(factor) <= _MOST_ROWS
+    longest = _BLOCK_NUMBERS // (factor.size if speculates else factor.shape[1])
+    longest = max(_SHORTEST_BLOCK, longest)
     done, size, wait = 0, longest, 1
     while done < len(pairs):
         block = slice(done, done + size)
-        factor, accepted = _speculate(factor, pairs[block], rates[block])
+        factor, accepted = (_speculate if speculates else _far_from_hinge)(
+            factor, pairs[block], rates[block]
+        )
         done += accepted
         if accepted < size and done < len(pairs):
             # Guesses fail where many updates stop at the hinge: then guess ever less often.
@@ -69,6 +72,23 @@ def _one_by_one(factor: Floats, pairs: Floats, rates: Floats) -> Floats:
         mixing = np.array(((b * c * e - a, -b * c), (-b * e, b)))
         factor = factor + mapped.T.dot(mixing.dot(mapped.dot(factor)))
     return factor
+
+
+def _far_from_hinge(factor: Floats, pairs: Floats, rates: Floats) -> tuple[Floats, int]:
+    """Apply the leading pairs whose τ is sure to be η, and return G and their number.
+
+    Only the terms −τzzᵀ lengthen anything, so their sum bounds p and q all through the block.
+    """
+    u, z = pairs.transpose(1, 0, 2) @ factor.T
+    p, q = (_SWELL * np.einsum("nd,nd->n", side, side) for side in (u, z))
+    end = _first((p * q * (rates + 2) + q) * rates > 1 - q)
+    u, z = u[:end] * np.sqrt(rates[:end, None]), z[:end] * np.sqrt(rates[:end, None])
+    while end and np.linalg.eigvalsh(z[:end].T @ z[:end])[-1] > 1 - 1 / _SWELL:
+        end //= 2
+    if not end:
+        return factor, 0
+    inverse = np.eye(len(factor)) + u[:end].T @ u[:end] - z[:end].T @ z[:end]
+    return np.asarray(np.linalg.solve(np.linalg.cholesky(inverse), factor), np.float64), end
 
 
 def _speculate(factor: Floats, pairs: Floats, rates: Floats) -> tuple[Floats, int]:

@@ -87,6 +87,14 @@ def test_blocks_equal_a_plain_loop(d, scale, wrong, eta, decay):
     np.testing.assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
 
 
+@pytest.mark.parametrize(("scale", "eta"), [(0.02, 0.5), (0.02, 20), (0.06, 1)])
+def test_wide_blocks_far_from_the_hinge_equal_a_plain_loop(scale, eta):
+    triplets = labelled(300, 16, scale, wrong=0.5)
+    expected = plain_loop(triplets, np.full(300, eta))
+    found = LogDetMetric(eta).fit(triplets).get_mahalanobis_matrix()
+    np.testing.assert_allclose(found, expected, atol=1e-7 * np.abs(expected).max())
+
+
 def test_batches_and_a_saved_file_equal_one_fit(tmp_path):
     triplets = labelled(900, 3, wrong=0.1)
     metric = LogDetMetric(decay=0.01).partial_fit(triplets[:1]).partial_fit(triplets[1:400])
