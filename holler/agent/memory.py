@@ -110,12 +110,6 @@ class Memory:
         steps = histories.reshape(-1, histories.shape[2])
         return recall(self.table, steps, latest, known, observations)
 
-    def by_sensor(self, shares: Floats) -> Floats:
-        """Fold shares of the widened columns into those of the observed ones."""
-        sources = np.append(np.arange(self.size), self.table["source"])
-        folded = np.bincount(sources, shares)[: self.size]
-        return folded / (folded.sum() or 1)
-
     def _names(self, seen: tuple[str, ...]) -> list[str]:
         names = list(seen)
         taken = self.space.names or [f"action[{i}]" for i in range(self.space.size)]

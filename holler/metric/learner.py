@@ -46,7 +46,8 @@ class Holler(Mahalanobis):
     components_ : ndarray of shape (k, d)
         G, with W = GᵀG, in the columns' own units. It has a row for each direction that is kept.
     feature_importances_ : ndarray of shape (d,)
-        Each column's share of the diagonal of W, once standardised. They sum to 1.
+        Each column's share of the diagonal of W, once standardised. They sum to 1. These are the
+        distance's weights, and no ranking: ``holler metric`` measures what each column predicts.
     dropped_ : dict of int to str
         Why each dropped column was dropped.
     held_out_errors_ : dict of str to float

@@ -95,16 +95,12 @@ def diagnose(
 def _inspect(
     agent: Any, space: Observations, sensors: list[str], visited: Array, path: Array, first: int
 ) -> dict[str, Any]:
-    learned = getattr(getattr(agent, "metric", None), "feature_importances_", None)
-    sensitivity = _sensitivity(agent, space, visited)
-    importance = sensitivity if learned is None else np.asarray(learned)
-    if learned is not None and isinstance(agent, holler.Agent) and agent.memory:
-        importance = agent.memory.by_sensor(importance)
-    found: dict[str, Any] = {"importance": importance, "importance_is_learned": learned is not None}
+    importance = _sensitivity(agent, space, visited)
+    found: dict[str, Any] = {"importance": importance}
 
     chart = _Chart(visited)
     points = chart.fold(visited)
-    ranked = np.lexsort([-chart.merge(sensitivity), -chart.merge(importance).round(2)])
+    ranked = np.argsort(-chart.merge(importance), kind="stable")
     chief = np.sort(ranked[np.ptp(points, axis=0)[ranked] > 0][:2])
     if sensors == ["row", "column"]:  # as a grid is drawn
         chief = chief[::-1]

@@ -7,11 +7,13 @@ from holler.data.archive import atomic
 from holler.data.faults import find_faults
 from holler.data.transitions import Transitions
 from holler.metric.learner import Holler
+from holler.metric.uses import uses
 from holler.report import figures
 from holler.report.formatting import shortened
 from holler.report.page import Picture
 
 _MOST_BARS = 30
+_MOST_USES = 3  # that are printed for a sensor
 _USELESS = 0.9  # a held-out error of 1 is that of guessing the mean
 
 
@@ -25,10 +27,17 @@ class Findings:
     dropped: dict[str, str]
     errors: dict[str, float]
     faults: list[str] = field(default_factory=list)
+    predicts: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, log: Transitions, metric: Holler) -> "Findings":
         names = log.names or ()
+        kept = [column for column in range(len(names)) if column not in metric.dropped_]
+        outcomes = [*(f"change of {names[column]}" for column in kept), "reward", "ending"]
+        predicts = {
+            names[column]: {outcomes[at]: float(row[at]) for at in (-row).argsort() if row[at]}
+            for column, row in zip(kept, uses(log, kept), strict=True)
+        }
         return cls(
             len(log),
             len(log.episode_lengths),
@@ -36,20 +45,33 @@ class Findings:
             {names[column]: why for column, why in sorted(metric.dropped_.items())},
             metric.held_out_errors_,
             [fault.describe(log) for fault in find_faults(log)],
+            predicts,
         )
 
     def ranked(self) -> list[str]:
-        """Return the columns that were kept, the most important first."""
+        """Return the columns that were kept, the most useful first."""
         kept = [name for name in self.importance if name not in self.dropped]
-        return sorted(kept, key=lambda name: -self.importance[name])
+        return sorted(kept, key=lambda name: -self._best(name))
+
+    def _best(self, name: str) -> float:
+        return max(self.predicts.get(name, {}).values(), default=0.0)
+
+    def _uses(self, name: str, most: int) -> str:
+        found = [*self.predicts.get(name, {}).items()]
+        said = [f"{shortened(outcome, 40)} {share:.0%}" for outcome, share in found[:most]]
+        more = [f"and {len(found) - most} more"] * (len(found) > most)
+        return ", ".join(said + more) or "no clear gain"
 
     def text(self) -> str:
-        shares = {name: self.importance[name] for name in self.ranked()}
+        kept = self.ranked()
         sections = {
-            "Sensors that matter, by share of the distance": {
-                name: f"{share:6.1%}  {'#' * round(40 * share)}" for name, share in shares.items()
+            "What each sensor helps to predict, and the share of the error that it removes": {
+                name: self._uses(name, _MOST_USES) for name in kept
             },
             "Dropped": self.dropped,
+            "Weight in the metric's distance, which does not rank the sensors": {
+                name: f"{self.importance[name]:6.1%}" for name in kept
+            },
             "Error in predicting held-out steps, as a share of their variance": {
                 name: f"{error:.3g}" for name, error in self.errors.items()
             },
@@ -68,27 +90,30 @@ class Findings:
             for title, rows in sections.items()
             if rows
         ]
+        if not all(map(self._best, kept)):
+            paragraphs[0] += (
+                "\nA sensor with no clear gain may still matter: another may stand in for it,\n"
+                "or its effect may be too slow or too rare to show in single steps."
+            )
         if self.faults:
             paragraphs.append("\n  ".join(["Steps left out for a fault code", *self.faults]))
         if self.errors["learned"] > _USELESS:
             paragraphs.append(
-                "This is hardly better than guessing the mean change, so trust the shares little.\n"
+                "This is hardly better than guessing the mean change, so trust it little.\n"
                 "Noise may hide the motion in one step, or a sensor may be missing."
             )
         return "\n\n".join(paragraphs)
 
     @figures.style()
     def plot(self, path: Path, title: str) -> None:
-        """Save bars for each column's importance, above bars for the errors."""
+        """Save bars for each column's best use, above bars for the errors."""
         columns = [*self.ranked(), *self.dropped]
         shown = columns[:_MOST_BARS]
-        heading = "Share of the distance"
+        heading = "Prediction error that it removes"
         if len(columns) > len(shown):
             heading += f" (first {len(shown)} of {len(columns)})"
         notes = [
-            f"dropped: {self.dropped[name]}"
-            if name in self.dropped
-            else f"{self.importance[name]:.1%}"
+            f"dropped: {self.dropped[name]}" if name in self.dropped else self._uses(name, 1)
             for name in shown
         ]
         errors = list(self.errors.values())
@@ -97,7 +122,7 @@ class Findings:
         title = f"{shortened(title, 36)}: {self.transitions:,} transitions"
         figure.suptitle(figures.plain(title, 70), color=figures.INK)
         above, below = figure.subplots(2, height_ratios=[len(shown), len(errors)])
-        shares = [self.importance[name] for name in shown]
+        shares = [self._best(name) for name in shown]
         figures.bars(figures.titled(above, heading), shares, shown, notes)
         figures.titled(below, "Held-out prediction error (lower is better)")
         colours = [figures.BLUE if name == "learned" else figures.GREY for name in self.errors]

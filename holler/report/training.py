@@ -194,7 +194,7 @@ def _importance(found: dict[str, Any]) -> Picture:
     figure, axes = figures.canvas("Sensor importance", "", "")
     figure.set_figheight(0.8 + 0.3 * len(names))
     figures.bars(axes, shares, names, [f"{share:.0%}" for share in shares])
-    if found["importance_is_learned"]:
+    if found.get("importance_is_learned"):  # in results that 0.1.0 stored
         caption = "Each sensor's share of the learned metric, whatever its units."
     else:
         caption = "Each sensor's share of the change in value when its readings are shuffled."

@@ -110,3 +110,12 @@ def test_several_logs_are_read_as_one_and_drawn(rig):
     assert (found["transitions"], found["episodes"]) == (398, 2)
     assert "a tick every 2 s" in result.stderr
     assert Path(found["log"]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_set_point_ranks_below_the_sensors_that_predict():
+    heater = Path(__file__).parents[2] / "examples" / "heater.csv"
+    log = holler.read_log(heater, action="OP")
+    findings = Findings.of(log, holler.Holler().fit(log))
+    assert findings.ranked()[:2] == ["T2", "PV"]
+    assert list(findings.predicts["T2"]) == ["change of T2", "change of PV"]
+    assert "PV_SP no clear gain" in " ".join(findings.text().split())
