@@ -87,7 +87,7 @@ class Basis(ABC):
 
     @abstractmethod
     def step(self, obs: Floats, actions: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each flat action: the next observation, the reward, and the chance of an ending."""
+        """For each flat action: the next observation, the reward paid and the chance of ending."""
 
     @abstractmethod
     def q_values(self, actor: Actor, observations: Floats, actions: Floats) -> Floats:
@@ -105,8 +105,8 @@ class Basis(ABC):
         """One for each flat action, at a widened observation."""
         nearest = self._visited.query(self.places(obs[None]))[0]
         distances = np.hypot(nearest, self.evidence.strangeness(obs, actions))
-        afters, *rest = self.step(obs, actions)
-        table = np.transpose([*rest, distances]).tolist()
+        afters, rewards, chances = self.step(obs, actions)
+        table = np.transpose([rewards + self.evidence.base_reward, chances, distances]).tolist()
         afters = afters[:, : self.evidence.memory.size]  # less what is remembered
         return [Forecast(after, *numbers) for after, numbers in zip(afters, table, strict=True)]
 

@@ -14,7 +14,9 @@ from holler.data.task import RewardFunction
 from holler.data.transitions import Transitions, periods_of, replaced
 from holler.index.kdtree import KDTree
 from holler.metric.default import Selection, select
+from holler.metric.evidence import Regression
 from holler.metric.learner import Holler
+from holler.metric.sample import standardised
 from holler.model.excitation import require_excitation
 from holler.runtime.support import require_aim
 
@@ -25,6 +27,10 @@ SPAN = 2.0  # of the data in each variable, and so the distance of what they say
 TRIES, NEAR = 3, 0.1
 LONG_WHILE = 100  # steps
 USUAL = 0.25  # the share of steps with the very same reward that makes it a cost of living
+DWARFS = 10.0  # times the rewards' range; a smaller constant costs plans no precision
+# Rewards are noise if the states leave this share of their variance, and none is so many deviations
+# above the rest.
+NOISY, SPIKE = 0.8, 5.0
 
 
 class Evidence:
@@ -62,32 +68,55 @@ class Evidence:
 
     @cached_property
     def paid(self) -> Transitions:
-        """The steps with the rewards that count: the user's function's, if there is one."""
-        if self._reward is None:
+        """The steps with the rewards that plans count: those earned, less the base."""
+        if self._reward is None and not self.base_reward:
             return self.log
-        rewards = self._reward(self.log.observations, self.actions, self.log.next_observations)
-        return replaced(self.log, rewards=rewards)
+        return replaced(self.log, rewards=self._earned - self.base_reward)
+
+    @cached_property
+    def base_reward(self) -> float:
+        """A constant that dwarfs the rewards' differences, and changes no policy's rank, or else 0.
+
+        It matters once episodes end, and a cost of living may be there to hasten an unseen ending.
+        """
+        earned = self._earned
+        dwarfs = abs(earned[0]) > DWARFS * np.ptp(earned) and not self.log.terminated.any()
+        return float(earned[0]) if dwarfs and not self._leads_nowhere(earned) else 0.0
+
+    @cached_property
+    def _earned(self) -> Floats:
+        """The user's function's rewards, if there is one."""
+        if self._reward is None:
+            return np.asarray(self.log.rewards)
+        return self._reward(self.log.observations, self.actions, self.log.next_observations)
 
     @cached_property
     def best_reward(self) -> float:
         """Which no forecast of a learned reward exceeds."""
-        return np.inf if self._reward else float(np.max(np.asarray(self.log.rewards)))
+        return np.inf if self._reward else float(np.max(np.asarray(self.paid.rewards)))
 
     @cached_property
     def is_search(self) -> bool:
-        """Whether going on costs or pays nothing, and the rewards show no way to anything better.
+        """Whether going on costs or pays nothing, and no reward shows a way to anything better."""
+        return self._leads_nowhere(np.asarray(self.paid.rewards))
 
-        A cost for the action leads nowhere, and nor do penalties beside one that never stops.
-        """
+    def _leads_nowhere(self, rewards: Floats) -> bool:
+        """A cost for the action leads nowhere; nor does noise, or penalties beside a steady one."""
         going = ~self.log.terminated
-        rewards, features = np.asarray(self.paid.rewards)[going], self.features[going]
-        if not len(rewards) or (best := rewards.max()) > 0:
+        rewards, features = rewards[going], self.features[going]
+        if not len(rewards) or rewards.mean() > 0:
             return not len(rewards)
-        if best < 0 and np.mean(rewards == best) > USUAL:
+        if (best := rewards.max()) < 0 and np.mean(rewards == best) > USUAL:
             return True
-        causes = np.column_stack([np.ones(len(rewards)), features, features**2, np.abs(features)])
-        left = rewards - causes @ np.linalg.lstsq(causes, rewards, rcond=None)[0]
-        return bool(np.abs(left).max() <= 1e-3 * np.abs(rewards).max())
+        costs = Regression(np.hstack([features, features**2, np.abs(features)]))
+        left = costs.residuals(rewards)
+        if np.abs(left).max() <= 1e-3 * np.ptp(rewards) - 1e-7 * rewards.min():  # as in float32
+            return bool(best <= 0)
+        states = standardised(self.log.next_observations[going])
+        clues = np.column_stack([states, states**2, np.roll(left, 1)])
+        free = 1 - clues.shape[1] / len(left)
+        unexplained = Regression(clues).residuals(left).var() / left.var()
+        return bool(0 < NOISY * free < unexplained and left.max() < SPIKE * left.std())
 
     @property
     def found_goal(self) -> bool:
@@ -158,7 +187,7 @@ class Evidence:
 
     def require_support(self, columns: list[int]) -> None:
         """Raise ``InsufficientData`` unless a policy on these columns can rest on the steps."""
-        require_aim(np.asarray(self.paid.rewards), self.log.terminated)
+        require_aim(self._earned, self.log.terminated)
         if (self.choices.actions.low < self.choices.actions.high).all():
             require_excitation(self.sound, [c for c in columns if c < self.memory.size] or [0])
 

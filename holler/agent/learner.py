@@ -63,6 +63,10 @@ class ModelLearner:
     def reach(self) -> Reach:
         return self.basis.evidence.memory.reach if self.basis else Reach()
 
+    @property
+    def _base_reward(self) -> float:
+        return self.basis.evidence.base_reward if self.basis else 0.0
+
     def evidence(self, rows: Floats, reach: Reach | None = None) -> Evidence:
         log = from_rows(rows, self.observations, self.choices.actions)
         return Evidence(log, self.choices, self.brief.reward, reach)
@@ -76,8 +80,8 @@ class ModelLearner:
             return last, evidence.count + FEWEST // 2
         if reviewing:
             evidence = evidence.with_hindsight(self.reach)
-        if evidence.memory.reach != self.reach:
-            last = None  # it has other columns
+        if evidence.memory.reach != self.reach or evidence.base_reward != self._base_reward:
+            last = None  # it has other columns, or other values
         kind = KINDS[0 if suits_graph(evidence, cautious, last) else 1]
         last = last if type(last) is kind else None
         return kind.make(self.brief, evidence, cautious, last, afresh)
@@ -110,6 +114,7 @@ class ModelLearner:
         if self.basis is None:
             return np.zeros((len(observations), len(actions)))
         values = self.basis.q_values(self.core, observations, actions)
+        values += self._base_reward / (1 - self.gamma)
         if self.basis.cautious and self.choices.actions.discrete:
             labels = actions[:, 0].astype(int)
             values[:, self.basis.evidence.stand_ins[labels, 0] != labels] = -np.inf
@@ -151,6 +156,9 @@ class ModelLearner:
             evidence = basis.evidence if basis else self.evidence(rows[:count], reach)
             if len(evidence.log) < FEWEST:
                 raise ValueError("the saved plan rests on too few steps")
+            evidence.base_reward = cache(
+                "base_reward", self._base_reward, within=(-LARGEST, LARGEST)
+            )
             basis = kind.exchange(cache, basis, self.brief, evidence, cautious)
         if io.loading:
             self.adopt(basis)

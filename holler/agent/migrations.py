@@ -31,7 +31,7 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
             del arrays[name]
         return
     arrays[PLAN + "epsilon"], arrays[PLAN + "planned_at"] = epsilon, planned_at
-    arrays[PLAN + "judged"] = planned_at
+    arrays[PLAN + "judged"], arrays[PLAN + "base_reward"] = planned_at, np.array(0.0)
     arrays[PLAN + "kind"], arrays[PLAN + "cautious"] = np.array(0, np.int64), np.array(False)
     arrays[PLAN + "memory.columns"] = np.zeros(0, np.int64)
     arrays[PLAN + "memory.changes"] = arrays[PLAN + "memory.actions"] = np.array(0, np.int64)

@@ -131,5 +131,7 @@ def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
         brief.reward,
         _first_labels(space),
     )
-    reward = given and (lambda obs, actions, after: given(obs, actions + first, after))
+    reward = given and (
+        lambda obs, actions, after: given(obs, actions + first, after) - evidence.base_reward
+    )
     return PolicyPlanner(evidence.choices.scales, int(limit), brief.seed, gamma, reward, cautious)

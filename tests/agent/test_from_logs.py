@@ -187,3 +187,20 @@ def test_an_agent_from_a_log_goes_on_in_the_env(space, tmp_path):
         assert holler.evaluate(each, env, 5).mean() > 0.75 * log.episode_returns.mean()
     with pytest.raises(ValueError, match="action space is"):
         agent.env = Switches(Box(-0.5, 0.5, (2,)))
+
+
+@pytest.mark.parametrize("constant", [-1e6, 1e4])
+@pytest.mark.parametrize("given", [False, True])
+def test_a_constant_in_every_reward_shifts_values_and_not_the_policy(constant, given, tmp_path):
+    env = line(move=lambda x, u: x + 0.1 * u)
+    log = holler.collect(env, steps=400, seed=0)
+    plain = holler.Agent(env, seed=0).ingest(log)
+    pay = (lambda obs, action, after: constant - np.abs(after[:, 0])) if given else None
+    shifted = holler.Agent(env, reward=pay, seed=0)
+    shifted.ingest(changed(log, rewards=log.rewards + constant * (not given)))
+    shifted.save(tmp_path / "agent.holler")
+    for agent in (shifted, holler.load(tmp_path / "agent.holler")):
+        assert holler.evaluate(agent, env, 10).mean() > holler.evaluate(plain, env, 10).mean() - 0.5
+        assert agent.forecast([0.5], [1.0]).reward - constant == pytest.approx(-0.6, abs=0.05)
+        values = agent.q_values([0.5]) - constant / (1 - agent.gamma)
+        np.testing.assert_allclose(values, plain.q_values([0.5]), atol=0.5)

@@ -9,7 +9,9 @@ from gymnasium.spaces import Box, Discrete
 
 import holler
 from holler._cores import plan_threads, usable_cores
+from holler.agent.evidence import Evidence
 from holler.agent.planners import graph
+from holler.data.transitions import replaced
 from holler.model.instances import choose_instances
 
 
@@ -76,3 +78,20 @@ def test_instances_find_actions_that_change_meaning_along_one_variable(copies):
     sums = (weights * residuals[near[:, : weights.shape[1]], 0]).sum(axis=1)
     guesses = sums / (weights.sum(axis=1) + chosen.doubt)
     assert np.mean((guesses - pushes[1]) ** 2) < 0.4 * pushes.var()
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_search"),
+    [
+        (lambda x, noise: 0.01 * noise, True),
+        (lambda x, noise: 0.5 * noise, True),
+        (lambda x, noise: 0.05 * noise + x, False),
+        (lambda x, noise: 0.05 * noise + (np.arange(len(x)) % 150 == 70), False),
+    ],
+)
+def test_noise_on_a_cost_of_living_is_no_guide(extra, is_search):
+    log = holler.collect("holler/MountainCar-v0", steps=400, seed=0)
+    noise = np.random.default_rng(0).normal(size=len(log))
+    log = replaced(log, rewards=log.rewards + extra(log.next_observations[:, 0], noise))
+    evidence = Evidence(log, holler.Agent("holler/MountainCar-v0")._learner.choices)
+    assert evidence.is_search == is_search and evidence.base_reward == 0

@@ -145,7 +145,7 @@ class Problem(NamedTuple):
         costs += self.wariness * hold * np.minimum(doubt, LOST)
         if self.bonus:
             costs -= hold * self.bonus(outcomes[:, -1].reshape(lasted.size, -1)).reshape(lost.shape)
-        rewards[lost] = self.worst * hold
+        rewards[lost] = self.worst * np.sum(gamma**step)
         return Rollouts(states, choices, rewards - costs * going, going * gamma**hold, lost)
 
 
@@ -175,7 +175,7 @@ def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Le
         states, choices, rewards, discounts, lost = task.imagine(
             learner, first, LENGTH, int(rng.integers(2**32))
         )
-        rewards += lost * FORFEIT * task.worst / (1 - learner.gamma)
+        rewards += lost * FORFEIT * discounts * task.worst / (1 - learner.gamma)
         discounts *= 1 - FORFEIT * lost
         ends, inputs = states[-1], states.reshape(-1, states.shape[2])
         chances = np.where(np.abs(ends - first).max(axis=1) < RESTING, GO_ON_RESTING, GO_ON)
