@@ -2,7 +2,7 @@
 
     file -- parse/ --> Table or Nested -- infer/ --> Transitions, and an account of each guess
 
-Neither half imports the other. They share `table`, `cells`, `names` and `request`.
+Neither half imports the other. They share `table`, `cells`, `moments`, `names` and `request`.
 docs/reference/logs.md states every rule.
 """
 
@@ -16,8 +16,10 @@ from holler.data.transitions import Transitions
 from holler.logs import names
 from holler.logs.infer.account import describe
 from holler.logs.infer.clock import on_one_clock
+from holler.logs.infer.footer import drop_footer
 from holler.logs.infer.joining import joined
 from holler.logs.infer.nested import tabulate
+from holler.logs.infer.odometer import join_wheels
 from holler.logs.infer.roles import assign_roles
 from holler.logs.infer.steps import StepFinder
 from holler.logs.parse.formats import find_parts
@@ -132,10 +134,12 @@ def _read_table(source: Any, request: Request) -> Table:
         try:
             found = read(request)
             tables[title] = tabulate(found, request.axes) if isinstance(found, Nested) else found
+            drop_footer(tables[title], request)
         except ValueError as error:
             raise ValueError(f"{title}: {error}" if len(parts) > 1 else str(error)) from None
         check_size(rows := rows + tables[title].rows, len(tables[title].columns))
-    return joined(tables, request)
+    join_wheels(table := joined(tables, request), request)
+    return table
 
 
 def _listed(given: Any, columns: Iterable[object]) -> list[str]:

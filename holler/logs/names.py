@@ -65,6 +65,11 @@ def bare(name: str) -> str:
     return _UNIT.sub("", name.translate(_WIDE_BRACKETS))
 
 
+def unit(name: str) -> str:
+    """Return the unit that a name gives."""
+    return name[len(bare(name)) :].strip(" /()[]（）［］")
+
+
 def bare_key(name: str) -> str:
     """Return the `key` of a name without its unit."""
     return key(bare(name))

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from holler._cores import usable_cores
 from holler.data.arrays import Floats
-from holler.logs import cells
-from holler.logs.names import distinct, tidy
+from holler.logs import cells, moments, names
 
 MAX_BYTES = 2_000_000_000
 MAX_OBJECT_BYTES = 200_000_000  # of a format that is parsed into Python objects, ten times its size
@@ -76,6 +75,7 @@ class Column:
     decimal: str | None = "."  # the file's decimal mark, if it shows one
     origin: Rows | None = None  # each cell's row in the source, if that is not its own
     lacking: str = ""  # a file, of several, that has no such column
+    stated_unit: str = ""  # by a row of units
 
     @cached_property
     def sample(self) -> list[str]:
@@ -100,7 +100,7 @@ class Column:
         for some in (texts, set(texts)):  # a sensor may say ERROR more often than not
             if sum(map(self._is_number, some)) > len(some) / 2:
                 return "numbers"
-        return "moments" if sum(map(cells.is_moment, texts)) > len(texts) / 2 else "words"
+        return "moments" if sum(map(moments.is_moment, texts)) > len(texts) / 2 else "words"
 
     @cached_property
     def numbers(self) -> Floats:
@@ -108,7 +108,7 @@ class Column:
         if self._is_finite:
             return self.cells.to_numpy()
         if self.kind == "moments":
-            return cells.seconds(self.cells)
+            return moments.seconds(self.cells)
         if self.cells.dtype.kind in "biuf":
             values = self.cells.astype(np.float64).to_numpy()
         elif self.kind == "switch":
@@ -146,6 +146,11 @@ class Column:
         codes = np.where(self.blank, -1, np.append(merged, -1)[codes])
         return codes, [commonest[code] for code in range(len(commonest))]
 
+    @property
+    def unit(self) -> str:
+        """The unit that the column's name, the row of units or the cells give, if any."""
+        return names.unit(self.name) or self.stated_unit or self._cells_unit
+
     def keep(self, rows: Rows) -> "Column":
         """Keep only these cells, in this order. Row -1 gives a blank."""
         self.cells = self.cells.reindex(rows).reset_index(drop=True)
@@ -169,20 +174,23 @@ class Column:
 
     def _is_number(self, text: str) -> bool:
         """Under either decimal mark, so that a column which mixes them is not taken for text."""
-        bare = text.removesuffix(self._spelling[1])
+        bare = text.removesuffix(self._cells_unit)
         return any(math.isfinite(cells.number(bare, mark)) for mark in ".,")
 
     def _number(self, cell: object) -> float:
         if isinstance(cell, int | float) and abs(cell) < 1e308:
             return float(cell)
-        mark, unit = self._spelling
-        return cells.number(str(cell).strip().removesuffix(unit), mark)
+        return cells.number(str(cell).strip().removesuffix(self._cells_unit), self._mark)
 
     @cached_property
-    def _spelling(self) -> tuple[str, str]:
-        """The column's decimal mark, which is the file's unless it reads fewer cells, and unit."""
-        unit = Counter(map(cells.unit, self.sample)).most_common(1)[0][0] if self.sample else ""
-        texts = [text.removesuffix(unit) for text in self.sample]
+    def _cells_unit(self) -> str:
+        units = Counter(map(cells.unit, self.sample if self.cells.dtype.kind == "O" else ()))
+        return max(units, key=units.__getitem__, default="")
+
+    @cached_property
+    def _mark(self) -> str:
+        """The column's decimal mark, which is the file's unless it reads fewer cells."""
+        texts = [text.removesuffix(self._cells_unit) for text in self.sample]
         read = {mark: np.array([cells.number(text, mark) for text in texts]) for mark in ".,"}
         unread = {mark: np.isnan(values).sum() for mark, values in read.items()}
         differ = np.flatnonzero(~np.isclose(read["."], read[","], equal_nan=True))
@@ -191,7 +199,7 @@ class Column:
                 f"{texts[differ[0]]!r} in column {self.name!r} may have a decimal or a thousands "
                 "mark; set decimal to ',' or '.'"
             )
-        return min(".,", key=lambda mark: (unread[mark], mark != self.decimal)), unit
+        return min(".,", key=lambda mark: (unread[mark], mark != self.decimal))
 
 
 @dataclass
@@ -206,6 +214,7 @@ class Table:
     discrete: bool | None = None  # whether the actions are labels, if the format says
     parts: list[Column] = field(default_factory=list)  # which file or run each row is from
     is_sparse: bool = False  # whether each row is known to hold only some of the signals
+    last_cell: str | None = None  # the column in which a text stops, if it stops in mid-line
 
     def __post_init__(self) -> None:
         if self.rows == 0:
@@ -244,17 +253,17 @@ def make_columns(
 ) -> dict[str, Column]:
     """Name the columns distinctly, and give each part of a vector or a dict a column of its own."""
     pairs, parts = list(named), []
-    for name, (_, series) in zip(distinct([name for name, _ in pairs]), pairs, strict=True):
+    for name, (_, series) in zip(names.distinct([name for name, _ in pairs]), pairs, strict=True):
         for part in _components(name, series):
             parts.append(part)
             check_size(len(series), len(parts))
-    titled = zip(distinct([name for name, _ in parts]), parts, strict=True)
+    titled = zip(names.distinct([name for name, _ in parts]), parts, strict=True)
     return {name: Column(name, series, decimal) for name, (_, series) in titled}
 
 
 def _spelled(cell: object, decimal: str = ".") -> str:
     if not isinstance(cell, float):
-        return tidy(cell)
+        return names.tidy(cell)
     return str(int(cell) if cell.is_integer() else cell).replace(".", decimal)
 
 

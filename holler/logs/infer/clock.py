@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
+from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer import roles
 from holler.logs.infer.fillers import may_mask
-from holler.logs.infer.timeline import identities, pauses
+from holler.logs.infer.timeline import identities, pauses, seconds_in, tells_time
 from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, check_size
 
@@ -36,16 +37,17 @@ Signals = dict[str, tuple[Column, Rows]]  # by name, a column and the rows that 
 
 def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     """Return a table with one row for each step, and the request that reads it."""
+    table = _unpaired(table, request)
     tags = _find_tags(table, request)
     is_apart = bool(tags) or table.is_sparse  # so that rows are no steps, whatever the clock says
     is_sparse = is_apart or (request.guesses("rates") and _has_slow_columns(table, request))
     if not (is_sparse or request.period):
         return table, request
-    if tags and table.parts:
-        files = pd.Series(table.parts[0].numbers).groupby(tags[0].labels[0]).nunique()
-        if files.loc[0:].max() == 1:  # each tag has one file, so the files lie side by side
-            table = replace(table, parts=[])
     others = [column for column in table.columns.values() if column not in (tags or ())]
+    if tags:  # a file or an id that goes with the tag is the tag's own, and not a run's
+        own = [c for c in others + table.parts if _goes_with(c, tags[0])]
+        table = replace(table, parts=[column for column in table.parts if column not in own])
+        others = [column for column in others if column not in own]
     ids, timeline = roles.find_timeline(table, request, others)
     if timeline.times is None and is_apart:
         what = f"each {tags[0].name}" if tags else "files of different lengths"
@@ -59,6 +61,8 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
     signals, bad = _tagged(table, request, *tags) if tags else ({}, np.zeros(table.rows, bool))
     signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
+    if tags:
+        _require_one_source(tags, [*ids, *timeline.columns], rest)
     table.tally("rows left out, since they have no time", np.isnan(timeline.times).sum())
     clock, unit = _Clock(table, signals, timeline.times, ids, bool(tags)), timeline.unit or 1
     merged = clock.table(request, request.period and request.period / unit, bad)
@@ -71,6 +75,35 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     )
     flags = [name for name in request.episode if names.matching(name, merged.columns)]
     return merged, replace(request, time=[name], time_format=None, episode=flags, period=period)
+
+
+def _unpaired(table: Table, request: Request) -> Table:
+    """Give each record its own row, if each signal has its own column of times beside it."""
+    clocks, signals = ([*table.columns.values()][start::2] for start in (0, 1))
+    if request.time or not len(clocks) == len(signals) > 1 or any(map(tells_time, signals)):
+        return table
+    if not all(map(tells_time, clocks)) or len({(c.kind, seconds_in(c.unit)) for c in clocks}) > 1:
+        return table
+    time = Column(
+        names.bare(clocks[0].name), pd.concat((c.cells for c in clocks), ignore_index=True)
+    )
+    times = time.numbers.reshape(len(clocks), -1)
+    starts, ends = np.fmin.reduce(times, axis=1), np.fmax.reduce(times, axis=1)
+    if (times == times[0]).all() or not starts.max() < ends.min():
+        return table
+    rows, owners = np.tile(np.arange(table.rows), len(clocks)), np.arange(times.size) // table.rows
+    time.origin = rows
+    columns = [time] + [c.keep(np.where(owners == i, rows, -1)) for i, c in enumerate(signals)]
+    table = replace(table, columns={c.name: c for c in columns}, restarts=[], is_sparse=True)
+    table.parts = [part.keep(rows) for part in table.parts]
+    return table
+
+
+def _goes_with(column: Column, tag: Column) -> bool:
+    """Whether a column has only one value for each tag."""
+    if column.kind == "moments" or len(set(column.sample)) > len(tag.labels[1]):
+        return False
+    return column.cells.groupby(tag.labels[0]).nunique().loc[0:].max() == 1
 
 
 def _find_tags(table: Table, request: Request) -> tuple[Column, Column] | None:
@@ -106,6 +139,22 @@ def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple
     table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
     found = zip(names.distinct(words), groups, strict=True)
     return {name: (replace(value, name=name), rows) for name, rows in found if len(rows)}, bad
+
+
+def _require_one_source(
+    tags: tuple[Column, Column], keys: list[Column], rest: list[Column]
+) -> None:
+    """Refuse a long form in which one tag stands for several signals, as of two devices."""
+
+    def clashes(*more: Column) -> float:
+        return pd.concat([c.cells for c in (tags[0], *keys, *more)], axis=1).duplicated().mean()
+
+    for column in rest if rest and clashes() > 0.2 else ():
+        if len(column.labels[1]) <= MAX_LEVELS and not clashes(column):
+            raise ValueError(
+                f"each {tags[0].name} has records for several {column.name!r} at once; name that "
+                f"column as the episode, or make it part of the {tags[0].name}"
+            )
 
 
 def _has_slow_columns(table: Table, request: Request) -> bool:
@@ -158,7 +207,12 @@ class _Clock:
             del self.columns[name], self.records[name]
         if not sensors:
             raise ValueError("no column is left to be the state")
-        ticks, runs = self._ticks(max(sensors, key=lambda name: len(self.records[name])), step)
+        ticks, runs = self._ticks(lead := max(sensors, key=lambda n: len(self.records[n])), step)
+        # The odd pair of readings at one time are two moments, as in the hour that autumn repeats.
+        twice = (np.diff(self.axis[self.records[lead]]) == 0) & (
+            np.diff(self.columns[lead].numbers) != 0
+        )
+        bad[self.records[lead][1:][twice]] |= twice.mean() < 0.01
         check_size(len(ticks), len(self.columns))
         latest = {n: self._latest(n, ticks, runs, n in action, bad) for n in self.columns}
         needed = [n for n in sensors if request.state or np.mean(latest[n] >= 0) >= 0.5] + action
@@ -235,11 +289,16 @@ class _Clock:
 def _runs(records: list[Rows], times: Floats, ids: Rows, restarts: list[int]) -> Rows:
     """Number the runs: one starts with each id, and where a signal's own time goes back."""
     earlier = np.full(len(times), -1)  # the last record of a signal whose time goes back here
+    laps, totals = np.zeros(len(times), np.intp), set()
     for rows in records:
         rows = rows[np.argsort(ids[rows], kind="stable")]
         back = np.flatnonzero((np.diff(times[rows]) < 0) & (np.diff(ids[rows]) == 0))
         if len(back) < len(rows) / 3:  # or they are shuffled, or newest first
             earlier[rows[back + 1]] = np.maximum(earlier[rows[back + 1]], rows[back])
+            laps[rows] = np.searchsorted(back, np.arange(len(rows)))
+            totals.add(len(back))
+    if len(totals) == 1 and not restarts:  # all go back alike, wherever their records lie
+        return pd.factorize(ids * len(times) + laps)[0]
     starts = [0]
     for row in np.flatnonzero(earlier >= 0).tolist():
         starts += [row] * int(earlier[row] >= starts[-1])

@@ -1,4 +1,4 @@
-"""Find what a log holds beside its readings: rows of padding, and copies of the action."""
+"""Find what a log holds beside its readings: padding, bad records, and copies of the action."""
 
 import re
 
@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
+from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer.timeline import identities
 from holler.logs.table import Column, Mask, Rows, Table, thinned
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")
+_QUALITY = re.compile(r"(.*?) ?\b(quality|qual|q|status)( code| flag)?")
+_GOOD = re.compile(r"good|192$", re.IGNORECASE)
 
 _FEWEST = 20  # rows, below which two columns agree by chance
 _ROUNDING = 0.005  # of the action's spread; a looser match is a measurement
@@ -39,10 +42,36 @@ def drop_padding(
     if (padding := np.any([*masks.values()], axis=0)).any():
         if padding.all():
             raise ValueError(f"every row is padding, by {names.listing(masks)}")
-        table.restarts += np.flatnonzero(_following(padding, ids) & ~padding).tolist()
-        table.tally("rows left out as padding", padding.sum())
-        table.keep(np.flatnonzero(~padding))
+        _drop(table, padding, ids, "rows left out as padding")
     return [column.name for column in columns if names.whole(column.name) in masks]
+
+
+def drop_bad_quality(
+    table: Table, columns: list[Column], used: list[Column], episode: list[Column]
+) -> list[str]:
+    """Drop the rows in which a historian does not vouch for a reading, and name its grades.
+
+    With a list of the columns that are `used`, the grades of any other do not count.
+    """
+    grades, bad = [], np.zeros(table.rows, dtype=bool)
+    for column in columns:
+        if (found := _QUALITY.fullmatch(names.phrase(column.name))) and column.kind != "empty":
+            codes, words = column.labels
+            good = np.isin(codes, [i for i, word in enumerate(words) if _GOOD.match(word)])
+            if good.mean() > 0.5 and len(words) <= MAX_LEVELS:
+                grades.append(column.name)
+                if not used or any(names.phrase(c.name).startswith(found[1]) for c in used):
+                    bad |= ~good & ~column.blank
+    if bad.any():
+        _drop(table, bad, identities(episode, table.rows), "rows left out for their bad quality")
+    return grades
+
+
+def _drop(table: Table, rows: Mask, ids: Rows, what: str) -> None:
+    """Leave rows out, and cut their episodes there."""
+    table.restarts += np.flatnonzero(_following(rows, ids) & ~rows).tolist()
+    table.tally(what, rows.sum())
+    table.keep(np.flatnonzero(~rows))
 
 
 def _following(rows: Mask, ids: Rows) -> Mask:

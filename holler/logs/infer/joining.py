@@ -2,13 +2,15 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import PurePath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from holler.logs import names
-from holler.logs.infer.roles import find_timeline
+from holler.logs.infer.roles import find_timeline, why_not_state
 from holler.logs.request import Request
 from holler.logs.table import Column, Table, check_size
 
@@ -27,6 +29,7 @@ def joined(tables: dict[str, Table], request: Request) -> Table:
     signals = [name for own in keys for name in own - frame]
     is_apart = len(signals) == len(set(signals)) and not any(map(str.isdigit, signals))
     if not (is_apart and all(own > frame for own in keys)):
+        _require_same_sensors(tables, request, frame)
         return table
     table.notes.append("the files share no signal, so they are read side by side")
     for column in table.columns.values():
@@ -55,11 +58,11 @@ def stacked(tables: dict[str, Table]) -> Table:
     check_size(starts[-1], len(found))
     columns = {}
     for alike in found.values():
-        whole = pd.concat(c.cells.set_axis(c.cells.index + starts[i]) for i, c in alike.items())
+        whole = pd.concat(_cells(c).set_axis(c.cells.index + starts[i]) for i, c in alike.items())
         mark = max(alike.values(), key=lambda column: column.cells.dtype.kind == "O").decimal
-        name = next(iter(alike.values())).name
+        name, unit = (first := next(iter(alike.values()))).name, first.unit
         lacking = next((title for i, title in enumerate(titles) if i not in alike), "")
-        columns[name] = Column(name, whole.reindex(range(starts[-1])), mark, lacking=lacking)
+        columns[name] = Column(name, whole.reindex(range(starts[-1])), mark, None, lacking, unit)
     owners = np.repeat(np.arange(len(parts)), np.diff(starts))
     places = [part.locate for part in parts]
     inner = [p.parts[0].numbers if p.parts else np.zeros(p.rows) for p in parts]
@@ -72,6 +75,13 @@ def stacked(tables: dict[str, Table]) -> Table:
         parts[0].discrete,
         [Column("file or run", pd.Series(starts[owners] + np.concatenate(inner)))],
     )
+
+
+def _cells(column: Column) -> "pd.Series[Any]":
+    """Return the cells, with numbers read under their own file's decimal mark and unit."""
+    if column.cells.dtype.kind != "O" or column.kind != "numbers" or not column.decimal:
+        return column.cells
+    return column.cells.astype(object).where(column.unusable, column.numbers)
 
 
 def _name_after_files(tables: dict[str, Table], request: Request) -> None:
@@ -89,14 +99,38 @@ def _name_after_files(tables: dict[str, Table], request: Request) -> None:
 def _require_same_units(tables: dict[str, Table], request: Request, frame: set[str]) -> None:
     """Refuse a column that files give in different units, unless it is known to be unused."""
     asked = [*request.action_names, *request.state, *request.reward, *request.next_state]
-    seen: dict[str, tuple[str, str]] = {}
+    seen: dict[str, tuple[Column, str]] = {}
     for title, table in tables.items():
         keys = set(map(names.key, table.columns))
-        for name in table.columns:
-            other, there = seen.setdefault(bare := names.bare_key(name), (name, title))
+        for name, column in table.columns.items():
+            other, there = seen.setdefault(bare := names.bare_key(name), (column, title))
             is_used = not request.state or bare in frame or names.any_of(asked, [name])
-            if is_used and names.key(other) not in keys:
+            if names.key(other.name) not in keys:
+                theirs, ours = repr(other.name), repr(name)
+            elif other.name.casefold() == name.casefold() and other.unit and column.unit:
+                theirs, ours = (f"{other.name!r} in {c.unit.casefold()}" for c in (other, column))
+            else:
+                continue
+            if is_used and theirs != ours:
                 raise ValueError(
-                    f"the files differ in a unit: {there} has {other!r}, but {title} has {name!r}; "
+                    f"the files differ in a unit: {there} has {theirs}, but {title} has {ours}; "
                     "convert one, and give both the same name"
                 )
+
+
+def _require_same_sensors(tables: dict[str, Table], request: Request, frame: set[str]) -> None:
+    """Refuse two files that each have a sensor which the other lacks, as after a renaming."""
+    sensors = {
+        title: {names.bare_key(n): n for n, c in table.columns.items() if not why_not_state(c)}
+        for title, table in tables.items()
+    }
+    keys = {title: {*map(names.bare_key, table.columns), *frame} for title, table in tables.items()}
+    for pair in pairwise(tables) if not request.state else ():
+        own = [
+            [n for k, n in sensors[a].items() if k not in keys[b]] for a, b in (pair, pair[::-1])
+        ]
+        if all(own):
+            raise ValueError(
+                f"{pair[0]} has {names.listing(own[0])} where {pair[1]} has "
+                f"{names.listing(own[1])}; give a column the same name in each, or name the state"
+            )

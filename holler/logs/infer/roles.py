@@ -4,15 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
-from holler.logs.infer.fillers import drop_padding, find_copies
-from holler.logs.infer.timeline import Timeline, find_interleaving
+from holler.logs.infer.fillers import drop_bad_quality, drop_padding, find_copies
+from holler.logs.infer.timeline import Timeline, find_interleaving, tells_time
 from holler.logs.request import Request
-from holler.logs.table import Column, Table
+from holler.logs.table import Column, Mask, Table
 
 _REWARD = r"(step|immediate|next)?(rewards?|rews?|rwd)(t1?)?"
 _EPISODE = (
@@ -99,7 +100,9 @@ def assign_roles(table: Table, request: Request) -> Roles:
     episode = (episode or guessed("episode", _EPISODE, _is_id)) + table.parts
     others = list(free.values())
     masks = drop_padding(table, others, action, episode) if request.guesses("padding") else []
-    others = [column for column in others if column.name not in masks]
+    used = state and state + action
+    grades = drop_bad_quality(table, others, used, episode) if request.guesses("codes") else []
+    others = [column for column in others if column.name not in masks + grades]
     timeline = Timeline(table, episode, time, others, request)
     guesses_units = not request.episode and request.guesses("episode")
     if guesses_units and (unit := find_interleaving(timeline, others)):
@@ -114,8 +117,27 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if not twins and request.guesses("next"):
         twins = _twins(state, free)
     _choose_state(roles, state, free, twins)
-    roles.left_out |= dict.fromkeys(masks, "a mask for padding")
+    roles.left_out |= dict.fromkeys(masks, "a mask for padding") | dict.fromkeys(grades, "quality")
+    if request.guesses("gaps") and not roles.next_state and (twice := _written_twice(roles)).any():
+        table.tally("rows left out as written twice", twice.sum())
+        table.keep(np.flatnonzero(~twice))
+        roles.timeline = Timeline(table, episode, timeline.columns, [], request)
     return roles
+
+
+def _written_twice(roles: Roles) -> Mask:
+    """Mark the rows that the next repeats, time and all, unless the clock is only a coarse one."""
+    if (times := roles.timeline.times) is None:
+        return np.zeros(0, dtype=bool)
+    twice = np.append((times[1:] == times[:-1]) & ~roles.timeline.starts[1:], False)
+    rows = np.flatnonzero(twice)
+    for column in roles.state if len(rows) else ():
+        twice[rows] &= column.cells.to_numpy()[rows] == column.cells.to_numpy()[rows + 1]
+    for flag in chain(*roles.flags.values()):
+        twice &= flag.blank | (flag.numbers == 0)
+    # Under a coarse clock, readings move within ticks as they do between them.
+    is_coarse = len(rows) >= (len(times) - 1) / 10 and (twice.sum() < len(rows) or len(rows) < 10)
+    return twice & (not is_coarse)
 
 
 def action_requests(request: Request, columns: Collection[str]) -> Sequence[str]:
@@ -136,7 +158,14 @@ def find_timeline(
     if not ids and request.guesses("episode"):
         ids = list(filter(_is_id, _called(_EPISODE, free)))
     ids = [column for column in ids if not _marks_single_rows(column)] + table.parts
-    return ids, Timeline(table, ids, time, [c for c in free if c not in ids + time], request)
+    free = [column for column in free if column not in ids + time]
+    timeline = Timeline(table, ids, time, free, request)
+    if not time and (clocks := [*filter(tells_time, timeline.columns)]) and not timeline.unit:
+        # A record's number moves on every row, but only the time says which records go together.
+        timeline = Timeline(
+            table, ids, clocks[:1], [c for c in free if c is not clocks[0]], request
+        )
+    return ids, timeline
 
 
 def _called(pattern: str, columns: Iterable[Column]) -> list[Column]:

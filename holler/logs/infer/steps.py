@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.faults import coded_readings
 from holler.data.transitions import Transitions, find_period, may_wrap, short_way
+from holler.logs.cells import ABSENT
 from holler.logs.infer import values
 from holler.logs.infer.resets import find_autoresets, find_resets, find_sequels
 from holler.logs.infer.roles import Roles
@@ -42,6 +43,9 @@ class StepFinder:
         self._check_readings(roles.state, self.sound.copy())
         for column in roles.action:
             self._spoil(column, column.unusable & ~self.idle)
+        *_, last = table.columns.values()  # where a line is short, any cell may be the lost one
+        if last.name in roles.left_out and last.cells.dtype.kind == "O":
+            self._spoil(last, last.cells.isin([ABSENT]).to_numpy() & ~self.idle)
         if roles.timeline.times is not None:
             self._spoil(roles.timeline.columns[0], np.isnan(roles.timeline.times) & ~self.idle)
         usable = self._own_next_states() if self.afters else self._next_rows()
@@ -198,7 +202,6 @@ class StepFinder:
                 "cannot be sorted; name the episode column"
             )
         linked = _next(~(self.starts | self.gaps))
-        self._cut_at_repeats(linked)
         sequels = np.flatnonzero(ended[:-1]) + 1
         sequels[idle[sequels] | (sequels == len(idle) - 1)] = -1
         resets = self._autoresets([x[1:] for x in self.series.values()], sequels)[0]
@@ -235,13 +238,6 @@ class StepFinder:
         lates = (self.late_action, self.late_reward)
         self._require(*(_previous(usable) if late else usable for late in lates))
         return usable
-
-    def _cut_at_repeats(self, linked: Mask) -> None:
-        """A row that was written twice, time and all, is not a step that changed nothing."""
-        if (times := self.roles.timeline.times) is not None and self.request.guesses("gaps"):
-            rows = np.flatnonzero(linked[:-1] & (times[1:] == times[:-1]))
-            if len(rows) < (len(linked) - 1) / 10:
-                linked[rows] = np.any([x[rows] != x[rows + 1] for x in self.series.values()], 0)
 
     def _unmarked_resets(self, linked: Mask) -> Rows:
         """Start an episode after each step that is a reset, and return those steps."""

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
-from holler.logs import cells, names
+from holler.logs import moments, names
 from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, thinned
 
@@ -17,7 +17,7 @@ _TIME = re.compile(
 _TIMER = re.compile(r"\b(time|timestamp|stamp)\b")  # a sensor, unless it never goes back
 _PERHAPS_TIME = re.compile(
     r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
-    r"|[mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days"
+    r"|([mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days)( since .*)?"
     r"|x value|(lauf|uhr|mess)zeit|zeitstempel|datum|tempo|tijd|tid|czas|время|时间|時間|時刻|시간"
 )
 _COUNTER = re.compile(
@@ -29,13 +29,13 @@ _TEMPERATURE = re.compile(r"°|\bdeg|[(\[][CFK][)\]]")
 _PAUSE = 1.75  # times the usual step, which jitter seldom reaches and a lost sample does
 _UNLIKE, _FEWEST = 1.2, 20  # one file's period over another's, and the steps that show it
 _SECONDS = {
-    "ns|nanos|nanoseconds": 1e-9,
-    "[uμ]s|usec|micros|microseconds": 1e-6,
-    "ms|msec|millis|milliseconds": 1e-3,
-    "s|secs?|seconds": 1.0,
-    "min|minutes": 60.0,
-    "h|hrs?|hours": 3600.0,
-    "d|days": cells.DAY,
+    "n(ano)?(s|sec|second)": 1e-9,
+    "([uμ]|micro)(s|sec|second)": 1e-6,
+    "m(illi)?(s|sec|second)|millitm": 1e-3,
+    "s|sec|second": 1.0,
+    "min|minute": 60.0,
+    "h|hr|hour": moments.HOUR,
+    "d|day": moments.DAY,
 }
 
 
@@ -76,9 +76,9 @@ class Timeline:
                 self.notes.append("episodes were interleaved, so rows are grouped by episode")
             else:  # ids that come round again, as when two files are joined
                 self.index = slice(None)
-        self.times, self.unit = _read_clock(time or found, request.time_format)
+        self.times, self.unit = _read_clock(self.columns, request.time_format)
         if self.times is not None and request.guesses("order"):
-            self._sort(self.times)
+            self._sort(self.times, [c for c in table.columns.values() if c not in self.columns])
         restarted = np.zeros(table.rows + 1, dtype=bool)
         restarted[np.minimum(np.array(table.restarts, np.intp), table.rows)] = True
         ordered = self._ids[self.index]
@@ -167,19 +167,26 @@ class Timeline:
 
     def _precedence(self, column: Column) -> tuple[bool, ...]:
         """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
-        steps = self.steps(column.numbers)
-        name = names.phrase(column.name)
-        is_time = column.kind == "moments" or _TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name)
-        return _share(steps != 0) < 0.5, name == names.UNNAMED, not is_time, _may_roll_over(column)
+        is_coarse = _share(self.steps(column.numbers) != 0) < 0.5
+        is_index = names.phrase(column.name) == names.UNNAMED
+        return is_coarse, is_index, not tells_time(column), _may_roll_over(column)
 
-    def _sort(self, times: Floats) -> None:
+    def _sort(self, times: Floats, others: list[Column]) -> None:
         """Sort by time, unless the clock goes back because it was started again."""
         ordered = times[self.index]
         if not (ordered[1:] < ordered[:-1]).any() or not ((steps := self.steps(times)) < 0).any():
             return
         backward = _share(steps[steps != 0] < 0)
-        shortest = self.steps(times, sort=True).min()
-        if shortest > 0 and (backward > 1 / 3 or shortest > 0.6 * np.median(np.abs(steps))):
+        if 0 < np.count_nonzero((apart := self.steps(times, sort=True)) == 0) < len(apart) / 4:
+            rows = pd.DataFrame({c.name: c.cells for c in others}).assign(
+                time_=times, id_=self._ids
+            )
+            apart = np.sort(apart)[
+                rows[~np.isnan(times)].duplicated().sum() :
+            ]  # rows written twice
+        shortest = apart.min()
+        is_even = shortest > 0.6 * np.median(np.abs(steps))  # as two runs at the same hours are not
+        if shortest > 0 and (is_even or 1 / 3 < backward <= 0.75):
             filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
             self.index = np.lexsort((filled, self._ids))
             self.notes.append(
@@ -192,37 +199,42 @@ class Timeline:
             self.scrambled = backward > 0.4 and len(steps) > 20
 
 
+def tells_time(column: Column) -> bool:
+    """Whether a clock does more than count."""
+    name = names.phrase(column.name)
+    return column.kind == "moments" or bool(_TIME.fullmatch(name) or _PERHAPS_TIME.fullmatch(name))
+
+
 def _read_clock(clocks: list[Column], form: str | None) -> tuple[Floats | None, float | None]:
-    """Return the best clock's times and its unit: as given, by its name, or by its origin."""
+    """Return the first clock's times and unit: as given, as the log states, or by its origin."""
     if not clocks:
         return None, None
-    clock, *others = clocks
-    if clock.cells.dtype.kind in "mM":
+    if (clock := clocks[0]).cells.dtype.kind in "mM":
         return clock.numbers, 1.0
     if form and "%" in form:
         texts = pd.Series([*clock.labels[1], None]).iloc[clock.labels[0]]
         if (read := pd.to_datetime(texts, format=form, errors="coerce", utc=True)).isna().all():
             raise ValueError(f"the time column {clock.name!r} does not fit {form!r}")
-        return cells.seconds(read), 1.0
+        return moments.seconds(read), 1.0
     if clock.kind not in ("numbers", "moments"):
         raise ValueError(f"the time column {clock.name!r} holds neither numbers nor dates")
-    if form and not _seconds_in(form):
+    if form and not seconds_in(form):
         raise ValueError(f"time_format must be a unit such as 'ms', or hold a %, not {form!r}")
     if clock.kind == "moments":
-        dates = [c for c in others if c.kind == "moments" and not np.nanmax(c.numbers % cells.DAY)]
-        is_split = dates and re.match(r"\d+:", clock.sample[0])  # a time of day beside its date
-        return (clock.numbers % cells.DAY + dates[0].numbers if is_split else clock.numbers), 1.0
-    if not form and (times := cells.unpacked(clock.numbers)) is not clock.numbers:
+        return clock.numbers, 1.0
+    if not form and (times := moments.unpacked(clock.numbers)) is not clock.numbers:
         return times, 1.0
     times, name = clock.numbers, names.phrase(clock.name)
-    if unit := _seconds_in(form or "".join(names.words(re.sub(r"[][()/]", " ", clock.name))[-1:])):
-        return times, unit
+    for unit in map(seconds_in, [form or "", clock.unit, *name.split(" since ")[0].split()[-1:]]):
+        if unit:
+            return times, unit
     if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
         return times, None
     start, *_ = some = times[np.argmin(clock.unusable) :][:50]
-    # A spreadsheet counts days from 1900, which are whole seconds but no round fractions.
-    if 3e4 < start < 6e4 and _are_whole(some * cells.DAY) and not _are_whole(some * 1000):
-        return times, cells.DAY
+    # A spreadsheet counts days from 1900 and MATLAB from 0: whole seconds, but no round fractions.
+    is_day = (3e4 < start < 6e4 or 7e5 < start < 8e5) and not _are_whole(some * 1000)
+    if is_day and (_are_whole(some * moments.DAY) or _are_whole(some * moments.DAY / 60)):
+        return times, moments.DAY
     return times, next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
 
 
@@ -230,8 +242,12 @@ def _are_whole(values: Floats) -> bool:
     return not (np.abs(values - np.round(values)) > 0.05).any()
 
 
-def _seconds_in(unit: str) -> float | None:
-    return next((n for text, n in _SECONDS.items() if re.fullmatch(text, unit.casefold())), None)
+def seconds_in(unit: str) -> float | None:
+    """Return the length of a unit of time such as ``ms``, ``Minutes`` or ``100 ms``."""
+    for text, seconds in _SECONDS.items():
+        if found := re.fullmatch(rf"(\d*) ?(?:{text})s?\.?", unit.casefold()):
+            return int(found[1] or 1) * seconds
+    return None
 
 
 def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None:

@@ -1,5 +1,6 @@
 """Turn the chosen columns into states and actions, and name the cells that cannot be used."""
 
+import re
 from itertools import chain
 from typing import Any
 
@@ -106,7 +107,8 @@ def _action_part(column: Column, rows: Rows | Mask) -> NDArray[Any]:
     if column.kind != "words":
         return column.numbers[rows]
     codes, words = column.labels
-    if len(words) > _MAX_WORDS or max(map(len, words)) > 100:
+    are_garbled = len(words) > MAX_LEVELS and all(re.search(r"\d[.,]\d", word) for word in words)
+    if are_garbled or len(words) > _MAX_WORDS or max(map(len, words)) > 100:
         raise ValueError(
             f"the action column {column.name!r} holds free text, such as {words[0][:40]!r}, "
             "not numbers or a few labels"

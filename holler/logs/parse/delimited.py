@@ -7,6 +7,7 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from holler.logs import cells
-from holler.logs.parse.dialect import COMMENT, Dialect, find_dialect, has_cells, split
+from holler.logs import cells, names
+from holler.logs.parse.dialect import COMMENT, Dialect, find_dialect, has_cells, split, unframed
 from holler.logs.parse.text import Text
 from holler.logs.request import Request
 from holler.logs.table import Rows, Table, check_size, make_columns, threaded
@@ -33,33 +34,37 @@ _ODD_FIRST_CELL = (
     rf"^([^A-Za-z\d\xc0-\x{{fefe}}-]|-\D|(?i:{_RUN}[^a-z]*|({_SUMMARY.pattern})[ :]*)$)"
 )
 _ODD_CELL = r'^[ "\[]|[\x00\r\n]'
+_NUMBER = re.compile(r"\W*\d")
 _NULLS = [word for word in cells.MISSING if word != "-nan"]  # which slows each negative number
 _BLOCK = 1 << 20  # bytes for each 64 columns; fewer cost more calls, and more leave the cache
 _SLAB = 1 << 19  # cells that are allocated and freed together: enough for the system's large pages
 _LONGEST_FOOTER = 20  # rows
 
 Arrays = list[Any]  # PyArrow's, one for each column
-Pieces = Iterator[tuple[int, Arrays | bytes | str]]  # by line: parsed rows, plain ones, an odd line
+Pieces = Iterator[tuple[int, bytes | str]]  # by line: plain rows, or one odd line
 
 
-def read_delimited(text: Text, request: Request) -> Table:
+def read_delimited(text: Text, request: Request, separator: str = "") -> Table:
     """Read a text whose header is likely to hold the action's name."""
     try:
-        dialect = find_dialect(text.head, request.action_names, request.decimal)
+        dialect = find_dialect(text.head, request.action_names, request.decimal, separator)
     except csv.Error as error:
         raise ValueError(f"the file holds no table ({error})") from None
     check_size(text.count - dialect.first_line, len(dialect.header))
-    body = _Body(dialect, text.head[: dialect.first_line - 1])
-    newline = None if dialect.swaps else ""  # PyArrow reads any line end, and sooner
+    body = _Body(dialect, text.head)
+    newline = (
+        None if dialect.has_trailer or dialect.frame else ""
+    )  # PyArrow reads any line end, and sooner
     blocks = text.blocks(_BLOCK * (1 + body.width // 64), dialect.first_line - 1, newline)
     tried = threaded(body.try_plain, map(body.tidied, blocks), work := text.count * body.width // 8)
     series = _stacked(threaded(body.parse, body.sift(tried), work), text.count + 1, body.width)
-    if _ends_in_sums(series):
-        line = body.locate(len(series[0]) - 1)
-        body.notes.append(f"{line} is left out: it holds the columns' sums")
-        series = [column.iloc[:-1] for column in series]
     columns = make_columns(zip(dialect.header, series, strict=True), dialect.decimal)
-    return Table(dialect.description, columns, body.locate, body.restarts(), body.notes)
+    for column, unit in zip(names.distinct(dialect.header), dialect.units, strict=False):
+        if column in columns:
+            columns[column].stated_unit = unit
+    table = Table(dialect.description, columns, body.locate, body.restarts(), body.notes)
+    table.last_cell = None if text.is_finished else [*columns][-1]
+    return table
 
 
 def _stacked(blocks: Iterable[Arrays], room: int, width: int) -> list["pd.Series[Any]"]:
@@ -85,22 +90,16 @@ def _stacked(blocks: Iterable[Arrays], room: int, width: int) -> list["pd.Series
     ]
 
 
-def _ends_in_sums(columns: list["pd.Series[Any]"]) -> bool:
-    """Whether the last row is a spreadsheet's totals, with no label to say so."""
-    filled = [column for column in columns if len(column) > 10 and pd.notna(column.iloc[-1])]
-    return any(column.iloc[-1] != 0 for column in filled) and all(
-        column.dtype.kind == "f" and np.isclose(column.iloc[:-1].sum(), column.iloc[-1], rtol=1e-3)
-        for column in filled
-    )
-
-
 class _Body:
     """The rows of data under a header, and a record of the lines that are none."""
 
-    def __init__(self, dialect: Dialect, preamble: list[str]) -> None:
+    def __init__(self, dialect: Dialect, head: list[str]) -> None:
         self.dialect, self.separator, self.width = dialect, dialect.separator, len(dialect.header)
         self.notes: list[str] = []
-        self._titles = {self.tidied(line).decode() for line in filter(has_cells, preamble)}
+        above, below = head[: dialect.first_line - 1], head[dialect.first_line - 1 :][:1]
+        titles, rows = ({_form(self.tidied(line).decode()) for line in p} for p in (above, below))
+        self._titles = set(filter(has_cells, titles - rows))
+        self._names = set(map(names.key, dialect.header)) - {""}
         self._skipped: list[int] = []  # the lines that start no row
         self._breaks: list[int] = []  # those of them that end a run
         self._footer: dict[int, bytes] = {}  # by line, rows that are data only if more data follow
@@ -115,14 +114,16 @@ class _Body:
         return (np.array(self._breaks, int) - self.dialect.first_line - above).tolist()
 
     def tidied(self, text: str) -> bytes:
-        """Take out the spaces that align columns, and make the dialect's swaps."""
-        block = text.encode()
+        """Take out a monitor's frame, the spaces that align columns, and a trailing separator."""
+        block = unframed(text, self.dialect.frame, self.separator).encode()
         if self.separator == " ":
             codes = np.frombuffer(b"\n" + block.replace(b"\t", b" "), np.uint8)
             block = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)].tobytes()
-        for old, new in self.dialect.swaps.items():
-            block = block.replace(old.encode(), new.encode())
-        return block
+        return (
+            block.replace(f"{self.separator}\n".encode(), b"\n")
+            if self.dialect.has_trailer
+            else block
+        )
 
     def try_plain(self, block: bytes) -> Arrays | bytes:
         """Return a block's columns if every line is a row and every cell is tidy, or else it."""
@@ -140,18 +141,22 @@ class _Body:
 
     def sift(self, blocks: Iterable[Arrays | bytes]) -> Iterator[Arrays | bytes]:
         """Yield each block's columns, or else its rows, each with as many cells as the header."""
-        rows, size, pieces = list[bytes](), 0, self._pieces(blocks)
-        for at, piece in pieces:
-            if data := self._row(at, piece, pieces) if isinstance(piece, str) else piece:
-                rows += [*self._footer.values(), data if isinstance(data, bytes) else b""]
-                self._footer.clear()
-                if isinstance(data, list) or (size := size + len(data)) > _BLOCK / 2:
-                    yield b"".join(rows)
-                    rows, size = [], 0
-                if isinstance(data, list):
-                    yield data
+        at = self.dialect.first_line
+        for block in blocks:
+            if isinstance(block, list):
+                yield self._keep_footer()
+                yield block
+                at += len(block[0])
+                continue
+            text = block.replace(b"\r\n", b"\n") if b"\r" in block else block
+            text = text.replace(b"\r", b"\n").replace(b"\0", b"") or b"\n"
+            rows, pieces = [], self._pieces(at, text)
+            for its, piece in pieces:
+                if data := self._row(its, piece, pieces) if isinstance(piece, str) else piece:
+                    rows += [self._keep_footer(), data]
+            yield b"".join(rows)
+            at += text.count(b"\n")
         self._drop_footer()
-        yield b"".join(rows)
 
     def parse(self, block: bytes | Arrays) -> Arrays:
         """Return the columns of sifted rows. One with a cell that is no number stays text."""
@@ -189,23 +194,14 @@ class _Body:
             ),
         ).columns
 
-    def _pieces(self, blocks: Iterable[Arrays | bytes]) -> Pieces:
-        """Cut the odd lines out of the blocks that are not parsed yet."""
-        at = self.dialect.first_line
-        for block in blocks:
-            if isinstance(block, list):
-                yield at, block
-                at += len(block[0])
-                continue
-            text = block.replace(b"\r\n", b"\n") if b"\r" in block else block
-            text = text.replace(b"\r", b"\n").replace(b"\0", b"") or b"\n"
-            (starts, odd), end = self._odd_lines(at, text), 0
-            for i in [*odd, count := len(starts) - 1]:
-                if starts[i] - starts[end] > i - end:  # lines that are not all empty
-                    yield at + end, text[starts[end] : starts[i]]
-                if (end := i + 1) <= count:
-                    yield at + i, text[starts[i] : starts[end]].decode().lstrip("\ufeff")
-            at += count
+    def _pieces(self, at: int, text: bytes) -> Pieces:
+        """Cut the odd lines out of a block that starts on line `at`."""
+        (starts, odd), end = self._odd_lines(at, text), 0
+        for i in [*odd, count := len(starts) - 1]:
+            if starts[i] - starts[end] > i - end:  # lines that are not all empty
+                yield at + end, text[starts[end] : starts[i]]
+            if (end := i + 1) <= count:
+                yield at + i, text[starts[i] : starts[end]].decode().lstrip("\ufeff")
 
     def _odd_lines(self, at: int, text: bytes) -> tuple[Rows, list[int]]:
         """Return where lines start, and those that are no whole, unquoted row led by a number."""
@@ -223,15 +219,19 @@ class _Body:
 
     def _row(self, at: int, line: str, below: Pieces) -> bytes:
         """Return an odd line as a row of the header's width, unless it is none or may be none."""
-        if is_break := line in self._titles or self._is_divider(line):
+        if is_break := _form(line) in self._titles or self._is_divider(line):
             self._drop_footer()  # the last run's, or the next one's title
             self._breaks.append(at)
         if is_break or not has_cells(line) or COMMENT.match(line):
             self._skipped.append(at)
             return b""
         row = self._split(at, line, below)
-        quoted = ['"' + cell.replace('"', '""').replace("\n", " ") + '"' for cell in row]
-        joined = (self.separator.join((quoted + [""] * self.width)[: self.width]) + "\n").encode()
+        keys = [] if any(map(_NUMBER.match, row)) else [*map(names.key, row)]
+        if len({*keys} & self._names) > 1:
+            raise ValueError(f"line {at} is a header unlike the first; split the file there")
+        filled = row + [""] * (self.width - 1 - len(row)) + [cells.ABSENT * self.dialect.is_full]
+        quoted = ('"' + cell.replace('"', '""').replace("\n", " ") + '"' for cell in filled)
+        joined = (self.separator.join(islice(quoted, self.width)) + "\n").encode()
         if not self._may_be_footer(row, line):
             return joined
         self._footer[at] = joined
@@ -244,6 +244,10 @@ class _Body:
             return True
         is_unfinished = len(row) < self.width and (len(row) == 1 or not line.endswith("\n"))
         return is_unfinished and len(self._footer) < _LONGEST_FOOTER
+
+    def _keep_footer(self) -> bytes:
+        rows, self._footer = self._footer, {}
+        return b"".join(rows.values())
 
     def _drop_footer(self) -> None:
         self.notes += map(LEFT_OUT.format, self._footer)
@@ -260,7 +264,7 @@ class _Body:
             most = np.inf if (sep := self.separator) == " " else max(self.width - 1, 2)
             for its, piece in below:
                 text = piece.decode() if isinstance(piece, bytes) else piece
-                if isinstance(text, list) or re.split('["\n]', text)[0].count(sep) >= most:
+                if re.split('["\n]', text)[0].count(sep) >= most:
                     raise csv.Error  # or whole rows would vanish into one cell
                 self._skipped += range(its, its + text.count("\n"))
                 yield text
@@ -272,6 +276,11 @@ class _Body:
         if "".join(row[self.width :]).strip():
             raise ValueError(f"line {at} has {len(row)} cells, but the header has {self.width}")
         return row
+
+
+def _form(line: str) -> str:
+    """What a line of settings keeps from one run to the next: ``Time,09:58`` may say 10:03."""
+    return re.sub(r"(?<=[\t,;:/. ])\d+", "0", line) if line[:1].isalpha() else line
 
 
 def _any_match(column: Any, pattern: str) -> bool:

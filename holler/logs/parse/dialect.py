@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, pairwise
 from statistics import median_high
 
 import numpy as np
 
-from holler.logs import cells, names
+from holler.logs import cells, moments, names
 from holler.logs.table import check_size
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
@@ -20,7 +20,11 @@ COMMENT = re.compile(r'\s*"?(#(?!N/A|NV|[A-Z/0]+[!?]|\d|#+[,;\t])|%|//|```)')
 _OPEN_QUOTE = re.compile(r'(^|[,;\t|])"[^"]*$')
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]*(?:[\d.][eE][-+]?\d+)?")
 _ONES = str.maketrans("23456789", "1" * 8)
-_STAMP = re.compile(r"^[\d:.]{8,} -> ")  # as Arduino's serial monitor starts each line
+_FRAMES = (  # what a serial monitor, a logger or a protocol puts round each row
+    r"\[?(?P<stamp>[-\d/. T]+:\d\d[\d:.,]+)(?:\]| -?>| (?:- )?(?:INFO|DEBUG)[ :-]*) (?P<row>.*)",
+    r"b'(?P<row>.*?)(?:\\r)?(?:\\n)?'",
+    r"<(?P<row>.*)>",
+)
 _DIGITS = re.compile(r"[0-9]+")
 _ENOUGH = 30  # lines of one form; more would only cost time
 _BRACKETED = re.compile(r"\[[^][]*\]")
@@ -35,7 +39,10 @@ class Dialect:
     first_line: int  # of data, counted from 1
     decimal: str | None
     types: list[str]  # for each column, as PyArrow names them
-    swaps: dict[str, str]  # what to put for a separator that ends each row, or for a stamp's arrow
+    units: list[str]
+    is_full: bool  # whether rows usually fill the last column, and with a number
+    has_trailer: bool  # whether a separator ends each row
+    frame: str  # one of _FRAMES, or nothing
     description: str
 
 
@@ -50,27 +57,33 @@ def split(line: str, separator: str, more: Iterable[str] = ()) -> list[str]:
     return [part.replace("\0", separator) for part in parts] if "\0" in line else parts
 
 
+def unframed(text: str, frame: str, separator: str = "") -> str:
+    """Take the frame off each line. With a `separator`, its stamp stays as the first cell."""
+    kept = rf'"\g<stamp>"{separator}' if separator and "stamp" in frame else ""
+    return re.sub(rf"(?m)^{frame}$", kept + r"\g<row>", text) if frame else text
+
+
 def has_cells(line: str) -> bool:
     """Whether a line holds more than separators."""
     return bool(line.strip(' \t\n,;|"\x1a'))
 
 
-def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | None) -> Dialect:
+def find_dialect(
+    head: Sequence[str], expected: Sequence[str], decimal: str | None, separator: str
+) -> Dialect:
     """Work out the dialect. The header is likely to hold one of the `expected` names."""
     lines = {i: line for i, line in _unwrapped(head) if has_cells(line)}
     if not lines:
         raise ValueError("the file is empty")
-    if is_stamped := all(map(_STAMP.match, [*lines.values()][-3:])):
-        lines = {i: _STAMP.sub("", line) for i, line in lines.items()}
+    ends = [*lines.values()][-4:-1] or lines.values()  # the very last may be unfinished
+    frame = next((f for f in _FRAMES if all(re.match(f"{f}$", line) for line in ends)), "")
+    lines = {i: unframed(line, frame) for i, line in lines.items()}
     comments = {i for i, line in lines.items() if COMMENT.match(line)}
     body = [i for i in lines if i not in comments] or list(lines)
     typical = body[len(body) // 2 :][-_ENOUGH:]
     lines = {i: lines[i] for i in sorted({*_unlike(lines), *typical})}
     body = [i for i in body if i in lines]
-    used = [s for s in SEPARATORS if any(s in lines[i] for i in typical)] or ["\t"]
-    if " " in used and "\t" in used and all(_is_tabbed(lines[i]) for i in typical):
-        used.remove(" ")
-    separator = max(used, key=lambda s: _fit([split(lines[i], s) for i in typical]))
+    separator = separator or _separator([lines[i] for i in typical])
     for i in comments & lines.keys():  # numpy.savetxt writes its header as a comment
         lines[i] = re.sub(
             r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
@@ -94,12 +107,12 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
             rows[at] = _spaced_names(lines[at], at, most)
         header = _header(rows[at], table)
     table = [rows[i] for i in data if i >= first]
-    mark = decimal or _decimal_mark([*chain(*table)]) or ("," if separator == ";" else None)
-    types = [_type([row[i] for row in table[:_ENOUGH] if i < len(row)]) for i in range(len(header))]
-    has_trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
-    swaps = {f"{separator}\n": "\n"} if has_trailer or separator == " " else {}
-    if is_stamped:
-        header, types, swaps[" -> "] = ["stamp", *header], ["string", *types], separator
+    mark, types = _numbers(table, len(header), separator, decimal)
+    units = [cell.strip("()[]") for cell in rows.get(at + 1, ())] if at and first > at + 1 else []
+    is_full = width >= len(header) and types[-1:] == ["float64"]
+    trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
+    if "stamp" in frame:
+        header, types, units = ["stamp", *header], ["string", *types], ["", *units]
     how = f"text separated by {SEPARATORS[separator]}"
     if mark == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
@@ -107,7 +120,29 @@ def find_dialect(head: Sequence[str], expected: Sequence[str], decimal: str | No
         how += "; no header, so columns are numbered from 1"
     elif first > 2:
         how += f"; names on line {at}, data from line {first}"
-    return Dialect(separator, header, first, mark, types, swaps, how)
+    trailer |= separator == " "
+    return Dialect(separator, header, first, mark, types, units, is_full, trailer, frame, how)
+
+
+def _separator(lines: list[str]) -> str:
+    used = [s for s in SEPARATORS if any(s in line for line in lines)] or ["\t"]
+    if " " in used and "\t" in used and all(map(_is_tabbed, lines)):
+        used.remove(" ")
+    return max(used, key=lambda s: _fit([split(line, s) for line in lines]))
+
+
+def _numbers(
+    table: list[list[str]], width: int, separator: str, mark: str | None
+) -> tuple[str | None, list[str]]:
+    """Return the decimal mark, if it is given or the rows show it, and each column's type."""
+    columns = [[row[i] for row in table if i < len(row)] for i in range(width)]
+    types, texts = [_type(column[:_ENOUGH]) for column in columns], [*chain(*table)]
+    if mark := mark or _decimal_mark(texts):
+        return mark, types
+    if separator != "," and any(map(_passes_a_thousand, columns)):
+        return None, ["string"] * width  # so that the user is asked
+    has_points = any("." in text and cells.is_numeric(text) for text in texts)
+    return "." if has_points else "," if separator == ";" else None, types
 
 
 def _type(texts: list[str]) -> str:
@@ -163,7 +198,7 @@ def _is_tabbed(line: str) -> bool:
     """Whether tabs part a line so that its spaces lie within dates or words, and not numbers."""
     texts = [cell.strip() for cell in line.strip().split("\t")]
     spaced = (text for text in texts if " " in text and re.search(r"\d", text))
-    return len(texts) > 1 and all(map(cells.is_moment, spaced))
+    return len(texts) > 1 and all(map(moments.is_moment, spaced))
 
 
 def _fit(rows: list[list[str]]) -> tuple[bool, int]:
@@ -231,6 +266,10 @@ def _decimal_mark(texts: list[str]) -> str | None:
     points, commas = (
         np.isfinite([cells.number(t, m) for t in texts]) @ [*forms.values()] for m in ".,"
     )
-    if points == commas:
-        return "." if any("." in t and cells.is_numeric(t) for t in texts) else None
-    return "." if points > commas else ","
+    return None if points == commas else "." if points > commas else ","
+
+
+def _passes_a_thousand(texts: list[str]) -> bool:
+    """Whether a column goes between the likes of 992 and 1.004, which is then no fraction."""
+    pairs = (sorted(pair, key=len) for pair in pairwise(text.lstrip("-") for text in texts))
+    return any(re.fullmatch(r"[1-9]\d\d [1-9][.,]\d\d\d", " ".join(pair)) for pair in pairs)

@@ -31,7 +31,8 @@ _UNREADABLE = {
     b"\x89HOLLER": "a saved agent or metric, not a log; open it with holler.load",
 }
 _LOG_SUFFIX = re.compile(
-    r"(?i)\.(csv|tsv|txt|dat|log|(nd)?jsonl?|npz|parquet|xls[xm]?|mat|h5|hdf5?|gz|bz2|xz|zst|zip)"
+    r"(?i)\.(csv|tsv|txt|dat|log|lvm|(nd)?jsonl?|npz|parquet|xls[xm]?|mat|h5|hdf5?"
+    r"|gz|bz2|xz|zst|zip)"
 )
 _WORKBOOK = "xl/workbook.xml"
 _NO_LOG = re.compile(r"(?i)\.|~\$|readme|notes?\.|licen[cs]e")  # hidden, a lock, or for people
@@ -153,7 +154,8 @@ def _read_workbook(path: Path, request: Request, library: str) -> Table:
     if len(tables := tables or chosen[:1]) != 1:
         cause = f"has no sheet {request.sheet!r}" if request.sheet else "has several tables"
         raise ValueError(f"the workbook {cause}; set sheet to one of {names.listing(sheets)}")
-    table = read_delimited(Text(partial(io.BytesIO, texts[tables[0]])), request)
+    separator = "\t" * (b"\t" in (text := texts[tables[0]]))  # or a CSV file lies in one column
+    table = read_delimited(Text(partial(io.BytesIO, text)), request, separator)
     table.format = f"a workbook, sheet {names.tidy(tables[0])}"
     return table
 

@@ -25,6 +25,7 @@ COMPRESSIONS: dict[bytes, tuple[str, Callable[..., Any]]] = {
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GLANCE = 1 << 17  # bytes that stay in the cache
 _HEAD_LINES, _MAX_LINE = 400, 1_000_000
+_LONGEST_CELL = 10_000  # lines; a quote that is open for longer is a stray one
 
 
 class Text:
@@ -37,6 +38,7 @@ class Text:
             while block := file.read(_GLANCE):
                 self.size, codes = self.size + len(block), np.frombuffer(block, np.uint8)
                 self.count += int(np.count_nonzero(codes == 10) or np.count_nonzero(codes == 13))
+                self.is_finished = block[-2:].rstrip(b"\0")[-1:] in b"\r\n"  # as a whole line is
                 telling += b"" if codes.max() < 128 else block
                 unbroken = self.size - self.count * _MAX_LINE  # as only JSON can be
                 held = max(unbroken, len(telling) if packing else 0)
@@ -52,18 +54,28 @@ class Text:
     def open(self, newline: str | None = None) -> IO[str]:
         return io.TextIOWrapper(self._open(), self._encoding, newline=newline)
 
-    def blocks(self, size: int, skip: int = 0, newline: str | None = None) -> Iterator[str]:
+    def blocks(self, size: int, skip: int, newline: str | None) -> Iterator[str]:
         """Yield the lines below the first `skip`, whole and about `size` characters at a time."""
         with self.open(newline) as file:
             list(islice(file, skip))
-            while block := file.read(size) + (rest := file.readline(_MAX_LINE)):
-                if len(rest) == _MAX_LINE:
-                    raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
-                yield block
+            while block := file.read(size) + _line(file):
+                more, is_quoted = [block], '"' in block and block.count('"') % 2
+                while is_quoted and len(more) < _LONGEST_CELL and (line := _line(file)):
+                    more.append(line)
+                    is_quoted ^= line.count('"') % 2
+                yield "".join(more)
 
     def lines(self) -> Iterator[str]:
-        return (line.replace("\0", "").lstrip("\ufeff") for line in self.blocks(0))
+        with self.open() as file:
+            while line := _line(file):
+                yield line.replace("\0", "").lstrip("\ufeff")
 
     @cached_property
     def head(self) -> list[str]:
         return list(islice(self.lines(), _HEAD_LINES))
+
+
+def _line(file: IO[str]) -> str:
+    if len(line := file.readline(_MAX_LINE)) == _MAX_LINE:
+        raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
+    return line
