@@ -71,7 +71,7 @@ def control(
     out: Path | None,
     **reading: Any,
 ) -> None:
-    """Make a controller from a rig's log, with a verdict on it and C code."""
+    """Make a controller from a rig's log, with a verdict and C code."""
     log = read(paths, **reading)
     name = (out.resolve().name if out else stem(paths)).replace(".", "_")
     name = name if re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) else "controller"

@@ -14,7 +14,7 @@ from holler.cli.reading import read, reading_options, stem, title
 @reading_options
 @out_option("The folder for the model and its report.", "results/model-LOG")
 def model(paths: tuple[str, ...], out: Path | None, **reading: Any) -> None:
-    """Learn a plant's dead times and equations from a log, and test them on held-out rows."""
+    """Find a rig's dead times and equations, and test them."""
     log = read(paths, **reading)
     out = out or RESULTS / f"model-{stem(paths)}"
 

@@ -171,7 +171,7 @@ def _say_once(warning: str) -> None:
 
 def _open_recorded(source: Source, envs: ExitStack) -> Recording:
     """A copy that renders if it can. To find that out must not take a copy of its own."""
-    failure: Exception | None = None
+    failure: Exception | str | None = None
     if _offers_frames(source):
         try:
             env = _open(source, envs, render_mode="rgb_array")
@@ -182,7 +182,7 @@ def _open_recorded(source: Source, envs: ExitStack) -> Recording:
     env = _open(source, envs)
     recording = Recording(env, can_diagnose(env), env.render_mode == "rgb_array")
     if env.render_mode is None and _declares_frames(env):
-        failure = failure or TypeError("what makes the env has no render_mode parameter")
+        failure = failure or "what makes the env has no render_mode parameter"
     recording.failure = failure
     return recording
 

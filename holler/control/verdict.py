@@ -71,7 +71,7 @@ class Verdict:
             "Held-out fit (R²)": each({k: f"{v:.3f}" for k, v in self.fit.items()}),
             "Settling time": each({k: time(v) for k, v in self.settling_time.items()}),
             "Overshoot": each({k: f"{v:.0%}" for k, v in self.overshoot.items()}),
-            "Stable with a gain of": "{:.2g} to {:.2g} times the model's".format(
+            "Stable with a gain of": "{:.3g} to {:.3g} times the model's".format(
                 *self.gain_tolerance
             )
             + f", which is known to ±{max(self.gain_uncertainty, 0.001):.1%}",
@@ -81,7 +81,10 @@ class Verdict:
             "Targets may be": each({k: span(*v) for k, v in self.target_range.items()}),
             "Limits, with their margin": each({k: span(*v) for k, v in self.limits.items()}),
             "Limits bear a sudden load": each(
-                {k: f"worth {x:.2g} of {name}" for k, (name, x) in self.load_tolerance.items()}
+                {
+                    k: f"up to a move of {x:.2g} in {name}"
+                    for k, (name, x) in self.load_tolerance.items()
+                }
             ),
         }
         return {heading: text for heading, text in rows.items() if text}

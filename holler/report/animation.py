@@ -28,7 +28,7 @@ class Recording(Ledger):
         The steps of the latest episode.
     ended : bool
         Whether the environment has ended that one.
-    failure : Exception or None
+    failure : Exception, str or None
         Why there are no frames.
     """
 
@@ -37,7 +37,7 @@ class Recording(Ledger):
         self.episodes: list[list[Any]] = []
         self.actions: list[Any] = []
         self.length, self.ended = 0, False
-        self.failure: Exception | None = None
+        self.failure: Exception | str | None = None
         self._observe, self._render, self._stride = observe, render, 1
         self._frames: list[Any] = []
 
@@ -95,9 +95,11 @@ def _frame(env: Env) -> Any:
     return frame
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception | str) -> str:
+    if isinstance(error, str):
+        return error
     if getattr(error.__cause__ or error, "name", None) == "pygame":
-        return "it needs pygame, which holler's extra classic-control installs"
+        return "drawing needs pygame, which holler's extra classic-control installs"
     if "OpenGL" in str(error):
         return "MuJoCo needs a screen or, with that library installed, MUJOCO_GL=egl or osmesa"
-    return f"{type(error).__name__}: {error}"
+    return f"rendering failed with {type(error).__name__}: {error}"

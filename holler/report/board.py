@@ -28,10 +28,11 @@ _MOVES = {  # by the module of the env's class
 
 
 class Board(NamedTuple):
-    """The move of each action, and for each cell the actions that can be taken there."""
+    """The move of each action, the actions that can be taken in each cell, and the goals."""
 
     moves: NDArray[Any]
     allowed: NDArray[np.bool_]
+    goals: NDArray[np.bool_]
 
     @classmethod
     def of(cls, env: Any) -> "Board | None":
@@ -51,11 +52,15 @@ class Board(NamedTuple):
             free = np.pad(task._kinds != WALL, 1)
             allowed = np.dstack([np.roll(free, -move, (0, 1)) for move in moves])[1:-1, 1:-1]
             allowed[np.isin(task._kinds, [WALL, GOAL])] = False
+            goals = task._kinds == GOAL
         else:
-            outcomes = (each for state in task.P.values() for of in state.values() for each in of)
+            outcomes = [each for state in task.P.values() for of in state.values() for each in of]
             allowed = np.zeros((rows, columns, len(moves)), bool)
             allowed.reshape(-1, len(moves))[[to for _, to, _, ends in outcomes if not ends]] = True
-        return cls(moves, allowed)
+            best = max((reward for _, _, reward, ends in outcomes if ends), default=None)
+            goals = np.zeros((rows, columns), bool)
+            goals.flat[[to for _, to, reward, ends in outcomes if ends and reward == best]] = True
+        return cls(moves, allowed, goals)
 
     def inspect(self, agent: Any, path: NDArray[Any], numbered: bool) -> dict[str, Any]:
         """The arrays to draw from. An observation is a cell's number, or its row and column."""
@@ -71,6 +76,7 @@ class Board(NamedTuple):
                 values[row, column], arrows[row, column] = q.max(), self.moves[action]
         return {
             "board_open": self.allowed.any(axis=2),
+            "board_goals": self.goals,
             "board_values": values,
             "board_arrows": arrows,
             "board_path": np.hstack(np.divmod(path, shape[1])) if numbered else path,
@@ -82,8 +88,8 @@ def pictures(found: dict[str, Any]) -> list[Picture]:
     return [_values(found), _policy(found)]
 
 
-def _backdrop(found: dict[str, Any], title: str) -> tuple["Figure", "Axes"]:
-    """The animation's first frame or, without one, the cells where the agent can be."""
+def _backdrop(found: dict[str, Any], title: str, frame: bool) -> tuple["Figure", "Axes"]:
+    """The animation's first `frame`, or else the cells where the agent can be."""
     from PIL import Image
 
     rows, columns = found["board_open"].shape
@@ -93,16 +99,20 @@ def _backdrop(found: dict[str, Any], title: str) -> tuple["Figure", "Axes"]:
     axes.grid(False)
     axes.locator_params(integer=True)
     picture: Any = np.where(found["board_open"][..., None], (247, 245, 240), (141, 148, 156))
-    if "animation" in found:
+    if frame:
         picture = Image.open(io.BytesIO(found["animation"].tobytes())).convert("RGB")
     axes.imshow(picture, extent=(-0.5, columns - 0.5, rows - 0.5, -0.5))
+    if not frame:
+        size = min(14, 220 / max(rows, columns))
+        look: dict[str, Any] = {"markerfacecolor": "white", "markeredgecolor": figures.INK}
+        axes.plot(*np.nonzero(found["board_goals"])[::-1], "*", markersize=size, **look)
     return figure, axes
 
 
 def _values(found: dict[str, Any]) -> Picture:
     from matplotlib.colors import BoundaryNorm
 
-    figure, axes = _backdrop(found, "Value")
+    figure, axes = _backdrop(found, "Value", frame=False)  # its colours would pass for values
     values = np.ma.masked_invalid(found["board_values"])
     if values.count():
         # By rank, because a pessimist's few unsolved cells would take up all of an even scale.
@@ -111,12 +121,15 @@ def _values(found: dict[str, Any]) -> Picture:
         axes.imshow(values, norm=norm, cmap="viridis", interpolation="nearest")
         bar = figures.scale(figure, axes, "value of the best action")
         bar.set_ticks(edges.tolist(), labels=[number(edge) for edge in edges])
-    caption = "Each colour has about as many cells. A cell with none has no best action yet."
+    caption = (
+        "Colours go by rank. A star is a goal, grey a wall or an ending, and a blank cell has no "
+        "best action yet."
+    )
     return Picture("value", figure, caption)
 
 
 def _policy(found: dict[str, Any]) -> Picture:
-    figure, axes = _backdrop(found, "Policy")
+    figure, axes = _backdrop(found, "Policy", frame="animation" in found)
     path, arrows = found["board_path"], found["board_arrows"]
     axes.plot(*path.T[::-1], color=figures.VERMILION, linewidth=2, alpha=0.8, zorder=1)
     rows, columns = np.nonzero(arrows.any(axis=2))

@@ -22,10 +22,10 @@ def sections(controller: Controller) -> list[Section]:
         "Held-out fit (R²)": f"{min(verdict.fit.values()):.3f}",
         "Settling time": duration(max(verdict.settling_time.values()), period),
         "Overshoot": f"{max(verdict.overshoot.values()):.0%}",
-        "Gain error borne": f"×{verdict.gain_tolerance[1]:g}",
+        "Stable up to a gain of": f"×{verdict.gain_tolerance[1]:g}",
     }
-    rows = [{"Verdict": heading, "": text} for heading, text in verdict.rows().items()]
-    rows += [{"Verdict": "Note", "": note} for note in verdict.notes]
+    rows = [{"check": heading, "finding": text} for heading, text in verdict.rows().items()]
+    rows += [{"check": "Note", "finding": note} for note in verdict.notes]
 
     pids, true = tune_pids(controller._unlimited, plant), plant.variant()
     targets, loops = controller.targets.scaled(), {"holler": pids[:0], "PID": pids}

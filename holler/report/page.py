@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_NUMERIC = re.compile(r"[-−+<>≤≥~ ]*(\d|–|$)")
+_NUMERIC = re.compile(r"(?!.*[a-z] [a-z])[-−+<>≤≥~ ]*(\d|–|$)")  # with at most a word or a unit
 _SHORT = 20  # a column of text no longer than this is never wrapped
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 

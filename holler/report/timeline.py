@@ -104,7 +104,7 @@ def _name_levels(axes: "Axes", words: Sequence[str]) -> None:
 
 
 def _trace(axes: "Axes", times: NDArray[Any], values: NDArray[Any], ends: Any, colour: str) -> None:
-    if values.dtype.kind == "O":
+    if named := values.dtype.kind == "O":
         words, values = np.unique(values.astype(str), return_inverse=True)
         _name_levels(axes, words.tolist())
     values = np.clip(values.astype(float), -1e300, 1e300)  # Matplotlib needs room for margins
@@ -117,5 +117,8 @@ def _trace(axes: "Axes", times: NDArray[Any], values: NDArray[Any], ends: Any, c
     after = np.union1d(ends, len(values) - 1).repeat(2) + 1
     closing = np.where(np.arange(len(after)) % 2, np.nan, values[after - 1])
     x, y = np.insert(times[:-1], after, times[after]), np.insert(values, after, closing)
-    held = colour != figures.BLUE  # an action or a reward
+    whole = bool((values == values.round()).all())  # a label or a count has nothing in between
+    held = whole or colour != figures.BLUE  # nor has an action or a reward
     axes.plot(x, y, color=colour, linewidth=0.9, drawstyle="steps-post" if held else "default")
+    if whole and not named:
+        axes.locator_params("y", integer=True, min_n_ticks=1)

@@ -33,7 +33,7 @@ def sections(trial: Outcome) -> list[Section]:
             Bitmap("animation", "gif", found["animation"].tobytes(), "One greedy episode.")
         )
     if "no_animation" in found:
-        blocks.append(f"There is no animation, because rendering failed ({found['no_animation']}).")
+        blocks.append(f"There is no animation: {found['no_animation']}.")
     if "random_scores" in found and len(found["scores"]) and not len(found["random_scores"]):
         blocks.append("To see a random policy's return for scale, pass --random-episodes N.")
 
@@ -54,7 +54,7 @@ def summary(trial: Outcome) -> str:
     lines, found = _headline(trial), trial.extras
     if "importance" in found and found["importance"].any():
         shares = zip(*_ranked(found, 6), strict=True)
-        lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for name, share in shares if share)
+        lines["Sensors"] = ", ".join(f"{name} {share:.0%}" for name, share in shares)
     width = max(map(len, lines))
     table = "\n".join(f"{label:<{width}}  {value}" for label, value in lines.items())
     return "\n\n".join([table, *(textwrap.fill(note, 100) for note in _shortfall(trial))])
@@ -74,7 +74,8 @@ def _shortfall(trial: Outcome) -> list[str]:
 
 
 def _ranked(found: dict[str, Any], most: int) -> tuple[list[str], Any]:
-    """The names and shares of the most important sensors."""
+    """The names and shares of the most important sensors, among those that count at all."""
+    most = min(most, int(np.count_nonzero(found["importance"])))
     order = np.argsort(-found["importance"].round(6), kind="stable")[:most]
     return found["sensors"][order].tolist(), found["importance"][order]
 
@@ -88,7 +89,7 @@ def _headline(trial: Outcome) -> dict[str, str]:
         "Steps": f"{trial.steps:,}",
         **({"Logged transitions": f"{logged:,}"} if logged else {}),
         "Episodes": f"{len(trial.returns):,}",
-        "Learning time": f"{trial.seconds:.1f} s",
+        "Learning time": f"{trial.seconds:.{1 if trial.seconds >= 1 else 2}f} s",
     }
 
 
@@ -119,7 +120,8 @@ def _learning(trial: Outcome) -> Picture:
 def _episode(found: dict[str, Any]) -> Picture:
     observations, actions = found["episode_observations"], found["episode_actions"]
     weights = found.get("importance", np.zeros(len(found["sensors"])))
-    shown = np.sort(np.argsort(-weights, kind="stable")[: MAX_STRIPS * bool(len(observations))])
+    room = min(MAX_STRIPS, np.count_nonzero(weights) or len(weights)) * bool(len(observations))
+    shown = np.sort(np.argsort(-weights, kind="stable")[:room])
     labels, names = found["actions"].tolist(), ["action"]
     if not found["discrete"]:
         labels, names = [], labels[: MAX_STRIPS // 2]
@@ -141,7 +143,7 @@ def _map(found: dict[str, Any], title: str, name: str, **style: Any) -> tuple["F
     whole = (found["extent"].reshape(2, 2) % 1 == 0.5).all(axis=1)  # cells around whole numbers
     style["interpolation"] = "bilinear" if name == "value" and not whole.any() else "nearest"
     axes.imshow(found[name], origin="lower", extent=extent, aspect="auto", alpha=opacity, **style)
-    axes.locator_params("x", integer=whole[0])
+    axes.locator_params("x", integer=whole[0], nbins=6)
     axes.locator_params("y", integer=whole[1])
     if found["axes"][1] == "row":
         axes.invert_yaxis()
@@ -199,5 +201,5 @@ def _importance(found: dict[str, Any]) -> Picture:
     else:
         caption = "Each sensor's share of the change in value when its readings are shuffled."
     if hidden := len(found["sensors"]) - len(names):
-        caption += f" The other {hidden} together have {max(0, 1 - shares.sum()):.0%}."
+        caption += f" Not shown: {count(hidden, 'sensor')}, with {max(0, 1 - shares.sum()):.0%}."
     return Picture("sensor importance", figure, caption)

@@ -139,6 +139,7 @@ def test_a_boards_arrows_lead_where_the_agent_goes(task, args, closed):
     values = [agent.q_values(obs).max() for obs in recording.episodes[0][:-1]]
     assert found["board_values"][cells].tolist() == values
     assert np.flatnonzero(np.isnan(found["board_values"])).tolist() == list(closed)
+    assert np.argwhere(found["board_goals"]).tolist() == [path[-1].tolist()]
     assert all(picture.svg for picture in board.pictures(found))
 
 
