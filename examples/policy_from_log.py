@@ -15,8 +15,7 @@ table = table.assign(push=steps.actions, reward=steps.rewards, terminated=steps.
 table.to_csv("car.csv", index=False)
 
 log = holler.read_log("car.csv", action="push")
-agent = holler.Agent(observation_space=env.observation_space, action_space=env.action_space, seed=0)
-agent.ingest(log)
+agent = holler.Agent.from_log(log, seed=0)
 
 print(f"the operator: {steps.episode_returns.mean():.0f}")
 print(f"the agent:    {holler.evaluate(agent, env, episodes=20).mean():.0f}")
