@@ -25,9 +25,24 @@ typedef struct {
     double *overlap; /* [parent][factor], its dot product with the residual */
 } candidates;
 
+#define DOT_ALL_PARAMETERS                                                                         \
+    const double *a, int32_t n_a, size_t stride_a, const double *b, int32_t n_b, size_t stride_b,  \
+        size_t width, double *restrict out
+#define SCALE_PARAMETERS                                                                           \
+    const double *rows, int32_t count, const double *by, size_t width, double *restrict out
+
+/* The loops over rows. They alone are compiled for each instruction set, and once for all uses. */
+typedef struct {
+    void (*dot_all)(DOT_ALL_PARAMETERS);
+    double (*dot)(const double *a, const double *b, size_t width);
+    void (*scale)(SCALE_PARAMETERS);
+    void (*subtract)(double *restrict from, double times, const double *row, size_t length);
+} kernels;
+
 /* A ridge regression that grows by one column at a time, by Gram-Schmidt. A column is `width`
  * weighted values, padded with zeros, and then one entry for each column, which holds its ridge. */
 typedef struct {
+    const kernels *run;
     size_t width, length; /* of a row of values, and of a column */
     int32_t size, capacity;
     double *columns;       /* [capacity][length], orthonormal */
@@ -38,8 +53,7 @@ typedef struct {
 } basis;
 
 /* Writes the dot product of each of `a` with each of `b`, over a multiple of LANES. */
-HL_KERNEL void dot_all(const double *a, int32_t n_a, size_t stride_a, const double *b, int32_t n_b,
-                       size_t stride_b, size_t width, double *restrict out) {
+HL_KERNEL void dot_all(DOT_ALL_PARAMETERS) {
     for (int32_t i = 0; i < n_a; i += 2)
         for (int32_t j = 0; j < n_b; j += BLOCK) {
             const double *x = a + i * stride_a, *y = x + (i + 1 < n_a) * stride_a, *z[BLOCK];
@@ -73,8 +87,7 @@ HL_KERNEL double dot(const double *a, const double *b, size_t width) {
 }
 
 /* Writes each of `count` rows times another, entry by entry. */
-HL_KERNEL void scale(const double *rows, int32_t count, const double *by, size_t width,
-                     double *restrict out) {
+HL_KERNEL void scale(SCALE_PARAMETERS) {
     for (size_t i = 0; i < (size_t)count; i++)
         for (size_t r = 0; r < width; r++) out[i * width + r] = rows[i * width + r] * by[r];
 }
@@ -83,47 +96,67 @@ HL_KERNEL void subtract(double *restrict from, double times, const double *row, 
     for (size_t r = 0; r < length; r++) from[r] -= times * row[r];
 }
 
+#define KERNELS(isa, TARGET)                                                                       \
+    TARGET static void dot_all_##isa(DOT_ALL_PARAMETERS) {                                         \
+        dot_all(a, n_a, stride_a, b, n_b, stride_b, width, out);                                   \
+    }                                                                                              \
+    TARGET static double dot_##isa(const double *a, const double *b, size_t width) {               \
+        return dot(a, b, width);                                                                   \
+    }                                                                                              \
+    TARGET static void scale_##isa(SCALE_PARAMETERS) { scale(rows, count, by, width, out); }       \
+    TARGET static void subtract_##isa(double *restrict from, double times, const double *row,      \
+                                      size_t length) {                                             \
+        subtract(from, times, row, length);                                                        \
+    }                                                                                              \
+    static const kernels isa = {dot_all_##isa, dot_##isa, scale_##isa, subtract_##isa};
+
+KERNELS(baseline, )
+KERNELS(avx2, HL_TARGET_AVX2)
+KERNELS(avx512, HL_TARGET_AVX512)
+
 /* Adds a column, unless the others already span it. */
-HL_KERNEL bool extend(basis *b, const double *values, double ridge) {
+static bool extend(basis *b, const double *values, double ridge) {
     const int32_t k = b->size;
     double *rest = b->columns + k * b->length, *along = b->triangle + k * b->capacity;
     memset(rest, 0, b->length * sizeof *rest);
     memcpy(rest, values, b->width * sizeof *rest);
     rest[b->width + k] = ridge;
     for (int32_t i = 0; i < k; i++) {
-        along[i] = dot(values, b->columns + i * b->length, b->width);
-        subtract(rest, along[i], b->columns + i * b->length, b->length);
+        along[i] = b->run->dot(values, b->columns + i * b->length, b->width);
+        b->run->subtract(rest, along[i], b->columns + i * b->length, b->length);
     }
-    along[k] = sqrt(dot(rest, rest, b->length));
-    if (!(along[k] > 1e-5 * sqrt(dot(values, values, b->width)))) return false;
+    along[k] = sqrt(b->run->dot(rest, rest, b->length));
+    if (!(along[k] > 1e-5 * sqrt(b->run->dot(values, values, b->width)))) return false;
     for (size_t r = 0; r < b->length; r++) rest[r] *= 1 / along[k];
-    b->shares[k] = dot(rest, b->residual, b->length);
-    subtract(b->residual, b->shares[k], rest, b->length);
+    b->shares[k] = b->run->dot(rest, b->residual, b->length);
+    b->run->subtract(b->residual, b->shares[k], rest, b->length);
     b->size++;
     return true;
 }
 
-HL_KERNEL void add_parent(candidates *c, const basis *b, double ridge) {
+static void add_parent(candidates *c, const basis *b, double ridge) {
     const size_t first = (size_t)c->n_parents * c->n_factors;
-    scale(c->factors, c->n_factors, c->parents + c->n_parents++ * b->width, b->width, b->scaled);
-    dot_all(b->scaled, c->n_factors, b->width, b->columns, b->size, b->length, b->width, b->dots);
+    b->run->scale(c->factors, c->n_factors, c->parents + c->n_parents++ * b->width, b->width,
+                  b->scaled);
+    b->run->dot_all(b->scaled, c->n_factors, b->width, b->columns, b->size, b->length, b->width,
+                    b->dots);
     for (int32_t f = 0; f < c->n_factors; f++) {
         const double *row = b->scaled + f * b->width, *along = b->dots + f * b->size;
-        double outside = dot(row, row, b->width) + ridge * ridge;
+        double outside = b->run->dot(row, row, b->width) + ridge * ridge;
         for (int32_t i = 0; i < b->size; i++) outside -= along[i] * along[i];
         c->outside[first + f] = outside;
-        c->overlap[first + f] = dot(row, b->residual, b->width);
+        c->overlap[first + f] = b->run->dot(row, b->residual, b->width);
     }
 }
 
 /* Takes account of the basis's latest column. */
-HL_KERNEL void catch_up(candidates *c, const basis *b) {
+static void catch_up(candidates *c, const basis *b) {
     const double *latest = b->columns + (b->size - 1) * b->length;
     const bool few = c->n_parents < c->n_factors;
-    scale(few ? c->parents : c->factors, few ? c->n_parents : c->n_factors, latest, b->width,
-          b->scaled);
-    dot_all(few ? b->scaled : c->parents, c->n_parents, b->width, few ? c->factors : b->scaled,
-            c->n_factors, b->width, b->width, b->dots);
+    b->run->scale(few ? c->parents : c->factors, few ? c->n_parents : c->n_factors, latest,
+                  b->width, b->scaled);
+    b->run->dot_all(few ? b->scaled : c->parents, c->n_parents, b->width,
+                    few ? c->factors : b->scaled, c->n_factors, b->width, b->width, b->dots);
     for (int32_t i = 0; i < c->n_parents * c->n_factors; i++) {
         c->outside[i] -= b->dots[i] * b->dots[i];
         c->overlap[i] -= b->dots[i] * b->shares[b->size - 1];
@@ -131,7 +164,7 @@ HL_KERNEL void catch_up(candidates *c, const basis *b) {
 }
 
 /* The most squared error that a candidate would remove, and which one that is. */
-HL_KERNEL double best(const candidates *c, int32_t *which) {
+static double best(const candidates *c, int32_t *which) {
     double most = 0;
     for (int32_t i = 0; i < c->n_parents * c->n_factors; i++) {
         const double gain = c->overlap[i] * c->overlap[i] / c->outside[i];
@@ -143,6 +176,7 @@ HL_KERNEL double best(const candidates *c, int32_t *which) {
 /* What all sums share. */
 typedef struct {
     const hl_selection *task;
+    const kernels *run;
     size_t width, length, pairs; /* the last is the most of anything, times the most factors */
     int32_t capacity, products;
     double *factors; /* padded */
@@ -156,12 +190,14 @@ static double *take(double **space, size_t count) {
     return *space - padded(count);
 }
 
-HL_KERNEL void select_terms(const job *j, int32_t sum, double *space) {
+static void select_terms(void *context, int32_t sum, int32_t worker) {
+    const job *j = context;
+    double *space = j->space[worker];
     const hl_selection *t = j->task;
     const size_t width = j->width, rows = (size_t)t->rows;
     const double *weights = t->weights + sum * rows, *values = t->values + sum * rows;
     int32_t *chosen = t->chosen + (size_t)sum * t->extra * 2;
-    basis b = {.width = width, .length = j->length, .capacity = j->capacity};
+    basis b = {.run = j->run, .width = width, .length = j->length, .capacity = j->capacity};
     b.columns = take(&space, b.capacity * b.length), b.residual = take(&space, b.length);
     b.scaled = take(&space, (t->inputs + 1) * width), b.dots = take(&space, j->pairs);
     b.triangle = take(&space, (size_t)b.capacity * b.capacity), b.shares = take(&space, b.capacity);
@@ -182,10 +218,10 @@ HL_KERNEL void select_terms(const job *j, int32_t sum, double *space) {
         mean += b.residual[r] / t->rows;
     }
     for (size_t r = 0; r < rows; r++) spread += (b.residual[r] - mean) * (b.residual[r] - mean);
-    scale(j->factors, t->inputs, products, width, products + width);
+    b.run->scale(j->factors, t->inputs, products, width, products + width);
     for (int32_t i = 0; i < t->variables; i++)
-        scale(products + (1 + i) * width, 1, j->factors + i * width, width,
-              products + (1 + t->inputs + i) * width);
+        b.run->scale(products + (1 + i) * width, 1, j->factors + i * width, width,
+                     products + (1 + t->inputs + i) * width);
     for (int32_t i = 0; i <= t->inputs; i++)
         if (extend(&b, products + i * width, 0)) places[b.size - 1] = i;
 
@@ -198,14 +234,14 @@ HL_KERNEL void select_terms(const job *j, int32_t sum, double *space) {
         int32_t power = 0, hinge = 0;
         const double by_power = best(&smooth, &power);
         const double by_hinge = t->hinge_credit * best(&bent, &hinge);
-        const double error = dot(b.residual, b.residual, width) + enough;
+        const double error = b.run->dot(b.residual, b.residual, width) + enough;
         if (fmax(by_power, by_hinge) <= error * -expm1(-t->evidence / t->rows)) break;
         if (error <= 2 * enough) break;
         const bool bends = by_hinge > by_power;
         const int32_t parent = bends ? hinge % bent.n_factors : 1 + power / t->inputs;
         const int32_t factor = bends ? t->inputs + hinge / bent.n_factors : power % t->inputs;
         double *term = products + (1 + smooth.n_parents) * width;
-        scale(products + parent * width, 1, j->factors + factor * width, width, term);
+        b.run->scale(products + parent * width, 1, j->factors + factor * width, width, term);
         if (!extend(&b, term, t->ridge)) break;
         chosen[2 * count] = parent, chosen[2 * count + 1] = factor;
         places[b.size - 1] = 1 + t->inputs + count;
@@ -217,21 +253,11 @@ HL_KERNEL void select_terms(const job *j, int32_t sum, double *space) {
 
     for (int32_t k = b.size - 1; k >= 0; k--) {
         const double *along = b.triangle + k * b.capacity, coefficient = b.shares[k] / along[k];
-        subtract(b.shares, coefficient, along, (size_t)k);
+        b.run->subtract(b.shares, coefficient, along, (size_t)k);
         t->coefficients[(size_t)sum * b.capacity + (size_t)places[k]] = coefficient;
     }
     for (size_t r = 0; r < rows; r++) t->errors[sum * rows + r] = b.residual[r] / weights[r];
 }
-
-#define SELECT(isa, TARGET)                                                                        \
-    TARGET static void select_##isa(void *context, int32_t sum, int32_t worker) {                  \
-        const job *j = context;                                                                    \
-        select_terms(j, sum, j->space[worker]);                                                    \
-    }
-
-SELECT(baseline, )
-SELECT(avx2, HL_TARGET_AVX2)
-SELECT(avx512, HL_TARGET_AVX512)
 
 hl_status hl_select_terms(const hl_selection *task, int32_t count, int32_t threads) {
     job j = {.task = task, .width = padded(task->rows), .capacity = 1 + task->inputs + task->extra};
@@ -252,8 +278,9 @@ hl_status hl_select_terms(const hl_selection *task, int32_t count, int32_t threa
     for (size_t f = 0; f < (size_t)task->inputs + task->hinges; f++)
         memcpy(j.factors + f * j.width, task->factors + f * task->rows,
                task->rows * sizeof *memory);
-    hl_work *const work[HL_ISA_COUNT] = {select_baseline, select_avx2, select_avx512};
-    hl_parallel_for(count, threads, work[hl_isa_chosen()], &j);
+    const kernels *const versions[HL_ISA_COUNT] = {&baseline, &avx2, &avx512};
+    j.run = versions[hl_isa_chosen()];
+    hl_parallel_for(count, threads, select_terms, &j);
     free(memory);
     return HL_OK;
 }
