@@ -1,5 +1,6 @@
 """Build ``csrc/`` as one static library and link each Cython module against it."""
 
+import gc
 import os
 import sys
 import sysconfig
@@ -42,6 +43,7 @@ STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 # The headers under holler/ are the C that `export` also writes out, so they ship in the wheel.
 HEADERS, SOURCES = find("csrc", "*.h") + find("holler", "*.h"), find("csrc", "*.c")
 INCLUDES = ["csrc", "holler"]
+KEPT_ROLLED = {"csrc/control/loop.c"}  # -O3 triples its code and its build, and gains no speed
 
 core = {
     "sources": SOURCES,
@@ -58,8 +60,11 @@ class BuildCore(build_clib):
         def compile_one(source: str) -> None:
             (target,) = self.compiler.object_filenames([source], output_dir=self.build_temp)
             if self.force or newer_group([source, *HEADERS], target):
+                flags = CORE_FLAGS
+                if source in KEPT_ROLLED and "-O3" in flags:
+                    flags = ["-O2", "-ftree-vectorize", *(flag for flag in flags if flag != "-O3")]
                 self.compiler.compile(
-                    [source], self.build_temp, include_dirs=INCLUDES, extra_postargs=CORE_FLAGS
+                    [source], self.build_temp, include_dirs=INCLUDES, extra_postargs=flags
                 )
 
         with ThreadPoolExecutor(os.cpu_count()) as threads:
@@ -88,6 +93,7 @@ modules = [extension(SUPPORT, [])] + [
 ]
 
 if __name__ == "__main__":  # Cython's worker processes may import this file
+    gc.disable()  # Cython would spend a fifth of its time there, to save little memory
     setup(
         libraries=[("holler", core)],
         cmdclass={"build_clib": BuildCore},
