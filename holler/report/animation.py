@@ -12,7 +12,7 @@ from holler.runtime.driver import Env
 from holler.runtime.ledger import Ledger
 
 MAX_FRAMES = 120
-FRAME_SIZE = 520, 370
+FRAME_SIZE = 600, 400  # that of most classic tasks, which then need no resampling
 
 
 class Recording(Ledger):
