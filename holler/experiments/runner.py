@@ -202,9 +202,10 @@ def _run_missing(
     from tqdm import tqdm
 
     # Cells with equal settings share their trials. Low numbers go first, so that a run that is
-    # cut short has something to say about every cell.
+    # cut short has something to say about every cell. Descriptions tend to end with their largest
+    # tasks, which go first so that no worker is left alone with one at the end.
     asked = {(cell.key, index): cell for cell in cells for index in range(cell.trials)}
-    missing = sorted((t for t in asked if not store.is_finished(*t)), key=lambda t: t[1])
+    missing = sorted((t for t in reversed(asked) if not store.is_finished(*t)), key=lambda t: t[1])
     if done := len(asked) - len(missing):
         print(f"{done:,} of {len(asked):,} trials are already in {store.folder}", file=sys.stderr)
     if not missing:
