@@ -42,11 +42,11 @@ def relevance(log: Transitions) -> Relevance:
     >>> relevance(Transitions(seen[:-1], pushes, seen[1:]))
     Relevance(kept=array([1]), dropped={0: 'a clock', 2: 'noise'})
     """
-    return sift(log, sound_steps(log))
+    return sift(log, sound_steps(log))[0]
 
 
-def sift(log: Transitions, sound: Mask) -> Relevance:
-    """Judge the columns on the sound steps. The others still mark the time in an episode."""
+def sift(log: Transitions, sound: Mask) -> tuple[Relevance, Sample]:
+    """Judge the columns on a sample of the sound steps. The others mark the time in an episode."""
     width = log.observations.shape[1]
     if width > MOST_COLUMNS:
         raise ValueError(f"there are {width:,} observed columns, and the limit is {MOST_COLUMNS}")
@@ -58,7 +58,8 @@ def sift(log: Transitions, sound: Mask) -> Relevance:
         search = Search(log, sound, steps, np.setdiff1d(np.arange(width), list(dropped)))
         search.grow()
         dropped |= _unlinked(search) if search.open.size else {}
-    return Relevance(np.setdiff1d(np.arange(width), list(dropped)), dict(sorted(dropped.items())))
+    kept = np.setdiff1d(np.arange(width), list(dropped))
+    return Relevance(kept, dict(sorted(dropped.items()))), steps
 
 
 def _redundant(log: Transitions, sound: Mask, steps: Sample) -> dict[int, str]:

@@ -51,10 +51,11 @@ def select(log: Transitions, sound: Mask, chosen: Mask, seed: int | None) -> Sel
             f"the log is too short to learn from: it has {len(rows)} transitions, "
             f"and at least {FEWEST_STEPS} are needed"
         )
-    kept, dropped = sift(log, sound)
+    (kept, dropped), steps = sift(log, sound)
     if len(rows) > _MOST_STEPS:
         rows = np.sort(rng.choice(rows, _MOST_STEPS, replace=False))
-    steps = Sample.of(log, rows)
+    if not len(steps) == len(rows) == np.count_nonzero(sound):
+        steps = Sample.of(log, rows)
     kept = kept[steps.states[:, kept].any(axis=0)]
     if not steps.changes[:, kept].any() and not (kept.size and steps.rewards):
         raise ValueError(

@@ -59,17 +59,19 @@ def tamed(residuals: Floats) -> Floats:
 
 
 class Regression:
-    """Least squares on fixed features and a constant."""
+    """Least squares on fixed features (n, k) and a constant, or on each of a stack (n, m, k)."""
 
     def __init__(self, features: Floats) -> None:
-        self.features = standardised(features)
-        gram = self.features.T @ self.features
-        self.inverse = np.linalg.inv(gram + 1e-10 * len(features) * np.eye(len(gram)))
+        self.rows = features.ndim - 2  # the axis on which matrix products want them
+        self.features = standardised(features).swapaxes(0, self.rows)
+        gram = self.features.swapaxes(-1, -2) @ self.features
+        self.inverse = np.linalg.inv(gram + 1e-10 * len(features) * np.eye(gram.shape[-1]))
 
     def residuals(self, targets: Floats) -> Floats:
-        """What the features leave unexplained."""
-        targets = targets - targets.mean(axis=0)
-        return targets - self.features @ (self.inverse @ (self.features.T @ targets))
+        """What the features leave unexplained of targets (n,) or (n, t), or of a stack (n, m, t)."""
+        targets = targets - targets.sum(axis=0) / len(targets)
+        weights = self.inverse @ (self.features.swapaxes(-1, -2) @ targets.swapaxes(0, self.rows))
+        return targets - (self.features @ weights).swapaxes(0, self.rows)
 
     def robust_residuals(self, targets: Floats) -> Floats:
         """The same, with outliers clipped so that they do not bend the fit."""

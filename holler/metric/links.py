@@ -76,13 +76,13 @@ class Search:
         steps = self.steps
         drifts, surprises = np.zeros_like(self.moves), np.zeros_like(self.moves)
         rows = steps.ages >= 2 * self.has_past
-        before = [steps.earlier(self.moves, lag) for lag in (1, 2)]
-        for column in columns:
-            value, move = steps.states[:, [column]], self.moves[:, [column]]
-            drifts[:, [column]] = Regression(value).robust_residuals(move)
-            model = Regression(np.hstack([value, *(moves[:, [column]] for moves in before)])[rows])
-            if rms(misses := model.residuals(move[rows])) > _EXACT:
-                surprises[rows, column] = model.robust_residuals(misses)[:, 0]
+        values, moves = steps.states[:, columns], self.moves[:, columns]
+        own = np.dstack([values, steps.earlier(moves, 1), steps.earlier(moves, 2), moves])
+        drifts[:, columns] = Regression(own[..., :1]).robust_residuals(own[..., 3:])[..., 0]
+        model = Regression(own[rows, :, :3])
+        misses = model.residuals(own[rows, :, 3:])
+        left = model.robust_residuals(misses) * (rms(misses) > _EXACT)
+        surprises[np.ix_(rows, columns)] = left[..., 0]
         return drifts, surprises
 
     def _own_signals(self, columns: Indices) -> Signals:

@@ -123,7 +123,7 @@ def controls(actions: NDArray[Any]) -> Floats:
 
 def standardised(values: Floats) -> Floats:
     """Give each column mean 0 and standard deviation 1, or make it 0 if it is constant."""
-    means = values.mean(axis=0)
+    means = values.sum(axis=0) / len(values)  # `mean` takes twice as long on a short log
     centred = values - means
     spreads = rms(centred)
     centred *= 1 / np.where(spreads > 1e-12 * np.abs(means), spreads, np.inf)
@@ -132,7 +132,7 @@ def standardised(values: Floats) -> Floats:
 
 def rms(values: Floats) -> Floats:
     """The root mean square of each column."""
-    return np.sqrt(np.einsum("nd,nd->d", values, values) / len(values))
+    return np.sqrt(np.einsum("n...,n...->...", values, values) / len(values))
 
 
 def products(left: Floats, right: Floats) -> Floats:
