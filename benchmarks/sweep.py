@@ -27,6 +27,7 @@ from benchmarks._calls import ROWS, Spent
 from benchmarks.harness import duration
 
 LONG, BRIEF = 0.15, 0.01  # seconds: a call that is not long is repeated for a brief time
+FEWEST = 3  # repeats, so that one slow call is never the median
 SLACK = 2  # the factor that is allowed over a floor, and over a job's growth
 
 # Why a row, whose whole name matches, may take over twice its floor. None excuses growth.
@@ -58,6 +59,18 @@ def kilobytes(field):
     return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def keep_freed_memory():
+    """Have glibc reuse blocks of up to 32 MB, whichever rows have run before.
+
+    Left alone it may hand a large result back to the system, and the next call then spends longer
+    on new pages than on its work. That looks like growth, since smaller results are always reused.
+    """
+    trim_threshold, mmap_threshold = -1, -3
+    with suppress(OSError, AttributeError, TypeError):  # elsewhere than on Linux with glibc
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**28)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 2**25)
+
+
 def once(call):
     """The processor seconds of a call, and its result."""
     start = time.process_time()
@@ -68,7 +81,7 @@ def once(call):
 def seconds(call, first=None):
     """The median of repeats, without the first, which pays for new memory and cold caches."""
     first, times = once(call)[0] if first is None else first, []
-    while first < LONG and sum(times) < BRIEF and len(times) < 200:
+    while first < LONG and (sum(times) < BRIEF or len(times) < FEWEST) and len(times) < 200:
         times.append(once(call)[0])
     return statistics.median(times or [first])
 
@@ -132,6 +145,7 @@ def main(words=("",)):
         sys.exit(f"no such row: choose from {', '.join(row.name for row in ROWS)}")
     if sys.platform == "linux":  # virtual cores can differ twofold in speed
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    keep_freed_memory()
     sys.stdout.reconfigure(line_buffering=True)
     warnings.simplefilter("ignore")
     print(f"{'':<32}{'small':>17}{'large':>17}{'ten times':>17}{'growth':>8}{'peak':>10}")
