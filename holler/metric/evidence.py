@@ -68,7 +68,7 @@ class Regression:
         self.inverse = np.linalg.inv(gram + 1e-10 * len(features) * np.eye(gram.shape[-1]))
 
     def residuals(self, targets: Floats) -> Floats:
-        """What the features leave unexplained of targets (n,) or (n, t), or of a stack (n, m, t)."""
+        """What the features leave unexplained of targets (n,), (n, t) or (n, m, t)."""
         targets = targets - targets.sum(axis=0) / len(targets)
         weights = self.inverse @ (self.features.swapaxes(-1, -2) @ targets.swapaxes(0, self.rows))
         return targets - (self.features @ weights).swapaxes(0, self.rows)
