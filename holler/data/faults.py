@@ -121,9 +121,12 @@ def may_be_designed(reward: float) -> bool:
     return bool(np.float32(abs(reward)) in np.array(_NINES, np.float32))
 
 
-def coded_readings(series: Floats) -> Mask:
-    """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped."""
-    if not len(series) or _are_plain(extremes(series[:, None]), series[:, None])[0]:
+def coded_readings(series: Floats, ends: Floats | None = None) -> Mask:
+    """Mark the codes that one sensor's readings, in order, show by themselves. NaN is skipped.
+
+    Their `extremes`, if they are given as `ends`, spare most series a search.
+    """
+    if ends is not None and _are_plain(ends[:, None], series[:, None])[0]:
         return np.zeros(len(series), dtype=bool)
     values = series[np.isfinite(series)]
     found = _Column("observation", 0, values).suspects() if len(values) else ()
@@ -134,7 +137,7 @@ def coded_readings(series: Floats) -> Mask:
 
 def _are_plain(ends: Floats, *tables: Floats) -> Mask:
     """Mark the columns whose extremes and a sample show no known code and no wide gap."""
-    some = np.sort(np.vstack([*map(_thinned, tables), ends]).T)
+    some = np.sort(np.vstack([*map(thinned, tables), ends]).T)
     count = some.shape[1]
     # One on each side of the median, which a code that fills nearly half a column leaves unsteady.
     centres = some[:, [count * 9 // 20, count * 11 // 20], None]
@@ -230,7 +233,7 @@ class _Column:
             if wanders or not runs or len(rest) < _FEWEST:
                 return
             if size < _HUGE or not far_apart:
-                if self.part == "reward" or len(np.unique(_thinned(rest))) <= MAX_LEVELS:
+                if self.part == "reward" or len(np.unique(thinned(rest))) <= MAX_LEVELS:
                     return  # a prize, or another position of a switch
                 calm = np.maximum(abs(self.before - centre), abs(self.after - centre)) <= reach
                 smooth = self._ordinary(rest, calm).smooth
@@ -243,8 +246,8 @@ class _Column:
         moves = np.abs(self.after - self.before)[steps]
         if not moves.any():
             return _Ordinary(float(np.ptp(values) or _LEAP * abs(values[0])), False)
-        low, high = np.quantile(_thinned(values), (0.25, 0.75))
-        large = np.quantile(_thinned(moves[moves > 0]), 0.99)
+        low, high = np.quantile(thinned(values), (0.25, 0.75))
+        large = np.quantile(thinned(moves[moves > 0]), 0.99)
         return _Ordinary(float(large), bool(_middle(moves) < _SMOOTH * (high - low)))
 
 
@@ -267,10 +270,10 @@ def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bo
         return bool(onsets.size)
     causes = [c.after for c in columns] + [c.before for c in columns if c.part == "observation"]
     others, best = np.flatnonzero(~events), 1.0
-    inside = np.ones(len(_thinned(others)), dtype=bool)
+    inside = np.ones(len(thinned(others)), dtype=bool)
     for cause in causes if others.size else ():
         # The widest stretch that no onset falls in. The two tails count as one stretch.
-        marks, values = np.unique(cause[onsets]), cause[_thinned(others)]
+        marks, values = np.unique(cause[onsets]), cause[thinned(others)]
         stretches = np.searchsorted(marks, values) % len(marks)
         free = ~np.isin(values, marks)
         avoided = free & (stretches == np.bincount(stretches[free], minlength=1).argmax())
@@ -282,11 +285,12 @@ def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bo
     return bool(best < _CHANCE and count > _PURITY * (count + inside.mean() * len(others)))
 
 
-def _thinned(values: NDArray[Any]) -> NDArray[Any]:
+def thinned(values: NDArray[Any]) -> NDArray[Any]:
+    """Return enough values to stand for all, from all over."""
     return values[:: (len(values) // _SAMPLE) | 1]
 
 
 def _middle(values: Floats) -> float:
     """The median, nearly: a value that occurs, so that nothing overflows."""
-    some = _thinned(values)
+    some = thinned(values)
     return float(np.partition(some, len(some) // 2)[len(some) // 2])

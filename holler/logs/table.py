@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from holler._cores import usable_cores
 from holler.data.arrays import Floats
+from holler.data.transitions import extremes
 from holler.logs import cells, moments, names
 
 MAX_BYTES = 2_000_000_000
@@ -21,7 +22,6 @@ MAX_OBJECT_BYTES = 200_000_000  # of a format that is parsed into Python objects
 MAX_ROWS = 5_000_000
 MAX_COLUMNS = 2_000
 MAX_CELLS = 100_000_000
-_SAMPLE = 4096  # values that stand for a long column; more cost time, and move quantiles by 2%
 _MOST_THREADS, _WORTH_A_THREAD = 8, 30_000  # each holds a few MB; rows
 
 Mask = NDArray[np.bool_]
@@ -45,11 +45,6 @@ def check_size(
     ):
         if found > limit:
             raise TooLarge(f"the log is past the limit of {limit:,} {what}; use a part of it")
-
-
-def thinned(values: NDArray[Any]) -> NDArray[Any]:
-    """Return enough values to stand for all, from all over."""
-    return values[:: len(values) // _SAMPLE | 1]
 
 
 def threaded(work: Callable[[Any], Any], items: Iterable[Any], size: int) -> Iterator[Any]:
@@ -155,7 +150,7 @@ class Column:
         """Keep only these cells, in this order. Row -1 gives a blank."""
         self.cells = self.cells.reindex(rows).reset_index(drop=True)
         self.origin = rows if self.origin is None else self.origin[rows]
-        for cached in ("numbers", "blank", "labels", "_is_finite"):
+        for cached in ("numbers", "blank", "labels", "extremes"):
             vars(self).pop(cached, None)
         return self
 
@@ -164,9 +159,13 @@ class Column:
         self.__dict__ = {"name": self.name}
 
     @cached_property
+    def extremes(self) -> Floats:
+        """The least and the greatest number, which rule out much. One bad cell spoils them."""
+        return extremes(self.cells.to_numpy() if self.cells.dtype == np.float64 else self.numbers)
+
+    @property
     def _is_finite(self) -> bool:
-        """Whether all cells are floats with a value, as one pass shows of most columns."""
-        return self.cells.dtype == np.float64 and bool(np.isfinite(self.cells.to_numpy()).all())
+        return self.cells.dtype == np.float64 and bool(np.isfinite(self.extremes).all())
 
     def _map(self, read: Callable[[Any], Any], missing: Any) -> NDArray[Any]:
         codes, found = pd.factorize(self.cells)

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
+from holler.data.faults import thinned
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer.timeline import identities
-from holler.logs.table import Column, Mask, Rows, Table, thinned
+from holler.logs.table import Column, Mask, Rows, Table
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")

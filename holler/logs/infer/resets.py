@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
+from holler.data.faults import thinned
 from holler.data.transitions import short_way
 from holler.logs.infer import _course
-from holler.logs.table import Mask, Rows, thinned, threaded
+from holler.logs.table import Mask, Rows, threaded
 
 _FEWEST_STEPS = 30  # below which nothing can be called unusual
 _FEWEST_RESETS = 3  # that show where or when the others fall

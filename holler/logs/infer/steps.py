@@ -14,7 +14,7 @@ from holler.logs.infer import values
 from holler.logs.infer.resets import find_autoresets, find_resets, find_sequels
 from holler.logs.infer.roles import Roles
 from holler.logs.request import Request
-from holler.logs.table import Column, Mask, Rows, Table, threaded
+from holler.logs.table import Column, Mask, Rows, Table
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
 _FIRST_ROWS = 20_000  # whose actions show which jumps are only responses to them
@@ -140,7 +140,7 @@ class StepFinder:
         """Note the sensors' unusable cells, and their codes for no reading."""
         for column in columns:
             is_coded = column.kind == "numbers" and self.request.guesses("codes")
-            codes = coded_readings(column.numbers) if is_coded else column.unusable
+            codes = coded_readings(column.numbers, column.extremes) if is_coded else False
             self._spoil(column, (column.unusable | codes) & needed)
 
     def _find_periods(self, steps: Mask) -> None:
@@ -148,15 +148,16 @@ class StepFinder:
 
         def period(name: str) -> float:
             x, after = self.series[name], twins.get(name)
-            if not self.request.guesses("angles") or (after is None and not may_wrap(x)):
+            is_narrow = after is None and not may_wrap(ends.get(name, x))
+            if is_narrow or not self.request.guesses("angles"):
                 return 0.0
             changes = np.diff(x) if after is None else after - x
             is_calm = max(changes.max(initial=0), -changes.min(initial=0)) <= np.pi
             return 0.0 if is_calm else find_period(x, changes[steps[: len(changes)]])
 
         twins = dict(zip(self.series, self.afters.values(), strict=False))
-        periods = threaded(period, self.series, self.table.rows)
-        self.periods = dict(zip(self.series, periods, strict=True))
+        ends = {c.name: c.extremes for c in self.roles.state if np.isfinite(c.extremes).all()}
+        self.periods = {name: period(name) for name in self.series}
 
     def _require(self, acting: Mask, rewarded: Mask) -> None:
         self._spoil(self.roles.action[0], acting & self.idle)

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
+from holler.data.faults import thinned
 from holler.logs import moments, names
 from holler.logs.request import Request
-from holler.logs.table import Column, Mask, Rows, Table, thinned
+from holler.logs.table import Column, Mask, Rows, Table
 
 _TIME = re.compile(
     r"((sim|simulation|elapsed|episode|run|wall|unix|epoch|utc|local|date|rel|log|sample) ?)?"
@@ -273,7 +274,7 @@ def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None
 
 def identities(columns: list[Column], rows: int) -> Rows:
     """Number episodes as they first appear. A blank id repeats the one above."""
-    ids = np.zeros(rows, dtype=np.intp)
+    ids = np.broadcast_to(np.intp(0), rows)
     for column in columns:
         codes = column.cells.to_numpy() if column.cells.dtype.kind in "iuf" else column.labels[0]
         if column.blank.any():

@@ -85,7 +85,8 @@ def action_array(
         discrete = levels and (len(parts) == 1 or bool(words))
     if not discrete:
         titles = [[f"{n}={word}" for word in words[n]] if n in words else [n] for n in parts]
-        return np.column_stack([*map(amounts, parts.values())]), [*chain(*titles)]
+        first, *rest = map(amounts, parts.values())
+        return np.hstack([first, *rest]) if rest else first, [*chain(*titles)]
     labels = [part if name in words else part.astype(np.int64) for name, part in parts.items()]
     if any(name not in words and (part % 1).any() for name, part in parts.items()):
         raise ValueError("discrete actions must be words or whole numbers")
@@ -98,7 +99,7 @@ def amounts(actions: NDArray[Any]) -> Floats:
     """Return actions as a matrix of numbers, with a 0 or 1 for each word."""
     if actions.dtype.kind == "U":
         return (actions[:, None] == np.unique(actions)[:_MAX_WORDS]).astype(np.float64)
-    return actions.reshape(len(actions), -1).astype(np.float64)
+    return actions.reshape(len(actions), -1).astype(np.float64, copy=False)
 
 
 def _action_part(column: Column, rows: Rows | Mask) -> NDArray[Any]:

@@ -51,12 +51,9 @@ def read_delimited(text: Text, request: Request, separator: str = "") -> Table:
     except csv.Error as error:
         raise ValueError(f"the file holds no table ({error})") from None
     check_size(text.count - dialect.first_line, len(dialect.header))
-    body = _Body(dialect, text.head)
-    newline = (
-        None if dialect.has_trailer or dialect.frame else ""
-    )  # PyArrow reads any line end, and sooner
-    blocks = text.blocks(_BLOCK * (1 + body.width // 64), dialect.first_line - 1, newline)
-    tried = threaded(body.try_plain, map(body.tidied, blocks), work := text.count * body.width // 8)
+    body = _Body(dialect, [*text.head, ""][: dialect.first_line])
+    blocks = text.blocks(_BLOCK * (1 + body.width // 64), dialect.first_line - 1)
+    tried = threaded(body.try_plain, blocks, work := text.count * body.width // 8)
     series = _stacked(threaded(body.parse, body.sift(tried), work), text.count + 1, body.width)
     columns = make_columns(zip(dialect.header, series, strict=True), dialect.decimal)
     for column, unit in zip(names.distinct(dialect.header), dialect.units, strict=False):
@@ -96,9 +93,8 @@ class _Body:
     def __init__(self, dialect: Dialect, head: list[str]) -> None:
         self.dialect, self.separator, self.width = dialect, dialect.separator, len(dialect.header)
         self.notes: list[str] = []
-        above, below = head[: dialect.first_line - 1], head[dialect.first_line - 1 :][:1]
-        titles, rows = ({_form(self.tidied(line).decode()) for line in p} for p in (above, below))
-        self._titles = set(filter(has_cells, titles - rows))
+        *titles, row = (_form(self._tidied(line.encode()).decode()) for line in head)
+        self._titles = set(filter(has_cells, titles)) - {row}
         self._names = set(map(names.key, dialect.header)) - {""}
         self._skipped: list[int] = []  # the lines that start no row
         self._breaks: list[int] = []  # those of them that end a run
@@ -113,20 +109,20 @@ class _Body:
         above = np.searchsorted(np.unique(self._skipped), self._breaks)
         return (np.array(self._breaks, int) - self.dialect.first_line - above).tolist()
 
-    def tidied(self, text: str) -> bytes:
+    def _tidied(self, block: bytes) -> bytes:
         """Take out a monitor's frame, the spaces that align columns, and a trailing separator."""
-        block = unframed(text, self.dialect.frame, self.separator).encode()
+        if self.dialect.frame:
+            block = unframed(_unix(block).decode(), self.dialect.frame, self.separator).encode()
         if self.separator == " ":
             codes = np.frombuffer(b"\n" + block.replace(b"\t", b" "), np.uint8)
             block = codes[1:][(codes[1:] != 32) | (codes[:-1] > 32)].tobytes()
-        return (
-            block.replace(f"{self.separator}\n".encode(), b"\n")
-            if self.dialect.has_trailer
-            else block
-        )
+        if self.dialect.has_trailer:
+            block = _unix(block).replace(f"{self.separator}\n".encode(), b"\n")
+        return block
 
     def try_plain(self, block: bytes) -> Arrays | bytes:
         """Return a block's columns if every line is a row and every cell is tidy, or else it."""
+        block = self._tidied(block)
         with suppress(pa.ArrowInvalid):
             first, *_ = columns = self._read(block, self.dialect.types, sifted=False)
             words = [column for column in columns if column.type == "string"]
@@ -148,8 +144,7 @@ class _Body:
                 yield block
                 at += len(block[0])
                 continue
-            text = block.replace(b"\r\n", b"\n") if b"\r" in block else block
-            text = text.replace(b"\r", b"\n").replace(b"\0", b"") or b"\n"
+            text = _unix(block).replace(b"\0", b"") or b"\n"
             rows, pieces = [], self._pieces(at, text)
             for its, piece in pieces:
                 if data := self._row(its, piece, pieces) if isinstance(piece, str) else piece:
@@ -276,6 +271,10 @@ class _Body:
         if "".join(row[self.width :]).strip():
             raise ValueError(f"line {at} has {len(row)} cells, but the header has {self.width}")
         return row
+
+
+def _unix(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
 
 
 def _form(line: str) -> str:

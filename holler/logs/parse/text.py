@@ -51,19 +51,26 @@ class Text:
             raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
         self._encoding = match.encoding
 
-    def open(self, newline: str | None = None) -> IO[str]:
-        return io.TextIOWrapper(self._open(), self._encoding, newline=newline)
+    def open(self) -> IO[str]:
+        return io.TextIOWrapper(self._open(), self._encoding)
 
-    def blocks(self, size: int, skip: int, newline: str | None) -> Iterator[str]:
-        """Yield the lines below the first `skip`, whole and about `size` characters at a time."""
-        with self.open(newline) as file:
+    def blocks(self, size: int, skip: int) -> Iterator[bytes]:
+        """Yield the lines below the first `skip` in UTF-8, about `size` bytes at a time.
+
+        A block ends with a line, and outside quotes.
+        """
+        with self.open() as text:
+            list(islice(text, skip + 1))
+            is_ready = self._encoding == "utf_8" and text.newlines in ("\n", "\r\n")
+        with io.BufferedReader(self._open()) if is_ready else self.open() as file:
+            encoded: Callable[[Any], bytes] = bytes if is_ready else str.encode
             list(islice(file, skip))
-            while block := file.read(size) + _line(file):
-                more, is_quoted = [block], '"' in block and block.count('"') % 2
-                while is_quoted and len(more) < _LONGEST_CELL and (line := _line(file)):
+            while block := encoded(file.read(size) + _line(file)):
+                more, is_quoted = [block], b'"' in block and block.count(b'"') % 2
+                while is_quoted and len(more) < _LONGEST_CELL and (line := encoded(_line(file))):
                     more.append(line)
-                    is_quoted ^= line.count('"') % 2
-                yield "".join(more)
+                    is_quoted ^= line.count(b'"') % 2
+                yield b"".join(more)
 
     def lines(self) -> Iterator[str]:
         with self.open() as file:
@@ -75,7 +82,7 @@ class Text:
         return list(islice(self.lines(), _HEAD_LINES))
 
 
-def _line(file: IO[str]) -> str:
+def _line(file: IO[Any]) -> Any:
     if len(line := file.readline(_MAX_LINE)) == _MAX_LINE:
         raise ValueError(f"a line is past the limit of {_MAX_LINE:,} characters")
     return line
