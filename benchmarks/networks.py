@@ -115,7 +115,7 @@ def our_plan(size):
     before, actions = np.split(x.astype(float), [size.variables], axis=1)
     log = Transitions(before, actions, before + UNIT * y, -np.square(before).mean(axis=1))
     planner = PolicyPlanner(ActionScales(np.zeros(size.amounts), np.full(size.amounts, 4)), 200, 0)
-    last = planner.plan(log[:200])
+    last = planner.plan(log[:1000])
     return lambda: planner.plan(log, last).learner.policy.network.weights
 
 

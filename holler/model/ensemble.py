@@ -30,7 +30,7 @@ DECAY, SPARSITY, FEW_ROWS = 90.0, 4.5, 1500
 # it a plan dares too little.
 NOISE = 0.6
 MOST_SURPRISE = 4.0  # the most that the spread is widened where new rows showed it too narrow
-WIDE_FROM = 50_000  # rows times inputs, from which networks have 128 units a layer and not 64
+WIDER_FROM = (1500, 50_000)  # rows times inputs, past each of which layers of 32 units double
 TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is too slow to fit
 
 
@@ -134,7 +134,7 @@ def _fit(
 
     used = np.count_nonzero(scales.gain)
     size = n * (used + features.shape[1])
-    sizes = inputs.shape[1], 128 if size >= WIDE_FROM else 64, 2 * dim
+    sizes = inputs.shape[1], 32 << int(np.searchsorted(WIDER_FROM, size)), 2 * dim
     warm = last.members if last and last.members[0].sizes == sizes else ()
     members = tuple(warm[i].copy() if warm else Network.random(*sizes, rng) for i in range(MEMBERS))
     steps = min(STEPS, (200 + n // 3) * (1 if warm else 2))

@@ -11,7 +11,7 @@ from holler.model._networks import Likelihood, Loss, Network, Optimiser
 from holler.model.scales import Singles, singles
 
 BATCH = 128
-STEPS = 2000
+STEPS, STEPS_EACH = 2000, 10  # the most, and for each row
 RATE = 5e-3
 DECAY = 0.02
 SPARSITY = 5e-4  # more finds the few inputs that matter sooner, and blurs fine detail
@@ -58,6 +58,7 @@ def fit_readout(outcomes: Singles, values: Floats, last: Readout | None, rng: Ge
         # A rare event brings little loss to set against the penalty.
         sparsity = SPARSITY * (2 * targets.std() if is_flag else 1)
         optimiser = Optimiser(network, Likelihood([1]) if is_flag else Loss(), DECAY, sparsity)
-        batches = rng.integers(len(values), size=(STEPS, min(BATCH, len(values))), dtype=np.int32)
-        optimiser.learn(outcomes, singles(targets), batches, falling(RATE, STEPS))
+        steps = min(STEPS, 200 + STEPS_EACH * len(values))
+        batches = rng.integers(len(values), size=(steps, min(BATCH, len(values))), dtype=np.int32)
+        optimiser.learn(outcomes, singles(targets), batches, falling(RATE, steps))
     return Readout(network, low, high, centre, spread)
