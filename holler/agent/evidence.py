@@ -88,7 +88,8 @@ class Evidence:
         """The user's function's rewards, if there is one."""
         if self._reward is None:
             return np.asarray(self.log.rewards)
-        return self._reward(self.log.observations, self.actions, self.log.next_observations)
+        log = self.log
+        return np.asarray(self._reward(log.observations, self.actions, log.next_observations))
 
     @cached_property
     def best_reward(self) -> float:

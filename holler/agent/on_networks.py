@@ -132,6 +132,8 @@ def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
         _first_labels(space),
     )
     reward = given and (
-        lambda obs, actions, after: given(obs, actions + first, after) - evidence.base_reward
+        lambda obs, actions, after: (
+            np.asarray(given(obs, actions + first, after)) - evidence.base_reward
+        )
     )
     return PolicyPlanner(evidence.choices.scales, int(limit), brief.seed, gamma, reward, cautious)
