@@ -81,6 +81,11 @@ def test_a_sensor_is_no_part_of_the_time():
     assert read_log(rig, "u").names == ("h", "ms")
 
 
+def test_two_clocks_of_one_rig_are_not_two_signals_own():
+    rig = pd.DataFrame({"sim_time": ALL, "temp": TEMP, "wall_time": ALL / 2, "u": U})
+    np.testing.assert_array_equal(read_log(rig, "u").actions[:, 0], U[:-1])
+
+
 @pytest.mark.parametrize(
     ("content", "period"),
     [

@@ -14,7 +14,7 @@ from holler.data.arrays import Floats
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer import roles
-from holler.logs.infer.fillers import may_mask
+from holler.logs.infer.fillers import QUALITY, doubted, may_mask
 from holler.logs.infer.timeline import identities, pauses, seconds_in, tells_time
 from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, check_size
@@ -24,9 +24,6 @@ _TAG = re.compile(
     r"(name|id|path|index)?|name|key|measurement"
 )
 _VALUE = re.compile(r"(v|var|raw|tag|float)?(value|val)|reading|wert")
-_QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good|validity")
-# OPC writes 192 to 255; other historians write 0 or 100, or whatever is commonest.
-_GOOD = re.compile(r"good|ok|(19[2-9]|2[0-4]\d|25[0-5])\b", re.IGNORECASE)
 _SETTING = re.compile(r"\b(sp|set ?point|setpt|target|ref(erence)?|mode)\b")
 _SILENCE = 10  # ticks with no record at all, after which not even an actuator is held
 _STEADY, _FEWEST = 1.2, 20  # a long interval over a usual one, and records that show it
@@ -80,23 +77,20 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
 def _unpaired(table: Table, request: Request) -> Table:
     """Give each record its own row, if each signal has its own column of times beside it."""
     clocks, signals = ([*table.columns.values()][start::2] for start in (0, 1))
-    if request.time or not len(clocks) == len(signals) > 1 or any(map(tells_time, signals)):
+    if request.time or not len(clocks) == len(signals) > 1 or not all(map(tells_time, clocks)):
         return table
-    if not all(map(tells_time, clocks)) or len({(c.kind, seconds_in(c.unit)) for c in clocks}) > 1:
+    forms = {  # Temp Time is to Temp as Flow Time to Flow, but sim_time is not like wall_time
+        (seconds_in(c.unit), *sorted({*filter(str.isalpha, names.words(c.name))} - {*words}))
+        for c, words in zip(clocks, (names.words(s.name) for s in signals), strict=True)
+    }
+    if len(forms) > 1 or all(clock.cells.equals(clocks[0].cells) for clock in clocks):
         return table
-    time = Column(
-        names.bare(clocks[0].name), pd.concat((c.cells for c in clocks), ignore_index=True)
-    )
-    times = time.numbers.reshape(len(clocks), -1)
-    starts, ends = np.fmin.reduce(times, axis=1), np.fmax.reduce(times, axis=1)
-    if (times == times[0]).all() or not starts.max() < ends.min():
-        return table
-    rows, owners = np.tile(np.arange(table.rows), len(clocks)), np.arange(times.size) // table.rows
-    time.origin = rows
+    owners, rows = np.divmod(np.arange(len(clocks) * table.rows), table.rows)
+    times = pd.concat([clock.cells for clock in clocks], ignore_index=True)
+    time = replace(clocks[0], cells=times, origin=rows)
     columns = [time] + [c.keep(np.where(owners == i, rows, -1)) for i, c in enumerate(signals)]
-    table = replace(table, columns={c.name: c for c in columns}, restarts=[], is_sparse=True)
-    table.parts = [part.keep(rows) for part in table.parts]
-    return table
+    table.columns, table.parts = {c.name: c for c in columns}, [c.keep(rows) for c in table.parts]
+    return replace(table, restarts=[], is_sparse=True)
 
 
 def _goes_with(column: Column, tag: Column) -> bool:
@@ -131,11 +125,8 @@ def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple
     groups = np.split(order, np.searchsorted(codes[order], np.arange(len(words))))[1:]
     bad = np.zeros(table.rows, dtype=bool)
     for column in table.columns.values() if request.guesses("codes") else ():
-        if _QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
-            grades, spelled = column.labels
-            good = [i for i, word in enumerate(spelled) if _GOOD.match(word)]
-            usual = int(np.bincount(grades + 1).argmax()) - 1
-            bad |= ~np.isin(grades, [-1, *(good or [usual])])
+        if QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
+            bad |= doubted(column)
     table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
     found = zip(names.distinct(words), groups, strict=True)
     return {name: (replace(value, name=name), rows) for name, rows in found if len(rows)}, bad

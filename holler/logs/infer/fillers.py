@@ -7,15 +7,15 @@ import pandas as pd
 
 from holler.data.arrays import Floats
 from holler.data.faults import thinned
-from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer.timeline import identities
 from holler.logs.table import Column, Mask, Rows, Table
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")
-_QUALITY = re.compile(r"(.*?) ?\b(quality|qual|q|status)( code| flag)?")
-_GOOD = re.compile(r"good|192$", re.IGNORECASE)
+QUALITY = re.compile(r"(opc)?(quality|qual)(code|flag)?|status(code)?|(is)?good|validity")
+# OPC writes 192 to 255; other historians write 0 or 100, or whatever is commonest.
+_GOOD = re.compile(r"good|ok|(19[2-9]|2[0-4]\d|25[0-5])\b", re.IGNORECASE)
 
 _FEWEST = 20  # rows, below which two columns agree by chance
 _ROUNDING = 0.005  # of the action's spread; a looser match is a measurement
@@ -56,16 +56,27 @@ def drop_bad_quality(
     """
     grades, bad = [], np.zeros(table.rows, dtype=bool)
     for column in columns:
-        if (found := _QUALITY.fullmatch(names.phrase(column.name))) and column.kind != "empty":
-            codes, words = column.labels
-            good = np.isin(codes, [i for i, word in enumerate(words) if _GOOD.match(word)])
-            if good.mean() > 0.5 and len(words) <= MAX_LEVELS:
-                grades.append(column.name)
-                if not used or any(names.phrase(c.name).startswith(found[1]) for c in used):
-                    bad |= ~good & ~column.blank
+        *owner, last = names.words(column.name) or [""]
+        # Beside sensors a status may be the rig's own, so only a historian's words count.
+        said = (
+            [text.lower() for text in column.sample]
+            if QUALITY.fullmatch(last) or last == "q"
+            else []
+        )
+        if max(said.count("good"), said.count("192")) > len(said) / 2:
+            grades.append(column.name)
+            if not used or any(names.words(c.name)[: len(owner)] == owner for c in used):
+                bad |= doubted(column)
     if bad.any():
         _drop(table, bad, identities(episode, table.rows), "rows left out for their bad quality")
     return grades
+
+
+def doubted(quality: Column) -> Mask:
+    """Mark the records whose quality is not good."""
+    grades, spelled = quality.labels
+    good = [i for i, word in enumerate(spelled) if _GOOD.match(word)]
+    return ~np.isin(grades, [-1, *(good or [int(np.bincount(grades + 1).argmax()) - 1])])
 
 
 def _drop(table: Table, rows: Mask, ids: Rows, what: str) -> None:

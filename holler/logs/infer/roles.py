@@ -131,13 +131,14 @@ def _written_twice(roles: Roles) -> Mask:
         return np.zeros(0, dtype=bool)
     twice = np.append((times[1:] == times[:-1]) & ~roles.timeline.starts[1:], False)
     rows = np.flatnonzero(twice)
-    for column in roles.state if len(rows) else ():
-        twice[rows] &= column.cells.to_numpy()[rows] == column.cells.to_numpy()[rows + 1]
+    is_often = len(rows) >= (len(times) - 1) / 10
+    for column in roles.state + roles.action * is_often if len(rows) else ():
+        values = column.labels[0] if column.kind == "words" else column.numbers
+        twice[rows] &= values[rows] == values[rows + 1]
     for flag in chain(*roles.flags.values()):
         twice &= flag.blank | (flag.numbers == 0)
-    # Under a coarse clock, readings move within ticks as they do between them.
-    is_coarse = len(rows) >= (len(times) - 1) / 10 and (twice.sum() < len(rows) or len(rows) < 10)
-    return twice & (not is_coarse)
+    # Under a coarse clock, something moves within ticks as it does between them.
+    return twice & (not is_often or twice.sum() == len(rows) >= 10)
 
 
 def action_requests(request: Request, columns: Collection[str]) -> Sequence[str]:

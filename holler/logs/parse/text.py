@@ -51,7 +51,7 @@ class Text:
             raise ValueError("the file is not text in UTF-8, UTF-16 with a BOM, or Windows-1252")
         self._encoding = match.encoding
 
-    def open(self) -> IO[str]:
+    def open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(self._open(), self._encoding)
 
     def blocks(self, size: int, skip: int) -> Iterator[bytes]:
