@@ -106,7 +106,7 @@ class Evidence:
         going = ~self.log.terminated
         rewards, features = rewards[going], self.features[going]
         if not len(rewards) or rewards.mean() > 0:
-            return not len(rewards)
+            return False
         if (best := rewards.max()) < 0 and np.mean(rewards == best) > USUAL:
             return True
         costs = Regression(np.hstack([features, features**2, np.abs(features)]))

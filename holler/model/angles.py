@@ -15,6 +15,7 @@ from holler.model.scales import Scales, Singles, singles
 
 TURNS = (2 * np.pi, 360.0)
 SEEN = 1.25  # turns that a column must have spanned, or else folding gains nothing
+MARKS = 8  # round a turn; a step that skips one is a jump
 ROWS = 2000  # that are looked at
 CLEAR = 0.8  # one fit is clearly better than another if it leaves this share of its squared error
 DECOYS = (0.7, 1.4)  # other periods, in turns, which fit as well if the column is no angle
@@ -33,7 +34,9 @@ def counted_turns(
     seen, changes = some.observations, some.changes
     spans, strides = np.ptp(seen, axis=0), np.quantile(np.abs(changes), 0.99, axis=0)
     for turn in TURNS:
-        for column in np.flatnonzero((spans > SEEN * turn) & (8 * strides < turn)).tolist():
+        for column in np.flatnonzero((spans > SEEN * turn) & (MARKS * strides < turn)).tolist():
+            if _marks_passed(log, column, turn / MARKS) < SEEN * MARKS:
+                continue
             others = standardised(np.hstack([np.delete(seen, column, axis=1), features[rows]]))
             sample = 2 * np.pi / turn * seen[:, column], others, standardised(changes)
             known = last and np.isclose(last.periods[column], turn)
@@ -42,6 +45,13 @@ def counted_turns(
             ):
                 turns[column] = turn
     return turns
+
+
+def _marks_passed(log: Transitions, column: int, apart: float) -> int:
+    """How many it has moved across. The few levels of a set-point fit any period by chance."""
+    before, after = (table[:, column] for table in (log.observations, log.next_observations))
+    low, high = np.minimum(before, after), np.maximum(before, after)
+    return len(np.unique((high // apart)[(high // apart > low // apart) & (high - low < apart)]))
 
 
 def _waves(angles: Floats) -> Floats:

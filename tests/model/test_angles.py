@@ -6,7 +6,7 @@ import pytest
 import holler
 from holler.data.transitions import Transitions
 from holler.model.angles import counted_turns
-from holler.model.scales import singles
+from holler.model.scales import Scales, singles
 
 
 def arm(turn=2 * np.pi, gravity=1.0, spring=0.0, reward=np.cos, junk=0, n=1500):
@@ -68,3 +68,15 @@ def test_a_score_goes_the_short_way_round_an_angle_that_was_not_declared():
     after = (angle + push[:, 0] + rng.normal(size=300) + 180) % 360 - 180
     log = Transitions(angle, push, after, np.zeros(300))
     assert holler.Model(seed=0).fit(log).score(log) > 0.999
+
+
+def test_a_set_point_with_few_levels_is_no_angle():
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        wanted, heat, now = rng.uniform(40, 70, 8).repeat(50), rng.uniform(0, 1, 400), [20.0]
+        for power, aim in zip(heat, wanted, strict=True):
+            now.append(now[-1] + 0.1 * (aim - now[-1]) + power)
+        before, after = np.c_[now[:-1], wanted], np.c_[now[1:], wanted]
+        log = Transitions(before, heat[:, None], after, -np.abs(after[:, 0] - wanted))
+        folded = Scales.of(log, turns=np.array([0, 2 * np.pi]))
+        assert not counted_turns(log, singles(heat), folded, rng).any()
