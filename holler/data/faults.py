@@ -35,6 +35,7 @@ _HUGE, _ABSURD = 1e9, 1e19  # beyond most rewards that people design, and beyond
 _RECURRING = 5  # separate runs
 _SMOOTH = 0.4  # a typical move over the interquartile range, which is 0.7 for white noise
 _CHANCE, _PURITY = 1e-3, 0.2  # that a region of states is a coincidence; its share of events
+_STEADY = 4  # returns to a state that bring its event again, for each that does not
 _FEWEST = 20  # readings that show what is ordinary, if the code is not a known one
 _SAMPLE = 4096  # rows that stand for a long log
 
@@ -262,7 +263,7 @@ def _columns(log: Transitions) -> Iterator[_Column]:
 
 
 def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bool:
-    """Whether these steps are endings, or fill a region of the other columns' values."""
+    """Whether these steps are endings, fill a region of the other columns, or keep to states."""
     ends = np.diff(log.episodes, append=log.episodes[-1]) > 0
     ends = log.terminated | (ends & (ends.mean() < 0.5))  # in rows out of order, each one ends
     onsets = np.flatnonzero(events & ~np.append(False, events[:-1]))
@@ -282,7 +283,22 @@ def _accounted_for(log: Transitions, events: Mask, columns: list[_Column]) -> bo
         if chance < 10 * _CHANCE:
             inside &= ~avoided
     count = np.count_nonzero(events)
-    return bool(best < _CHANCE and count > _PURITY * (count + inside.mean() * len(others)))
+    if best < _CHANCE and count > _PURITY * (count + inside.mean() * len(others)):
+        return True
+    return _keep_to_states(events, onsets, [c.after for c in columns if c.part == "observation"])
+
+
+def _keep_to_states(events: Mask, onsets: NDArray[np.intp], readings: list[Floats]) -> bool:
+    """Whether the event comes again each time that its very state does, as at a maze's mines."""
+
+    def states(rows: NDArray[np.intp]) -> list[tuple[float, ...]]:
+        return [*zip(*(column[rows].tolist() for column in readings), strict=True)]
+
+    marked, others = set(states(onsets)), np.flatnonzero(~events)
+    if not marked or events.mean() ** (repeats := len(onsets) - len(marked)) >= _CHANCE:
+        return False
+    missed = len(others) * np.mean([state in marked for state in states(thinned(others))])
+    return bool(repeats > _STEADY * missed)
 
 
 def thinned(values: NDArray[Any]) -> NDArray[Any]:

@@ -179,3 +179,12 @@ def test_the_quick_look_spares_no_column_in_which_the_search_finds_a_code(share,
     )
     np.testing.assert_array_equal(found, [sound_steps(log) for log in logs])
     assert not np.all(found)
+
+
+@pytest.mark.parametrize("is_designed", [True, False])
+def test_a_penalty_that_scattered_states_always_bring_is_kept(is_designed):
+    log = holler.collect("holler/Maze-v0", steps=3000, seed=0)
+    mines = log.rewards == -10
+    charged = mines if is_designed else np.random.default_rng(0).permutation(mines)
+    log = Transitions(log.observations, log.actions, log.next_observations, -1 - 998 * charged)
+    assert sound_steps(log).tolist() == (is_designed | ~charged).tolist()
