@@ -30,7 +30,9 @@ EARLY = 16  # times that a suspect reward is judged at once; then only as their 
 # leave out a true penalty before its region shows, and so flatter a policy.
 UNEXPLAINED = 16
 
-Step = tuple[Any, ...]  # in the order of `Transitions`' arguments
+# In the order of `Transitions`' arguments. A time-out counts as terminated, since a window with
+# gaps could not tell it from them, and it accounts for a penalty as well as any ending.
+Step = tuple[Any, ...]
 
 
 def faults_in(log: Transitions, observations: Observations, actions: Actions) -> list[Fault]:
@@ -124,7 +126,7 @@ class Screen:
         overflows = abs(reward) >= NO_REWARD
         doubtful = abs(reward) > SMALLEST_CODE and not overflows and may_be_designed(reward)
         if not (misread or overflows):
-            self._note(obs, next_obs, action, reward, *ends)
+            self._note(obs, next_obs, action, reward, any(ends))
             if reward not in self.codes:
                 return Screened(doubtful=True) if doubtful else SOUND
         unpaid = overflows or reward in self.unpaid
@@ -142,10 +144,10 @@ class Screen:
         """Take a code that ``other`` leaves out as frequent. Our own steps may still explain it."""
         self.onsets.update(dict.fromkeys(other.unpaid, UNEXPLAINED))
 
-    def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool) -> None:
+    def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, ended: bool) -> None:
         if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:
             self.events += [old, self.steps[1]]  # without the next step it would seem an ending
-        self.steps.append((obs, action, next_obs, reward, *ends))
+        self.steps.append((obs, action, next_obs, reward, ended))
         if abs(reward) > SMALLEST_CODE and may_be_code(np.array([reward]))[0]:
             self.counts[reward] += 1
             self.onsets[reward] += len(self.steps) == 1 or self.steps[-2][3] != reward

@@ -263,3 +263,15 @@ def test_a_code_of_nines_leaves_the_returns_before_it_was_known_too():
         assert agent.learn(episodes=20).episode_returns.tolist() == [-8] * 20
     with pytest.warns(UserWarning, match="counts as 0"):
         assert holler.evaluate(agent, task(27), 2).tolist() == [-24] * 2
+
+
+def test_a_penalty_for_running_out_of_time_is_part_of_a_return():
+    rng = np.random.default_rng(0)
+
+    class Late(gym.Wrapper):
+        def step(self, action):
+            _, _, _, truncated, info = self.env.step(action)
+            return rng.random(2), -999 * truncated, False, truncated, info
+
+    env = Late(gym.make("holler/PuddleWorld-v0", max_episode_steps=10))
+    assert holler.evaluate(holler.Sarsa(env), env, 130).tolist() == [-999] * 130
