@@ -116,7 +116,7 @@ class Screen:
         self.onsets: Counter[float] = Counter()  # in which a run of steps counts once
         self.codes: set[float] = set()  # the rewards that nothing has yet accounted for
         self.unpaid: set[float] = set()  # those of them that no designer meant
-        self.warned = False
+        self.warned: set[float] = set()
 
     def judge(
         self, obs: Floats, next_obs: Floats, action: Any, reward: float, *ends: bool
@@ -130,8 +130,8 @@ class Screen:
             if reward not in self.codes:
                 return Screened(doubtful=True) if doubtful else SOUND
         unpaid = overflows or reward in self.unpaid
-        if unpaid and not self.warned:
-            self.warned = True
+        if unpaid and (kind := NO_REWARD if overflows else reward) not in self.warned:
+            self.warned.add(kind)
             message = f"the reward {reward:g} is taken for a fault code, and counts as 0 in returns"
             warnings.warn(message, stacklevel=3)
         return Screened(self.guards, unpaid, doubtful)
@@ -152,18 +152,18 @@ class Screen:
             self.counts[reward] += 1
             self.onsets[reward] += len(self.steps) == 1 or self.steps[-2][3] != reward
             if self.counts[reward] < EARLY or self.counts[reward].bit_count() == 1:
-                self._judge_rewards()
+                self._judge_reward(reward)
 
-    def _judge_rewards(self) -> None:
+    def _judge_reward(self, reward: float) -> None:
         """A designer's −999 comes with an ending or a region of states, and an instrument's not."""
         parts: list[Any] = [*zip(*self.events, *self.steps, strict=True)]
         faults = faults_in(Transitions(*parts), *self.spaces)
-        self.codes = {fault.code for fault in faults if fault.part == "reward"} & {*self.counts}
-        self.unpaid = {
-            code
-            for code in self.codes
-            if self.onsets[code] >= UNEXPLAINED or not may_be_designed(code)
-        }
+        self.codes.discard(reward)
+        self.unpaid.discard(reward)
+        if any(fault.part == "reward" and fault.code == reward for fault in faults):
+            self.codes.add(reward)
+            if self.onsets[reward] >= UNEXPLAINED or not may_be_designed(reward):
+                self.unpaid.add(reward)
 
     def _coded(self, obs: Floats, next_obs: Floats) -> bool:
         before, after = obs.tolist(), next_obs.tolist()  # a short list is quicker than NumPy

@@ -275,3 +275,12 @@ def test_a_penalty_for_running_out_of_time_is_part_of_a_return():
 
     env = Late(gym.make("holler/PuddleWorld-v0", max_episode_steps=10))
     assert holler.evaluate(holler.Sarsa(env), env, 130).tolist() == [-999] * 130
+
+
+def test_each_code_that_is_left_out_of_a_return_is_named():
+    rewards = iter([-1] * 5 + [32767, -1, 65535, -1, 32767, -1])
+    env = gym.make("MountainCar-v0", max_episode_steps=11)
+    env = gym.wrappers.TransformReward(env, lambda _: next(rewards))
+    with pytest.warns(UserWarning, match="counts as 0") as told:
+        assert holler.evaluate(holler.Sarsa(env), env, 1) == -8
+    assert [str(each.message).split()[2] for each in told] == ["32767", "65535"]
