@@ -38,6 +38,7 @@ class Run:
     recorded: Final[Floats]
     running: Final[bool]
     def exchange(self, io: Exchange) -> None: ...
+    def exchange_doubts(self, io: Exchange) -> None: ...
 
 @disjoint_base
 class CallbackPolicy(Core):

@@ -56,6 +56,7 @@ cdef extern from "runtime/run.h" nogil:
     hl_status hl_reserve(hl_episodes *array, size_t count)
 
 cdef object EPISODE = np.dtype([("total_reward", np.float64), ("length", np.int64)])
+cdef object DOUBT = np.dtype([("reward", np.float64), ("unpaid", bool), ("episode", np.int64)])
 
 
 cdef class Run:
@@ -211,6 +212,13 @@ cdef class Run:
             run.finished.size = len(returns) - 1
             for i in range(run.finished.size):
                 run.finished.at[i] = hl_episode(returns[i], lengths[i])
+
+    def exchange_doubts(self, io):
+        """The same for each step whose reward may yet leave its return, or come back to it."""
+        steps = [(reward, out, n) for reward, (out, at) in self.doubts.items() for n in at]
+        steps = io.records(np.array(steps, DOUBT), None, episode=(0, self.n_episodes))
+        for reward, unpaid, episode in steps.tolist() if io.loading else ():
+            self.doubts.setdefault(reward, (unpaid, []))[1].append(episode)
 
 
 cdef class CallbackPolicy(Core):

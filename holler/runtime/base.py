@@ -373,6 +373,10 @@ class BaseAgent(ABC):
     def _exchange_all(self, io: Exchange) -> None:
         with io.part("run") as own:
             self._driver.run.exchange(own)
+        with io.part("screen") as own:
+            if own.arrays or not io.loading:  # an early file has none
+                self._screen.exchange(own)
+                self._driver.run.exchange_doubts(own)
         with io.part("agent") as own:
             self._exchange(own)
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter, deque
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,8 +17,9 @@ from holler.data.faults import (
     may_be_code,
     may_be_designed,
 )
+from holler.data.stored import Exchange
 from holler.data.transitions import Transitions, extremes_of
-from holler.runtime.spaces import Actions, Observations
+from holler.runtime.spaces import LARGEST, Actions, Observations
 
 OVERSHOOT = 0.25  # of a Box's width: real actuators and sensors pass their bounds by less
 WILD = 2  # widths: no policy is asked about such a state but by a mistake of units
@@ -33,6 +35,12 @@ UNEXPLAINED = 16
 # In the order of `Transitions`' arguments. A time-out counts as terminated, since a window with
 # gaps could not tell it from them, and it accounts for a penalty as well as any ending.
 Step = tuple[Any, ...]
+SUSPECT = np.dtype(
+    {
+        "names": ["reward", "count", "onsets", "code", "unpaid"],
+        "formats": ["f8", "i8", "i8", "?", "?"],
+    }
+)
 
 
 def faults_in(log: Transitions, observations: Observations, actions: Actions) -> list[Fault]:
@@ -143,6 +151,29 @@ class Screen:
     def heed(self, other: "Screen") -> None:
         """Take a code that ``other`` leaves out as frequent. Our own steps may still explain it."""
         self.onsets.update(dict.fromkeys(other.unpaid, UNEXPLAINED))
+
+    def exchange(self, io: Exchange) -> None:
+        """Save or load the evidence."""
+        seen, done = ((float, (space.size,)) for space in self.spaces)
+        step = [("obs", *seen), ("action", *done), ("next_obs", *seen)]
+        step_kind = np.dtype([*step, ("reward", float), ("ended", bool)])
+
+        def exchanged(name: str, rows: Iterable[Any], kind: np.dtype[Any]) -> list[Any]:
+            with io.part(name) as own:
+                return own.records(np.array([*rows], kind), None, (-LARGEST, LARGEST)).tolist()
+
+        readings = np.reshape(self.recent, (-1, self.spaces[0].size)).astype(float)
+        self.recent = deque(io("recent", readings, None).tolist(), RECENT)
+        self.steps = deque(exchanged("steps", self.steps, step_kind), RECENT)
+        self.events = deque(exchanged("events", self.events, step_kind), RECENT)
+        suspects = [
+            (reward, count, self.onsets[reward], reward in self.codes, reward in self.unpaid)
+            for reward, count in self.counts.items()
+        ]
+        for reward, count, onsets, is_code, unpaid in exchanged("suspects", suspects, SUSPECT):
+            self.counts[reward], self.onsets[reward] = count, onsets
+            self.codes |= {reward} if is_code else set()
+            self.unpaid |= {reward} if unpaid else set()
 
     def _note(self, obs: Floats, next_obs: Floats, action: Any, reward: float, ended: bool) -> None:
         if len(self.steps) == RECENT and (old := self.steps[0])[3] in self.counts:

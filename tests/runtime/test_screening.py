@@ -284,3 +284,23 @@ def test_each_code_that_is_left_out_of_a_return_is_named():
     with pytest.warns(UserWarning, match="counts as 0") as told:
         assert holler.evaluate(holler.Sarsa(env), env, 1) == -8
     assert [str(each.message).split()[2] for each in told] == ["32767", "65535"]
+
+
+@pytest.mark.parametrize("saved_at", [13, 14, 100, 300])
+@pytest.mark.filterwarnings("ignore:the reward")
+def test_a_loaded_agent_judges_codes_as_the_saved_one_would_have(saved_at, tmp_path):
+    log = holler.collect("MountainCar-v0", steps=330, seed=0, max_episode_steps=10)
+    before, after, rewards = log.observations.copy(), log.next_observations.copy(), log.rewards
+    after[13, 1] = before[14, 1] = 32767
+    rewards = np.where(np.random.default_rng(0).random(330) < 0.1, -999, rewards)
+    steps = [*zip(before, log.actions, rewards, after, log.terminated, log.truncated, strict=True)]
+    whole, parted = (holler.Sarsa("MountainCar-v0", seed=0) for _ in "ab")
+    for count, step in enumerate(steps):
+        if count == saved_at:
+            parted.save(tmp_path / "a")
+            parted = holler.load(tmp_path / "a")
+        whole.observe(*step)
+        parted.observe(*step)
+    assert parted.episode_returns.tolist() == whole.episode_returns.tolist()
+    assert whole.episode_returns.min() == -10
+    np.testing.assert_array_equal(parted._core.rows, whole._core.rows)
