@@ -105,6 +105,7 @@ def linear(series: Series, found: list[Law], sources: list[int], most: int = ORD
         tries = [sorted(kind, key=lambda law: law.cost) for kind in zip(*scans, strict=True)]
         tries = [kind[: 2 if order < 3 else 1] for kind in tries[: 1 + (order > 1)]]
         fits = [min((fit(law, series) for law in kind), key=lambda f: f.cost) for kind in tries]
+        fits[0] = _with_delays_anew(fits[0], series)
         fits[1:] = [_without_zeros(law, series) for law in fits[1:] if law.cost < fits[0].cost - 20]
         found.append(_with_first_steps(better(series, *fits), series))
         if order > 2 and found[-1].cost > min(law.cost for law in found[:-1]) - 10:
@@ -226,6 +227,12 @@ def _inverse(grams: Floats) -> NDArray[Any]:
     return np.linalg.inv(grams + np.eye(grams.shape[-1]) * (1e-9 * grams + 1e-30))
 
 
+def _with_delays_anew(law: Law, series: Series) -> Law:
+    """Dead times that were chosen under rough poles may be far out, and a fit only nudges them."""
+    scanned = _with_inputs(law, series, law.sources)[0]
+    return better(series, law, fit(scanned, series)) if scanned.cost < law.cost - 1 else law
+
+
 def _with_first_steps(law: Law, series: Series) -> Law:
     stepped = law.but()
     stepped.free[PLACES["first_step"][: len(law.sources)]] = True
@@ -277,11 +284,11 @@ def horizon_of(law: Law, series: Series) -> int:
 def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Tested:
     """Add the curves and units that lower both the criterion and the held-out error."""
     price = PARSIMONY * np.log(len(series))
-    best = start
+    best, base = start, start.law
     for turn in range(2):
-        starts = [*_curved(best.law, actions)]
-        starts += [] if best.law["units"] else [_with_units(best.law, 2, rng)]
-        starts = [law for law in starts if _promise(law, series) > price]
+        starts = [*_curved(base, actions)]
+        starts += [] if base["units"] else [_with_units(base, 2, rng)]
+        starts = [law for law in starts if base is not best.law or _promise(law, series) > price]
         if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
             plain = _without_loads(best.law, series, best.law.sources)
             bent = *_curved(plain, actions), _with_units(plain, 2, rng)
@@ -293,9 +300,13 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
         kinds = {law["units"] > best.law["units"]: law for law in reversed(tries)}
         trials = [tested(law, series, best.horizon) for law in kinds.values()]
         trials = [trial for trial in trials if trial.error < BETTER * best.error]
-        if not trials:
+        if not tries:
             break
-        best = min(trials, key=lambda t: t.error * (CURVE_FIRST if t.law["units"] else 1))
+        best = min(
+            trials, key=lambda t: t.error * (CURVE_FIRST if t.law["units"] else 1), default=best
+        )
+        # One kind of bend may only pay once the other joins it, as in a tank with sloping walls.
+        base = best.law if trials else tries[0]
     return best
 
 
