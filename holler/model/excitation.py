@@ -22,6 +22,7 @@ MOSTLY_RANDOM = 0.75  # so far above the next that no sample errs by as much
 RANDOM = 0.5  # from here on it is plainly free
 FAINT = 0.05  # below this it may be rounding, or the law's own misfit
 FEWEST_JUMPS = 3  # such as changes of a set-point, or moves by hand
+BY_HAND = 12  # moves of an action in a whole log, which are too few for a controller's
 EVIDENCE = 6.0  # standard errors by which a dither must move some reading
 
 
@@ -45,6 +46,22 @@ def require_excitation(log: Transitions, columns: list[int]) -> None:
                 f"±{action.std():.2g} added, or with at least {FEWEST_JUMPS} steps made by hand or "
                 "in the set-point"
             )
+
+
+def is_step_test(log: Transitions, columns: list[int]) -> bool:
+    """Whether each action makes a few moves, at which no reading and no other action jumps alike.
+
+    Once the readings have settled they do explain such an action, so only a model with history,
+    which knows what came first, can learn from it.
+    """
+    actions, within = log.actions.reshape(len(log), -1).astype(float), np.diff(log.episodes) == 0
+    if np.count_nonzero(np.diff(actions, axis=0)[within], axis=0).max() > BY_HAND:
+        return False
+    moves = np.diff(_scaled(np.hstack([actions, log.observations[:, columns]])), axis=0)[within]
+    return len(moves) > BY_HAND and all(
+        _residuals(own, np.delete(moves, i, axis=1)).std() > RANDOM * own.std()
+        for i, own in enumerate(moves.T[: actions.shape[1]])
+    )
 
 
 def _is_free(action: Floats, others: Floats, log: Transitions, columns: list[int]) -> bool:

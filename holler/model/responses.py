@@ -18,13 +18,14 @@ from holler.data.transitions import Transitions
 from holler.model import structure
 from holler.model._identify import INPUTS, run_on
 from holler.model.equations import equation
-from holler.model.excitation import require_excitation
+from holler.model.excitation import is_step_test, require_excitation
 from holler.model.laws import FOREVER, LONGEST_DELAY, Law, Series, limits
 from holler.model.structure import FOLDS, Tested
 
 ROLES = OUTPUT, DISTURBANCE, SET_POINT, JUNK = "output", "disturbance", "set-point", "junk"
 FEWEST_STEPS = 50
 FROZEN = 10  # repeats in a row that a lively sensor does not make by chance
+SPIKE = 8  # times a reading's large ordinary move
 MOST_SAMPLES = 5000  # that are fitted: a longer log is averaged down, and then cut
 _SET_POINT = re.compile(r"(?<![a-z])(sp|sv|set ?point|ref|reference|target|sollwert)(?![a-z])")
 
@@ -78,8 +79,9 @@ class Responses:
         leads = [
             c for c, role in enumerate(self.roles) if role == SET_POINT and np.ptp(table[m + c])
         ]
-        if moving and len(leads) < m:  # a set-point that moves frees an action, however gently
-            require_excitation(without_faults(log), moving)
+        # A set-point that moves frees an action, however gently.
+        if moving and len(leads) < m and not is_step_test(sound := without_faults(log), moving):
+            require_excitation(sound, moving)
 
         stride, rows, signals, readings, ages = _thinned(table, known, ages, m, moving)
         series = {c: Series(signals, readings[m + c], ages) for c in moving}
@@ -227,8 +229,8 @@ def names_of(log: Transitions) -> list[str]:
 def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.intp]]:
     """A row of samples for each signal, which of them are known, and their ages in their episodes.
 
-    An episode of n steps has n + 1 samples. The last sound value stands in for a fault code,
-    and a frozen sensor's repeats are not known.
+    An episode of n steps has n + 1 samples. The last sound value stands in for a fault code, a
+    spike, and a frozen sensor's repeats.
     """
     if log.actions.dtype.kind == "U":
         raise InsufficientData("the actions are words, which have no size: record them as numbers")
@@ -243,7 +245,8 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
             signal = fault.column + m * (fault.part == "observation")
             known[signal] &= table[signal] != fault.code
     for values, sound in zip(table[m:], known[m:], strict=True):
-        sound[np.flatnonzero(sound)[_frozen(values[sound])]] = False
+        for unsound in (_spikes, _frozen):
+            sound[np.flatnonzero(sound)[unsound(values[sound])]] = False
     for values, sound in zip(table, known, strict=True):
         values[:] = values[latest_sound(sound)]
     lengths = log.episode_lengths + 1
@@ -257,6 +260,14 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
 def latest_sound(sound: NDArray[np.bool_]) -> NDArray[np.intp]:
     """For each row, the last sound one up to it, or else the first that follows."""
     return np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
+
+
+def _spikes(values: Floats) -> NDArray[np.intp]:
+    """Where a lively reading leaps far, and at once leaps back."""
+    moves = np.diff(values)
+    far = SPIKE * np.quantile(np.abs(moves), 0.9) if moves.size else 0
+    leaps = np.sign(moves) * (np.abs(moves) > (far or np.inf))
+    return np.flatnonzero(leaps[:-1] * leaps[1:] < 0) + 1
 
 
 def _frozen(values: Floats) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ import pytest
 from scipy import signal
 
 import holler
-from holler.model.excitation import require_excitation
+from holler.model.excitation import is_step_test, require_excitation
 
 
 def run(law, seed, noise=0.1):
@@ -71,3 +71,18 @@ def test_two_actions_may_step_at_the_same_moments():
     warmth = signal.lfilter([0.03], [1, -0.97], heat @ [[0.6, 0.1], [0.1, 0.3]], axis=0)
     seen = np.vstack([[0, 0], warmth]) + np.random.default_rng(0).normal(0, 0.1, (541, 2))
     require_excitation(holler.Transitions(seen[:-1], heat, seen[1:]), [0, 1])
+
+
+@pytest.mark.parametrize("levels", [[0, 1, 0], [0, 1, 1, 1, 0, 0, -1, -1]])
+def test_a_bump_test_is_enough_for_a_model_with_history(levels):
+    steps, rng = np.repeat(levels, 800 // len(levels)), np.random.default_rng(0)
+    seen = signal.lfilter([0, 0.02], [1, -0.98], np.append(steps, 0))
+    seen += rng.normal(0, 0.01, len(seen))
+    model = holler.Model(seed=0).fit(holler.Transitions(seen[:-1], steps + 0.5, seen[1:]))
+    assert float(model.equations().split()[2]) == pytest.approx(1, abs=0.03)
+
+
+def test_rare_moves_are_no_step_test_if_a_reading_or_another_action_jumps_alike():
+    seen, calm = np.repeat([0.0, 1, 0, -1, -2, -1], 100), np.linspace(0, 1, 600)
+    assert not is_step_test(holler.Transitions(seen[:-1], -0.8 * seen[:-1], seen[1:]), [0])
+    assert not is_step_test(holler.Transitions(calm[:-1], np.c_[seen, seen][1:], calm[1:]), [0])

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium.utils.env_checker import check_env
 from rigs import Lag, heater_log, heater_table, stairs, step_test, table
@@ -93,6 +94,25 @@ def test_fault_codes_do_not_reach_the_model():
     seen[[100, 101, 400, 777]] = -999
     faulty = holler.Transitions(seen[:-1], log.actions[:, 0] + 0.0, seen[1:])
     assert holler.Model(seed=0).fit(faulty).score(log) > 0.999
+
+
+def test_spikes_are_left_out():
+    rows = table(Lag(0.8, [20], 4), stairs(rng := np.random.default_rng(0), 600, 75))
+    rows["PV"] += rng.normal(0, 0.1, 600)
+    rows.loc[[70, 222, 300, 515], "PV"] += [90, -40, 25, -70]
+    verdict = holler.Controller(holler.read_log(rows, action="OP"), {"PV": 40}).verdict
+    assert verdict.fit["PV"] > 0.999 and np.ptp(verdict.covered["PV"]) < 81
+
+
+def test_a_dead_time_is_sought_again_once_the_lags_are_known():
+    """An integrator with a lag and an encoder, under a PI, whose first scan goes astray."""
+    rng, path, rows, total, seen = np.random.default_rng(6), Lag(0.03, [[1, 0], 10]), [], 0, 0.0
+    for wanted in stairs(rng, 700, 100, -10, 10):
+        total += (wanted - seen) / 60
+        rows.append((seen, wanted, move := np.clip(4 * (wanted - seen) + total, -50, 50)))
+        seen = round(20 * (path(move) + 0.01 * rng.normal())) / 20
+    log = holler.read_log(pd.DataFrame(rows, columns=["PV", "SP", "OP"]), action="OP")
+    assert holler.Model(seed=0).fit(log).delays_["PV"]["OP"] < 0.5
 
 
 def test_a_stretch_in_which_the_sensor_froze_is_left_out():
