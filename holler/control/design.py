@@ -20,7 +20,6 @@ NO_LIMIT = 1e9
 
 # A tuning is four logarithms: the price of a move, the damping, and the filter's readiness to
 # believe in a change of load and in a drift. Each is relative to the plant's pace.
-FIRST_TUNING = np.array([-5.5, -2.0, 3.0, 0.0])
 FASTER = np.array([-4.0, -1.0, 2.0, 1.0])  # the change that makes a loop about e times as fast
 
 
@@ -99,7 +98,8 @@ def tuned(design: Design, plant: Plant, tuning: Floats) -> Design:
     design["damping"] = damping * plant.pace
     responses = design["response"][:count]
     responses["noise"] = plant.noise**2
-    responses["load_noise"] = (plant.noise * load / plant.paces**2) ** 2
+    effects = [2 * law.load_effect(pace) for law, pace in zip(plant.laws, plant.paces, strict=True)]
+    responses["load_noise"] = (plant.noise * load / plant.paces / effects) ** 2
     responses["drift_noise"] = (plant.noise * drift / plant.paces) ** 2
     return design
 

@@ -1,6 +1,7 @@
 """Tuning by simulation, on the model and on plants that differ from it, and the margins found."""
 
-from collections.abc import Callable, Iterable
+import heapq
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment, minimize
 
 from holler.control._solver import PID, Solver
-from holler.control.design import FASTER, FIRST_TUNING, Design, tuned
+from holler.control.design import FASTER, Design, tuned
 from holler.control.plant import Plant
 from holler.data.arrays import Floats
 
@@ -17,9 +18,17 @@ NO_PIDS = np.zeros(0, PID)
 GAIN_ERROR, DELAY_ERROR = 0.15, 0.1  # that a loop should perform well under
 GAIN_MARGIN, DELAY_MARGIN, LAG_MARGIN = 0.5, 0.2, 0.15  # that it must be stable under
 JITTER = 0.01  # the mean move that noise may cause in a sample, as a share of an action's range
-TRAVEL = 0.04  # the power of an action's travel in the cost, beside the error's 1
-LOAD = 0.8  # the size of a trial's loads, against that of the moves that its targets need
+TRAVEL = 0.03  # the power of an action's travel in the cost, beside the error's 1
+LOAD = 0.6  # the size of a trial's loads, against that of the moves that its targets need
 SEGMENT = 5  # spans from one event of a trial to the next
+LEAST_SEGMENT = 60  # samples, or a quick plant's trial would show too little of its noise
+
+# Cheap moves with a slow filter are as calm as dear moves with a quick one, and follow targets
+# better. So the search starts at several points of that valley, and its first edge lies along it.
+STARTS = [(-10, 3), (-10, 1), (-7, 3), (-7, 1), (-7, -1), (-3, 1), (-3, -1.5), (1, 0)]
+EDGES = np.array([[-2.5, 0, -0.6, -0.6], [0, 1, 0, 0], [0, 0, 1, 1], [0, 0, -0.3, 1.8]])
+CALMER = np.array([-FASTER, [0, 0, -3, -3], [4, 2, 0, 0]])  # all, the filter alone, the moves alone
+SLOWINGS = (0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.4, 1.8, 2.4)
 
 
 class Trace(NamedTuple):
@@ -62,21 +71,27 @@ def _step(plant: Plant, signs: NDArray[Any], size: float) -> tuple[Floats, Float
     return plant.gains @ moves, moves
 
 
+def _segment(plant: Plant) -> int:
+    return max(SEGMENT * plant.span, LEAST_SEGMENT)
+
+
 def standard_trial(plant: Plant) -> Trial:
-    """A step up, a load, a step down and the load's end."""
-    count, length = len(plant.wishes.targets), SEGMENT * plant.span
-    rest, turn = (
-        plant.usual[np.add(plant.wishes.targets, plant.actions)],
-        (-1.0) ** np.arange(count),
-    )
-    (up, moves), (across, _) = _step(plant, np.ones(count), 0.45), _step(plant, -turn, 0.45)
-    if not plant.is_linear(0):  # far enough to meet the bends
-        up[0], across[0] = np.clip([0.75, -0.75], *plant.reach(0)) * 0.95 - rest[0]
-    load = LOAD * np.abs(moves).max() * (-1.0) ** np.arange(plant.actions)
-    lengths = [plant.span, *[length] * 4]
-    targets = np.repeat(rest + np.array([0 * up, up, up, across, across]), lengths, axis=0)
-    loads = np.repeat([0 * load, 0 * load, load, load, 0 * load], lengths, axis=0)
-    return Trial(plant, plant.usual, targets, loads, noisy=True)
+    """A step up, a load, a step down and the load's end. A bent plant is tried near its ends."""
+    count = len(plant.wishes.targets)
+    rest = plant.usual[np.add(plant.wishes.targets, plant.actions)]
+    up, moves = _step(plant, np.ones(count), 0.45)
+    down = _step(plant, -((-1.0) ** np.arange(count)), 0.45)[0]
+    # The load relieves the first action, which may be near a bound after the step up.
+    load = np.copysign(LOAD * np.abs(moves).max(), moves[0]) * (-1.0) ** np.arange(plant.actions)
+    levels, loads = [0 * up, up, up, down, down], [0, 0, 1, 1, 0]
+    if not plant.is_linear(0):
+        up[0], down[0] = np.clip([0.75, -0.75], *plant.reach(0)) * 0.95 - rest[0]
+        loads = [0, 0, 1, 0, -1]
+        if count == 1:  # and in its middle, which several loops have no time for
+            levels, loads = [0 * up, up, up, 0 * up, 0 * up, down, down], [0, 0, 1, 1, 0, 0, -1]
+    lengths = [plant.span, *[_segment(plant)] * (len(loads) - 1)]
+    rows = (np.repeat(part, lengths, axis=0) for part in (rest + levels, np.outer(loads, load)))
+    return Trial(plant, plant.usual, *rows, noisy=True)
 
 
 class Judge:
@@ -87,7 +102,7 @@ class Judge:
         gain = 1 + max(GAIN_ERROR, 2 * plant.doubt)
         self.variants = [plant.variant(gain, DELAY_ERROR), plant.variant(1 / gain, -DELAY_ERROR)]
         since = np.arange(len(self.trial.targets) - 1) - plant.span
-        self.quiet = since % (SEGMENT * plant.span) > 0.6 * SEGMENT * plant.span
+        self.quiet = since % _segment(plant) > 0.6 * _segment(plant)
 
     def __call__(self, design: Design, pids: NDArray[Any] = NO_PIDS) -> float:
         plant, cost = self.plant, 0.0
@@ -123,8 +138,8 @@ def tune(design: Design, plant: Plant) -> Floats:
     def cost(tuning: Floats) -> float:
         return judge(tuned(design, plant, tuning))
 
-    start = min((FIRST_TUNING + speed * FASTER for speed in (-1.4, -0.7, 0, 0.6)), key=cost)
-    return _search(cost, start, np.diag([-2.0, 1.0, 1.2, 1.8]), 60 if plant.actions == 1 else 40)
+    start = min((np.array([effort, -2.5, load, load - 2]) for effort, load in STARTS), key=cost)
+    return _search(cost, start, EDGES, 56 if plant.actions == 1 else 36)
 
 
 def tune_pids(design: Design, plant: Plant) -> NDArray[Any]:
@@ -173,13 +188,17 @@ class Margins:
     def is_stable(self, responses: NDArray[Any]) -> bool:
         run = self.trial.run(self.design, responses)
         ranges = self.plant.room * self.plant.model.scale[: self.plant.actions]
-        travel = np.abs(np.diff(run.actions, axis=0) / ranges).sum(axis=1)
-        first, middle, last = (part.sum() for part in np.array_split(travel, 3))
+        thirds = np.array_split(np.diff(run.actions, axis=0) / ranges, 3)
+        first, middle, last = (np.abs(moves).sum() for moves in thirds)
         errors = np.abs(
             (run.outputs[:, : run.targets.shape[1]] - run.targets) / self.trial.scales
         ).max(axis=1)
         has_run_away = errors[-len(errors) // 6 :].max() > 1.5 * errors[0]
-        return not (run.failed or has_run_away) and (last < 0.5 * middle or last < 0.01 * first)
+        # An action may creep on for long, to hold a reading still against a slow lag.
+        is_held = np.ptp(errors[-len(errors) // 3 :]) < 0.02 * errors[0]
+        if is_held and last < middle:
+            last -= np.abs(thirds[-1].sum(axis=0)).sum()
+        return not (run.failed or has_run_away) and (last < 0.7 * middle or last < 0.01 * first)
 
     def hold(self, speed: float) -> bool:
         """Whether it does so under the errors that it must bear. Speed gives up to half."""
@@ -209,17 +228,24 @@ def pinned(design: Design, plant: Plant, o: int, room: float) -> Design:
     return design
 
 
+def _calmer(design: Design, plant: Plant, tuning: Floats, speed: float) -> Iterator[Floats]:
+    """The tuning at this speed, and then ever calmer ones, in the order of their cost."""
+    yield from (tuning + pace * FASTER for pace in np.arange(np.log(speed), 0, -0.1))
+    yield (tuning := tuning + np.log(min(speed, 1)) * FASTER)
+    judge, ways = Judge(plant), (tuning + np.outer(SLOWINGS, way) for way in CALMER)
+    yield from heapq.merge(*ways, key=lambda calmer: judge(tuned(design, plant, calmer)))
+
+
 def made_safe(design: Design, plant: Plant, tuning: Floats, speed: float) -> Floats | None:
-    """The tuning at this speed, slowed until its margins hold, or None if they never do.
+    """The tuning at this speed, calmed until its margins hold, or None if they never do.
 
     A bent plant must also be stable near each end of the log, and any against a limit that binds.
     """
     count, rough = len(plant.wishes.targets), plant.variant(1 + GAIN_ERROR, DELAY_ERROR)
     is_linear = all(map(plant.is_linear, range(count)))
     ends = [plant.resting(np.full(count, end)) for end in (-0.7, 0.7) if not is_linear]
-    paces = np.log(min(speed, 1)) - np.array([0, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.4, 1.8, 2.4])
-    for pace in [*np.arange(np.log(speed), 0, -0.1), *paces]:
-        calm = tuned(design, plant, calmer := tuning + pace * FASTER)
+    for calmer in _calmer(design, plant, tuning, speed):
+        calm = tuned(design, plant, calmer)
         others = [Margins(calm, plant, start) for start in ends]
         others += [
             Margins(pinned(calm, plant, o, 0.01), plant) for o in range(count, len(plant.columns))

@@ -73,8 +73,17 @@ class Law:
         return np.exp(self["log_rate"][: self.order])
 
     @property
+    def denominator(self) -> Floats:
+        """Of its transfer functions, with the highest power of s first."""
+        return np.append(1, np.cumprod(self.rates))
+
+    @property
     def poles(self) -> NDArray[Any]:
-        return np.roots(np.append(1, np.cumprod(self.rates)))
+        return np.roots(self.denominator)
+
+    def load_effect(self, time: float) -> float:
+        """About how far a unit of load moves the first state in so many samples."""
+        return float(self.denominator[-2] / np.polyval(self.denominator, 1 / time))
 
     @property
     def is_stable(self) -> bool:

@@ -186,6 +186,18 @@ def test_a_bent_plant_is_as_quick_at_each_end():
         assert np.abs(np.subtract(run[70:], target)).max() < 0.15
 
 
+@pytest.mark.parametrize(
+    ("plant", "noise", "steps"),
+    [((1, [6, 300], 2, [150, 1]), 0.1, 20), ((1, [1.5], 1), 0.6, 8)],
+    ids=["a slow tail", "quick and noisy"],
+)
+def test_a_quick_plant_gets_a_quick_loop(plant, noise, steps):
+    controller = holler.Controller(step_test(Lag(*plant), noise=noise), {"PV": 8})
+    path, y = Lag(*plant), 0.0
+    run = [y := path(controller.step([y])[0]) for _ in range(100)]
+    assert np.abs(np.subtract(run[steps:], 8)).max() < 0.4
+
+
 def test_speed_trades_pace_for_calm(made):
     calm = holler.Controller(heater_log(closed=True), {"PV": 50}, BOUNDS, speed=0.3)
     assert calm.verdict.settling_time["PV"] > 1.3 * made.verdict.settling_time["PV"]
