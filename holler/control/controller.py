@@ -12,9 +12,10 @@ from holler._checks import number
 from holler.control import _solver
 from holler.control.design import FASTER, limited, tuned, untuned
 from holler.control.exporting import export
+from holler.control.margins import made_safe
 from holler.control.plant import Plant, Wishes
 from holler.control.targets import Targets, as_finite, as_range, as_rate, by_place
-from holler.control.tuning import made_safe, tune
+from holler.control.tuning import tune
 from holler.control.verdict import (
     Verdict,
     approach,
@@ -33,7 +34,8 @@ from holler.data.transitions import Transitions
 from holler.data.versions import Format
 from holler.logs.names import bare_key
 from holler.model.model import Model
-from holler.model.responses import Responses, names_of
+from holler.model.responses import Responses
+from holler.model.samples import names_of
 
 MOST_DOUBT = 0.25  # the relative standard error of a gain past which a log is refused
 LEAST_FIT = 0.3  # and the held-out R² below which it is

@@ -13,7 +13,8 @@ from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.model._identify import RESPONSE, realise
 from holler.model.laws import Law, Series
-from holler.model.responses import DISTURBANCE, OUTPUT, Responses, samples
+from holler.model.responses import DISTURBANCE, OUTPUT, Responses
+from holler.model.samples import samples
 
 # How far past the log a target may be, in half ranges: for a linear response, and for a bent one.
 BEYOND, BEYOND_A_BEND = 1.0, 0.3
@@ -41,6 +42,7 @@ class Plant:
     def __init__(self, log: Transitions, model: Responses, wishes: Wishes) -> None:
         self.model, self.wishes, self.actions = model, wishes, (m := model.actions)
         self.columns = [*wishes.targets, *sorted({*wishes.limits} - {*wishes.targets})]
+        self.aimed = np.add(wishes.targets, m)  # the signals that have a target
         self.laws = [model.outputs[column].law for column in self.columns]
         self.signals = sorted({*range(m), *(i for law in self.laws for i in law.sources)})
         self.read = [c for c, role in enumerate(model.roles) if role in (OUTPUT, DISTURBANCE)]

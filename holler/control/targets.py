@@ -18,7 +18,7 @@ class Targets(MutableMapping[str, float]):
     def __init__(self, plant: Plant, columns: list[str], refuse: Callable[[str], NoReturn]) -> None:
         self._plant, self._refuse = plant, refuse
         self._names = [columns[column] for column in plant.wishes.targets]
-        signals = np.add(plant.wishes.targets, plant.actions)
+        signals = plant.aimed
         self._centre, self._scale = plant.model.centre[signals], plant.model.scale[signals]
         self.array = self._centre.copy()
         self._covered = np.outer([plant.covered(o) for o in range(len(signals))], [-1, 1])

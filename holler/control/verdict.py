@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from holler.control.design import Design
+from holler.control.margins import Margins, pinned
 from holler.control.plant import Plant
-from holler.control.tuning import Margins, Trace, Trial, pinned
+from holler.control.trials import Trace, Trial
 from holler.data.arrays import Floats
 
 BAND = 0.05  # of a step: a reading has settled once it stays this near its end
 STEP = 0.5  # in half ranges of the log
+LEAD_IN = 5  # samples at rest before that step
 
 
 @dataclass(frozen=True)
@@ -113,18 +115,13 @@ def span(low: float, high: float) -> str:
 
 def approach(plant: Plant, targets: Floats, spans: int, load: float = 0.0) -> Trial:
     """From rest to these scaled targets, and from half way on, under a load on every action."""
-    aimed = np.add(plant.wishes.targets, plant.actions)
-    start, n = plant.usual.copy(), spans * plant.span
-    away = targets - start[aimed]
+    away, n = targets - plant.usual[plant.aimed], spans * plant.span
     moves = np.linalg.pinv(plant.gains, 1e-2) @ np.where(away < 0, -STEP, STEP)
     moves /= max(1, np.abs(moves / plant.room).max())
     start = plant.resting(targets - plant.gains @ moves)
     loads = np.outer(np.arange(n) >= n // 2, load * moves)
-    rows = np.where(np.arange(n)[:, None] < LEAD_IN, start[aimed], targets)
+    rows = np.where(np.arange(n)[:, None] < LEAD_IN, start[plant.aimed], targets)
     return Trial(plant, start, rows, loads, noisy=bool(load))
-
-
-LEAD_IN = 5  # samples at rest before that step
 
 
 def step_figures(run: Trace) -> tuple[Floats, Floats]:
@@ -165,7 +162,7 @@ def load_borne(design: Design, plant: Plant, o: int) -> tuple[int, float]:
     signal, n = plant.actions + plant.columns[o], 8 * plant.span
     effects = plant.steps(o, plant.span)[:, 0, -1] * plant.room
     action = int(np.argmax(np.abs(effects)))
-    rest = plant.usual[np.add(plant.wishes.targets, plant.actions)]
+    rest = plant.usual[plant.aimed]
     loop, true, load = pinned(design, plant, o, 1e-6), plant.variant(), 0.1
     for _ in range(4):  # bounds and rates make the excursion grow faster than the load
         loads = np.outer(np.arange(n) >= LEAD_IN, load * np.eye(plant.actions)[action])

@@ -18,7 +18,8 @@ from holler.model._networks import MAX_FEATURES, MAX_VARIABLES
 from holler.model.ensemble import Ensemble, fit_ensemble
 from holler.model.excitation import require_excitation
 from holler.model.polynomials import written_out
-from holler.model.responses import FEWEST_STEPS, JUNK, OUTPUT, latest_sound
+from holler.model.responses import FEWEST_STEPS, JUNK, OUTPUT
+from holler.model.samples import latest_sound
 from holler.model.saving import exchange_ensemble
 from holler.model.scales import ActionScales, Scales, Singles, singles
 from holler.model.terms import value_of

@@ -19,7 +19,8 @@ from holler.data.versions import Format
 from holler.model._identify import INPUTS
 from holler.model.environment import ModelEnv
 from holler.model.markov import Markov, shows_state
-from holler.model.responses import OUTPUT, Responses, names_of
+from holler.model.responses import OUTPUT, Responses
+from holler.model.samples import names_of
 
 GOOD_ENOUGH = 0.95  # the held-out R² at which no other kind of predictor is tried
 TRIAL_RUN = 25  # steps of the runs that choose a kind; over more, chaos would hide the better

@@ -1,7 +1,6 @@
 """Finding the form of one reading's response: inputs, dead times, order, zeros and bends."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,64 +9,15 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from holler.data.arrays import Floats
-from holler.model._identify import INPUTS, ORDER, UNITS, free_runs
-from holler.model.laws import FOREVER, PARSIMONY, PLACES, Law, Series, fit, limits, slopes
+from holler.model._identify import INPUTS, ORDER, UNITS
+from holler.model.heldout import BETTER, FOLDS, Tested, scored, stretches, tested
+from holler.model.laws import PARSIMONY, PLACES, Law, Series, fit, limits, slopes
 
-FOLDS = 4  # stretches of the log, each held out in turn
-BETTER = 0.9  # the share of the held-out squared error that a nonlinear term must come under
-FAR_BETTER = 0.7  # the same for a fit to free runs, which takes no account of loads
+FAR_BETTER = 0.7  # as BETTER, for a fit to free runs, which takes no account of loads
 CURVE_FIRST = 2.5  # times the units' error that a curve may have, as a controller undoes it exactly
 LEVELS = 0.75  # the R² of long held-out runs that shows an effect by itself
 POOR = 0.995  # the held-out R² below which bends are also tried from a fresh start
 CLOSE = 0.01  # the share of a reading's variance left over, below which that fit is not tried
-
-
-@dataclass(frozen=True)
-class Tested:
-    """A law, the same law fitted without each stretch of the log, and their runs over it."""
-
-    law: Law
-    folds: list[Law]
-    runs: Floats
-    rows: NDArray[np.int64]  # the samples of the log that the runs are at
-    horizon: int  # the length of each run
-    error: float  # their mean square
-    score: float  # their R²
-
-    @property
-    def members(self) -> list[Law]:
-        """The laws whose mean is the prediction. Fits to free runs differ, and gain by that."""
-        return [self.law] if self.law["load_varies"] else self.folds
-
-    def step_responses(
-        self, at: Floats, signal: int, source: int, n: int, size: float, **changes: Any
-    ) -> Floats:
-        """Per unit of a step from rest at these signals: by the law, and then by each fold."""
-        laws = [law.but(**changes) for law in (self.law, *self.folds)]
-        return np.array([law.step_response(at, at[signal], source, size, n) for law in laws]) / size
-
-    def at_full_rate(self, series: Series, stride: int, rows: NDArray[Any]) -> "Tested":
-        """The same for the whole log, of which ``series`` had the mean of each stride."""
-
-        def faster(law: Law) -> Law:
-            misfit = np.nanstd(law.errors(series)) / law["noise"] if law["load_varies"] else 1
-            slower = {
-                part: law[part] - np.log(stride)
-                for part in ("log_rate", "log_load_noise", "log_drift_noise")
-            }
-            law = law.but(
-                **slower,
-                first_step=0,
-                delay=law["delay"] * stride,
-                least_rate=law["least_rate"] / stride,
-                load_fade=law["load_fade"] / stride,
-            )
-            law.vector[:] = np.clip(law.vector, *limits(FOREVER))
-            return law.but(noise=max(law["noise"] * min(misfit, 1) * np.sqrt(stride), 1e-5))
-
-        law, *folds = map(faster, (self.law, *self.folds))
-        rows = rows.astype(np.int64)
-        return replace(self, law=law, folds=folds, rows=rows, horizon=self.horizon * stride)
 
 
 def unforced(series: Series) -> Law:
@@ -253,34 +203,6 @@ def _without_zeros(law: Law, series: Series) -> Law:
     return law
 
 
-def tested(law: Law, series: Series, horizon: int) -> Tested:
-    """Fit a law again without each stretch of the log, and run it free over that stretch."""
-    runs, folds, usual = np.empty(len(series)), [], _with_usual_load(law, series)
-    usual.cost = law.cost
-    for stretch in _stretches(series):
-        folds.append(_with_usual_load(fit(law, series.hiding(stretch), 5, 2.0), series))
-        runs[stretch] = folds[-1].run(series, min(horizon, 20), horizon)[stretch]
-    return _scored(usual, folds, runs, horizon, series)
-
-
-def _stretches(series: Series) -> Iterator[slice]:
-    edges = np.linspace(0, len(series), FOLDS + 1, dtype=int)
-    return map(slice, edges[:-1], edges[1:])
-
-
-def _scored(law: Law, folds: list[Law], runs: Floats, horizon: int, series: Series) -> Tested:
-    runs = np.clip(np.nan_to_num(runs, nan=1e3), -1e3, 1e3)
-    error = float(np.nanmean(np.square(runs - series.readings)))
-    score = float(1 - error / np.nanvar(series.readings))
-    return Tested(law, folds, runs, np.arange(len(series)), horizon, error, score)
-
-
-def horizon_of(law: Law, series: Series) -> int:
-    """A length of free run that shows a whole response, but not much drift."""
-    lag = 1 / law.rates[-1]
-    return int(law["delay"].max() + np.clip(3 * lag, 20, max(20, len(series) / 20)))
-
-
 def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Tested:
     """Add the curves and units that lower both the criterion and the held-out error."""
     price = PARSIMONY * np.log(len(series))
@@ -366,7 +288,7 @@ def for_free_runs(start: Tested, straight: Law, series: Series, rng: Generator) 
     base.free[PLACES["bends"]] = True
 
     runs, folds, ours, theirs = np.empty(len(series)), [], 0.0, 0.0
-    for stretch in _stretches(series):
+    for stretch in stretches(series):
         rest = series.hiding(stretch)
         law = better(rest, *(fit(_with_units(base, UNITS, rng), rest, 30, 0.2) for _ in range(2)))
         runs[stretch] = law.run(series, 20, horizon)[stretch]
@@ -376,7 +298,7 @@ def for_free_runs(start: Tested, straight: Law, series: Series, rng: Generator) 
         if len(folds) > 1 and not ours < theirs * (FAR_BETTER if len(folds) == FOLDS else 4):
             return start
     folds = [fit(law, series, 30, 0.2) for law in folds]
-    return _scored(better(series, *folds), folds, runs, horizon, series)
+    return scored(better(series, *folds), folds, runs, horizon, series)
 
 
 def _without_loads(like: Law, series: Series, sources: list[int]) -> Law:
@@ -387,13 +309,3 @@ def _without_loads(like: Law, series: Series, sources: list[int]) -> Law:
     starts = [_with_poles(base, -rate * np.array([1, 2])) for rate in rates]
     starts = [_with_inputs(law, series, sources)[0] for law in starts]
     return better(series, *(fit(law, series, 15) for law in starts))
-
-
-def _with_usual_load(law: Law, series: Series) -> Law:
-    """The law, with its mean load over the log, and how fast free runs best return to that."""
-    law = law.but(usual_load=free_runs(law.vector, series, 0, FOREVER)[1])
-    options = [law.but(load_fade=fade) for fade in (0, 0.003, 0.01, 0.03, 0.1)]
-    errors = [
-        np.nanmean((o.run(series, 20, len(series) // 8) - series.readings) ** 2) for o in options
-    ]
-    return options[np.argmin(errors) if min(errors) < BETTER * errors[0] else 0]

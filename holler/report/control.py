@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from holler.control.controller import Controller
-from holler.control.tuning import Trace, tune_pids
+from holler.control.trials import Trace
+from holler.control.tuning import tune_pids
 from holler.control.verdict import LEAD_IN, approach, duration, step_figures
 from holler.report import figures, model
 from holler.report.page import Block, Picture, Section, TextTable, Tiles

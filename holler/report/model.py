@@ -7,7 +7,8 @@ import numpy as np
 from holler.control.verdict import duration
 from holler.data.transitions import Transitions
 from holler.model.model import TRIAL_RUN, Model, restarted
-from holler.model.responses import OUTPUT, Responses, names_of, samples
+from holler.model.responses import OUTPUT, Responses
+from holler.model.samples import names_of, samples
 from holler.report import figures
 from holler.report.page import Bitmap, Block, Picture, Section, TextTable
 from holler.report.timeline import png
