@@ -75,5 +75,6 @@ def standard_trial(plant: Plant) -> Trial:
         if count == 1:  # and in its middle, which several loops have no time for
             levels, loads = [0 * up, up, up, 0 * up, 0 * up, down, down], [0, 0, 1, 1, 0, 0, -1]
     lengths = [plant.span, *[segment(plant)] * (len(loads) - 1)]
-    rows = (np.repeat(part, lengths, axis=0) for part in (rest + levels, np.outer(loads, load)))
-    return Trial(plant, plant.usual, *rows, noisy=True)
+    events = np.repeat(np.arange(len(loads)), lengths)
+    targets, upsets = (rest + levels)[events], np.outer(loads, load)[events]
+    return Trial(plant, plant.usual, targets, upsets, noisy=True)

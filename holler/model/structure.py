@@ -210,7 +210,10 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
     for turn in range(2):
         starts = [*_curved(base, actions)]
         starts += [] if base["units"] else [_with_units(base, 2, rng)]
-        starts = [law for law in starts if base is not best.law or _promise(law, series) > price]
+        if base is best.law:
+            starts = [law for law in starts if _promise(law, series) > price]
+        else:
+            starts = [law for law in starts if law["units"]]
         if not turn and best.score < POOR:  # a linear fit may then be far from the true lags
             plain = _without_loads(best.law, series, best.law.sources)
             bent = *_curved(plain, actions), _with_units(plain, 2, rng)
@@ -227,7 +230,7 @@ def nonlinear(start: Tested, series: Series, actions: int, rng: Generator) -> Te
         best = min(
             trials, key=lambda t: t.error * (CURVE_FIRST if t.law["units"] else 1), default=best
         )
-        # One kind of bend may only pay once the other joins it, as in a tank with sloping walls.
+        # A curve and units may only pay together, as in a tank with sloping walls.
         base = best.law if trials else tries[0]
     return best
 
