@@ -357,7 +357,9 @@ def test_damaged_arrays_are_refused_or_harmless(kind, make_env, tmp_path):
     path, rng, refused = tmp_path / "agent.holler", np.random.default_rng(0), 0
     kind(make_env(), seed=0).learn(70).save(path)
     saved = archive.read(path)
-    for name in [*saved.arrays] * 2:
+    # Every agent has the same screen, so one stands for all.
+    names = [name for name in saved.arrays if kind is holler.Sarsa or "screen." not in name]
+    for name in names * 2:
         arrays = {**saved.arrays, name: damaged(saved.arrays[name], rng)}
         archive.write(path, saved.kind, saved.header, arrays)
         try:
