@@ -20,6 +20,7 @@ from holler.experiments.controls import CONTROLS
 from holler.experiments.fingerprint import describe
 from holler.experiments.trainee import Trainee
 from holler.runtime.driver import Env
+from holler.runtime.ledger import paid_returns
 
 EVALUATION_EPISODES = 10
 
@@ -93,7 +94,7 @@ def _learn_metric(
         if len(log) >= setup.get("steps", math.inf):
             raise ValueError(f"collection took {len(log):,} steps, which is the whole budget")
         metric.fit(log)
-    trainee.collected = log.episode_lengths, log.episode_returns
+    trainee.collected = log.episode_lengths, paid_returns(log, env)
     if control := phase.get("control"):
         matrix = (control if callable(control) else CONTROLS[control])(metric, log)
         return matrix, matrix, log

@@ -7,9 +7,23 @@ import gymnasium as gym
 import numpy as np
 
 from holler.data.arrays import Floats
+from holler.data.transitions import Transitions
 from holler.runtime.driver import Env
 from holler.runtime.screening import Screen
 from holler.runtime.spaces import Actions, Observations, as_reward
+
+
+def paid_returns(log: Transitions, env: Env) -> Floats:
+    """The returns of the episodes that were collected in ``env``, as a ``Ledger`` gives them."""
+    screen, rewards = _screen_for(env), np.asarray(log.rewards)
+    steps = log.observations, log.next_observations, log.actions, rewards.tolist()
+    for step in zip(*steps, log.terminated, log.truncated, strict=True):
+        screen.judge(*step)
+    return np.bincount(log.episodes, screen.paid(rewards)).astype(float)
+
+
+def _screen_for(env: Env) -> Screen:
+    return Screen(Observations(env.observation_space), Actions(env.action_space), guards=False)
 
 
 class Ledger(gym.Wrapper[Any, Any, Any, Any]):
@@ -20,8 +34,7 @@ class Ledger(gym.Wrapper[Any, Any, Any, Any]):
         self.screen = screen
         if screen is None:
             with suppress(TypeError, ValueError):  # spaces that only an outside agent takes
-                spaces = Observations(env.observation_space), Actions(env.action_space)
-                self.screen = Screen(*spaces, guards=False)
+                self.screen = _screen_for(env)
         self._rewards: list[list[float]] = [[]]
         self._seen: Floats | None = None
 
@@ -45,7 +58,7 @@ class Ledger(gym.Wrapper[Any, Any, Any, Any]):
     def paid(self, episode: int) -> Floats:
         """The rewards of an episode, with 0 for those that are by now known to be fault codes."""
         rewards = np.array(self._rewards[episode])
-        return np.where(self.screen.is_unpaid(rewards), 0, rewards) if self.screen else rewards
+        return self.screen.paid(rewards) if self.screen else rewards
 
     def returns(self, episodes: int) -> Floats:
         """The sums of those, for the first few episodes."""

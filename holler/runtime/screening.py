@@ -144,9 +144,10 @@ class Screen:
             warnings.warn(message, stacklevel=3)
         return Screened(self.guards, unpaid, doubtful)
 
-    def is_unpaid(self, rewards: Floats) -> NDArray[np.bool_]:
-        """Mark the rewards that, on the steps so far, are no part of a return."""
-        return (np.abs(rewards) >= NO_REWARD) | np.isin(rewards, [*self.unpaid])
+    def paid(self, rewards: Floats) -> Floats:
+        """These rewards, with 0 for those that, on the steps so far, are no part of a return."""
+        unpaid = (np.abs(rewards) >= NO_REWARD) | np.isin(rewards, [*self.unpaid])
+        return np.where(unpaid, 0, rewards)
 
     def heed(self, other: "Screen") -> None:
         """Take a code that ``other`` leaves out as frequent. Our own steps may still explain it."""

@@ -95,6 +95,17 @@ def test_collection_counts_and_controls_keep_the_volume():
     np.testing.assert_allclose(run(control="standardised").extras["metric"], expected)
 
 
+def test_a_fault_code_is_no_part_of_a_collected_return():
+    def flaky():
+        rewards = iter([-1] * 50 + [32767] + [-1] * 999)
+        return gym.wrappers.TransformReward(gym.make(CAR["car"]["env"]), lambda _: next(rewards))
+
+    agents = {"FittedRMax": {"metric": {"episodes": 1, "args": {"recipe": "paper", "passes": 1}}}}
+    with pytest.warns(UserWarning, match="counts as 0"):
+        result = outcome({"steps": 501, "tasks": {"car": {"env": flaky}}, "agents": agents})
+    assert result.returns.tolist() == [-499]
+
+
 def test_collected_episodes_that_support_no_policy_only_put_off_the_evaluation():
     agent = {"metric": {"ingest": True, "args": {"recipe": "paper"}}}
     description = {"steps": 700, "tasks": CAR, "agents": {"FittedRMax": agent}}
