@@ -17,11 +17,16 @@ MOST_LABELS = 32  # of an action's parts together, past which whole numbers are 
 RewardFunction = Callable[[Floats, Any, Floats], ArrayLike]  # of (obs, action, next_obs) batches
 
 
-def require_log(log: object) -> None:
-    """Refuse anything but transitions, or none."""
+def require_transitions(log: object) -> Transitions:
+    """Refuse anything else by name."""
     if not isinstance(log, Transitions):
         raise TypeError(f"expected Transitions, as from holler.read_log, not {type(log).__name__}")
-    if not len(log):
+    return log
+
+
+def require_log(log: object) -> None:
+    """Refuse anything but transitions, or none."""
+    if not len(require_transitions(log)):
         raise InsufficientData("the log has no steps: record some")
 
 

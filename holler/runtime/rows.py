@@ -4,14 +4,14 @@ import numpy as np
 
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
+from holler.data.task import require_transitions
 from holler.data.transitions import Transitions, extremes_of, replaced
 from holler.runtime import columns, screening
 from holler.runtime.spaces import LARGEST, Actions, Observations, require_usable
 
 
 def _require_numbers(log: Transitions, space: object) -> None:
-    if not isinstance(log, Transitions):
-        raise TypeError(f"expected Transitions, as from holler.read_log, not {type(log).__name__}")
+    require_transitions(log)
     if log.actions.dtype.kind not in "biuf":
         raise ValueError(
             f"the log's actions are words ({', '.join(np.unique(log.actions)[:5])}): "
