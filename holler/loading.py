@@ -31,7 +31,7 @@ def load(path: archive.StrPath, env: Env | str | None = None) -> Any:
     saved = archive.read(path)
     cls: Any = getattr(holler, saved.kind) if saved.kind in CLASS_NAMES else None
     if not hasattr(cls, "_format"):
-        raise ValueError(f"{path} holds a {saved.kind!r}, which is neither an agent nor a metric")
+        raise ValueError(f"{path} holds a {saved.kind!r}, which holler.load does not open")
     cls._format.upgrade(path, saved)
     if not issubclass(cls, BaseAgent):
         with blaming(path):

@@ -68,7 +68,7 @@ def test_each_kind_has_a_version_of_its_own_and_migrates(tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ["KDTree", "load", "envs", "__class__", "BaseAgent", "Trial", ""])
 def test_a_kind_selects_only_a_class_that_saves(tmp_path, kind):
     archive.write(tmp_path / "a", kind, {}, {})
-    with pytest.raises(ValueError, match="neither an agent nor a metric"):
+    with pytest.raises(ValueError, match="load does not open"):
         holler.load(tmp_path / "a")
 
 
