@@ -9,6 +9,7 @@ from holler.control.trials import Trace
 from holler.control.tuning import tune_pids
 from holler.control.verdict import LEAD_IN, approach, duration, step_figures
 from holler.report import figures, model
+from holler.report.formatting import clock
 from holler.report.page import Block, Picture, Section, TextTable, Tiles
 
 LOAD = -0.5  # of the move that the step in the targets needs
@@ -79,7 +80,7 @@ def sections(controller: Controller) -> list[Section]:
 def _responses(controller: Controller, runs: dict[str, Trace]) -> Any:
     plant, ours = controller._plant, runs["holler"]
     names = [controller._columns[column] for column in plant.columns]
-    size, unit = model.clock(n := len(ours.targets), controller._log.period)
+    size, unit = clock(n := len(ours.targets), controller._log.period)
     times, count = (np.arange(n) - LEAD_IN) * size, len(names) + len(controller.actions)
     figure = figures.blank(8, 1.0 + 1.45 * count)
     panels = figure.subplots(count, sharex=True)

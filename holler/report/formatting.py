@@ -40,6 +40,15 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}" + "s" * (n != 1)
 
 
+def clock(steps: int, period: float | None) -> tuple[float, str]:
+    """What a step counts for on an axis of so many, and that axis's label."""
+    if period is None:
+        return 1.0, "steps"
+    units = [(86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds")]
+    size, unit = next((pair for pair in units if steps * period >= 5 * pair[0]), units[-1])
+    return period / size, unit
+
+
 def shortened(text: str, width: int) -> str:
     """Without its middle if it is too long, since names often differ only at their ends."""
     return text if len(text) <= width else f"{text[: width // 2]}…{text[1 - width // 2 :]}"

@@ -10,6 +10,7 @@ from holler.model.model import TRIAL_RUN, Model, restarted
 from holler.model.responses import OUTPUT, Responses
 from holler.model.samples import names_of, samples
 from holler.report import figures
+from holler.report.formatting import clock
 from holler.report.page import Bitmap, Block, Picture, Section, TextTable
 from holler.report.timeline import png
 
@@ -17,17 +18,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_PICTURES = 12  # of each kind
-
-
-def clock(steps: int, period: float | None) -> tuple[float, str]:
-    """What a step counts for on an axis of so many, and that axis's label."""
-    if period is None:
-        return 1.0, "steps"
-    seconds = steps * period
-    size, unit = (
-        (3600, "hours") if seconds > 3e4 else (60, "minutes") if seconds > 600 else (1, "seconds")
-    )
-    return period / size, unit
 
 
 def as_read(log: Transitions) -> Section:

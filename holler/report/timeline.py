@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from holler.data.transitions import Transitions
 from holler.report import figures
-from holler.report.formatting import count, shortened
+from holler.report.formatting import clock, count, shortened
 from holler.report.page import Picture
 
 if TYPE_CHECKING:
@@ -31,17 +31,15 @@ def timeline(log: Transitions) -> "Figure":
     strips += [(name, figures.VERMILION) for name in actions[:_MOST_ACTIONS]]
     hidden = width + len(actions) - len(strips)
     strips += [(frame.columns[-3], figures.PALETTE[2])] * (log.rewards is not None)
-    units = [(86_400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds")]
-    seconds = len(log) * (log.period or 0)
-    length, unit = next((pair for pair in units if seconds >= 5 * pair[0]), units[-1])
-    times = np.arange(len(log) + 1) * (log.period / length if log.period else 1)
+    step, unit = clock(len(log), log.period)
+    times = np.arange(len(log) + 1) * step
 
     title = f"{count(len(log), 'step')} in {count(len(log.episode_lengths), 'episode')}"
     title += f", with {count(hidden, 'column')} not shown" * bool(hidden)
     ends = np.flatnonzero(np.diff(log.episodes, append=log.episodes[-1] + log.terminated[-1]))
     title += " (too many ends to mark)" * (len(ends) > _MOST_ENDS)
     size = 7.5, 1.2 + 0.72 * len(strips)
-    figure, column = _strips(strips, title, unit if log.period else "steps", times[-1], size)
+    figure, column = _strips(strips, title, unit, times[-1], size)
     for axes, (name, colour) in zip(column, strips, strict=True):
         _trace(axes, times, frame[name].to_numpy(), ends, colour)
         for stopped, style in ((True, "-"), (False, ":")) if len(ends) <= _MOST_ENDS else ():
