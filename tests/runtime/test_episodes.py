@@ -41,11 +41,11 @@ def test_collect_records_what_the_env_did(task):
 
 
 def test_collect_repeats_under_a_seed_and_leaves_numpy_alone():
-    before = np.random.get_state()[1].copy()  # noqa: NPY002
+    before = np.random.get_state()  # noqa: NPY002
     first, again, other = (holler.collect("CartPole-v1", steps=50, seed=s) for s in (1, 1, 2))
     np.testing.assert_array_equal(first.observations, again.observations)
     assert not np.array_equal(first.actions, other.actions)
-    np.testing.assert_array_equal(np.random.get_state()[1], before)  # noqa: NPY002
+    np.testing.assert_equal(np.random.get_state(), before)  # noqa: NPY002
 
 
 def test_persistent_actions_reach_further():
