@@ -74,14 +74,16 @@ def control(
     """Make a controller from a rig's log, with a verdict and C code."""
     log = read(paths, **reading)
     name = (out.resolve().name if out else stem(paths)).replace(".", "_")
-    name = name if re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) else "controller"
     out = out or RESULTS / f"control-{stem(paths)}"
 
     from holler.control.controller import Controller
+    from holler.export.source import objection
     from holler.report import figures
     from holler.report.control import sections
     from holler.report.model import as_read
 
+    if " " in name or objection(Path(f"{name}.c")):
+        name = "controller"
     controller = Controller(log, targets, bounds, limits, rates, speed=speed)
     out.mkdir(parents=True, exist_ok=True)
     controller.save(out / "controller.holler")

@@ -22,6 +22,15 @@ _GUARD = re.compile(r"(?m)^#(ifndef|define) HL_\w+_H\n|^#endif\n\Z")
 _STANDARD = {"float", "limits", "math", "stdbool", "stddef", "stdint", "stdio", "stdlib", "string"}
 
 
+def objection(source: Path) -> str | None:
+    """Why an export cannot have this name, if it cannot."""
+    if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][\w -]*", source.stem, re.ASCII):
+        return f"name the file with ASCII letters and digits and .c, not {source.name!r}"
+    if source.stem.lower() in _STANDARD:
+        return f"{source.stem}.h would hide C's own header of that name: choose another"
+    return None
+
+
 def write_c(
     path: StrPath,
     *,
@@ -38,10 +47,8 @@ def write_c(
     constant's declaration and its record. ``names`` become counts and arrays of strings.
     """
     source = Path(path)
-    if source.suffix != ".c" or not re.fullmatch(r"[A-Za-z][\w -]*", source.stem, re.ASCII):
-        raise ValueError(f"name the file with ASCII letters and digits and .c, not {source.name!r}")
-    if source.stem.lower() in _STANDARD:
-        raise ValueError(f"{source.stem}.h would hide C's own header of that name: choose another")
+    if fault := objection(source):
+        raise ValueError(fault)
     header, prefix = source.with_suffix(".h"), re.sub(r"\W", "_", source.stem)
 
     def named(code: str) -> str:

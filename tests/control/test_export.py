@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -100,6 +101,18 @@ def test_a_bent_plant_and_a_target_out_of_range(tmp_path):
     assert statuses.tolist() == [0] * 300 + [2]
     with pytest.raises(ValueError, match="name the file"):
         controller.export(tmp_path / 'a"b.c')
+
+
+def test_a_folder_named_like_a_header_of_c_gets_its_code(tmp_path, monkeypatch):
+    monkeypatch.setattr("holler.report.control.sections", lambda controller: [])
+    monkeypatch.setattr("holler.report.model.png", lambda log: b"")
+    monkeypatch.setattr("holler.control.controller.Controller", made := mock.Mock())
+    made().export.return_value = "source", "header"
+    monkeypatch.chdir(tmp_path)
+    heater_table()[["PV", "OP"]].to_csv("rig.csv", index=False)
+    command = "control rig.csv --action OP --target PV=50 --out limits"
+    assert CliRunner().invoke(main, command.split()).exit_code == 0
+    assert made().export.call_args.args[0].name == "controller.c"
 
 
 def test_the_commands_write_their_files(tmp_path):
