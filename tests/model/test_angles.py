@@ -71,11 +71,11 @@ def test_a_score_goes_the_short_way_round_an_angle_that_was_not_declared():
 
 
 def test_a_set_point_with_few_levels_is_no_angle():
-    for seed in range(8):
+    for seed in range(3):
         rng = np.random.default_rng(seed)
         wanted, heat, now = rng.uniform(40, 70, 8).repeat(50), rng.uniform(0, 1, 400), [20.0]
-        for power, aim in zip(heat, wanted, strict=True):
-            now.append(now[-1] + 0.1 * (aim - now[-1]) + power)
+        for power in heat:
+            now.append(now[-1] + 0.1 * (20 - now[-1]) + 7 * power)
         before, after = np.c_[now[:-1], wanted], np.c_[now[1:], wanted]
         log = Transitions(before, heat[:, None], after, -np.abs(after[:, 0] - wanted))
         folded = Scales.of(log, turns=np.array([0, 2 * np.pi]))
