@@ -12,6 +12,7 @@ from holler.agent.evidence import SPAN, TRIES, Evidence
 from holler.agent.exporting import Exporter
 from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
+from holler.agent.planners.runaways import without_runaways
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.data.transitions import replaced, short_way
@@ -36,7 +37,7 @@ class NetworkBasis(Basis):
         kept = [*evidence.columns, *(last.evidence.columns if last else ())]
         used = np.isin(np.arange(log.observations.shape[1]), kept)
         counted = evidence.actions - _first_labels(evidence.choices.actions)
-        log = replaced(log, actions=counted, action_names=None)
+        log = without_runaways(replaced(log, actions=counted, action_names=None))
         # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
         plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
         return cls(evidence, cautious, plan), evidence.count + planner.due(log, plan) - len(log)

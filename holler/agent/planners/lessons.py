@@ -11,6 +11,7 @@ from holler.agent.planners.starts import early_states, unseen_starts
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.model.ensemble import Ensemble
+from holler.model.readout import fit_readout
 from holler.model.scales import Singles, singles
 
 # The cost of a unit of disagreement in the model, in spreads of the reward. Less lets a policy
@@ -25,6 +26,7 @@ OUTSIDE = 10.0  # the same for leaving its range; less lets a reward lure the po
 # A shaped reward leads to a goal, which may lie among costly endings, as a landing does. So after
 # CALM steps with no ending, the learner hopes that one will pay, until MOST_CRASHES have not.
 CALM, MOST_CRASHES = 500, 60
+FAINT = 1e-6  # of the best reward, which only a tail that falls exponentially is mostly below
 PLANE = 2  # variables, whose whole range can be practised, wherever the few episodes began
 PLENTY = 3000  # samples, from which a model is trusted with states that it has not seen
 
@@ -67,6 +69,11 @@ def set_lesson(
     """The task, changed so that the learner's real steps will teach the most."""
     if is_blind(log):
         return task._replace(bonus=Familiarity(task.states).rarity, spread=0.2)
+    if (scent := _scent(log)) is not None:
+        guide = fit_readout(outcomes, scent, None, rng)
+        return task._replace(
+            reward=lambda outcomes, *_: guide(outcomes), spread=guide.spread, worst=guide.low
+        )
     if isinstance(reward, LearnedReward) and reward.height and _fearful(log, task.spread):
         hope = -reward.final.low / 2
         hopeful = reward._replace(final=reward.final._replace(low=hope, high=hope))
@@ -91,6 +98,15 @@ def living_pays(log: Transitions) -> bool:
     """Whether there is pay for going on, more for some steps than others, until an ending."""
     usual = np.asarray(log.rewards)[~log.terminated]
     return bool(log.terminated.any() and len(usual) and usual.mean() > usual.std() / 2 > 0)
+
+
+def _scent(log: Transitions) -> Floats | None:
+    """The rewards' logarithm, while most are the far tail of a narrow peak, to which it leads."""
+    gains = np.asarray(log.rewards) - np.min(np.asarray(log.rewards))
+    some = gains[gains > 0]
+    if log.terminated.any() or np.median(some) >= FAINT * some.max():
+        return None
+    return np.log(np.maximum(gains, some.min()))
 
 
 def _stakes(reward: LearnedReward | GivenReward, usual: Floats) -> float:

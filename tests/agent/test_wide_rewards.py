@@ -1,0 +1,61 @@
+"""Rewards that span orders of magnitude: runaways, huge penalties and narrow peaks."""
+
+import numpy as np
+import pytest
+
+from holler.agent.planners.policy import PolicyPlanner
+from holler.agent.planners.runaways import without_runaways
+from holler.data.transitions import Transitions
+from holler.model.readout import fit_readout
+from holler.model.scales import ActionScales, singles
+
+STEPS = np.arange(41.0)
+CALM, DIVERGING = np.cos(STEPS), 1.3**STEPS
+
+
+def episodes(*paths, ends="truncated"):
+    before, after = (np.concatenate([p[s] for p in paths]) for s in (slice(-1), slice(1, None)))
+    last = np.isin(np.arange(len(after)), np.cumsum([len(path) - 1 for path in paths]) - 1)
+    return Transitions(before, np.zeros(len(after), int), after, -(after**2), **{ends: last})
+
+
+def test_a_runaway_is_cut_short_just_after_it_leaves():
+    kept = without_runaways(episodes(DIVERGING, CALM, -DIVERGING))
+    assert kept.episode_lengths.tolist() == [9, 40, 9]
+    np.testing.assert_array_equal(kept.next_observations[:9, 0], DIVERGING[1:10])
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        episodes(CALM, np.minimum(DIVERGING, DIVERGING[::-1]), CALM),
+        episodes(CALM, DIVERGING, ends="terminated"),
+        episodes(DIVERGING),
+        episodes(CALM, CALM + 50 * (STEPS > 20)),
+        episodes(*[STEPS] * 25),
+    ],
+    ids=["comes back", "crashes", "is never reset", "set-point jumps", "cannot be avoided"],
+)
+def test_other_excursions_are_kept(log):
+    assert len(without_runaways(log)) == len(log)
+
+
+def test_a_huge_penalty_drowns_no_detail_and_a_random_one_counts_in_full():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, 1000)
+    cliff = fit_readout(singles(x), -np.abs(x) - 1000 * (x > 0.8), None, rng)
+    np.testing.assert_allclose(cliff(singles([-0.6, -0.2, 0.4])), [-0.6, -0.2, -0.4], atol=0.06)
+    assert cliff(singles([0.9]))[0] == pytest.approx(-1000, rel=0.3)
+    rewards = -np.abs(x) - 1000 * (rng.random(1000) < 0.05)
+    lottery = fit_readout(singles(x), rewards, None, rng)
+    assert lottery(singles(x)).mean() == pytest.approx(rewards.mean(), rel=0.2)
+
+
+def test_the_far_tail_of_a_narrow_peak_leads_to_it():
+    rng = np.random.default_rng(0)
+    before, push = rng.uniform(-1, 0, (200, 2)), rng.uniform(-1, 1, (200, 2))
+    after = before + 0.1 * push
+    log = Transitions(before, push, after, np.exp(-50 * np.square(after - 0.8).sum(axis=1)))
+    plan = PolicyPlanner(ActionScales(np.zeros(2), np.ones(2)), 30, 0).plan(log)
+    far = np.array([[-0.9, -0.9], [-0.9, -0.3], [-0.3, -0.9]])
+    assert min(plan.learner.policy.act(state).min() for state in far) > 0.5
