@@ -2,7 +2,8 @@
 
 The kept set grows from the action. A column joins when it *follows* the action or the kept
 columns, in what its own past does not foretell; or when it *drives* a kept column, the reward or
-the end of an episode, in what the kept columns do not explain.
+the end of an episode, in what the kept columns do not explain; or when it tells what a
+driver will do next.
 """
 
 from collections.abc import Iterator
@@ -29,6 +30,7 @@ _MOST_FACTORS = 12  # kept columns whose products are tried
 _MOST_BUMPS = 160
 _MOST_EVENTS = 200
 _LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
+_FORETOLD = 0.5  # of the variance of a driver's changes; with less, junk keeps company with junk
 _SPIKE = 5  # standard deviations, which Gaussian noise does not reach
 _JUMP = 8  # times the median change, which Gaussian ones do not reach either
 _SPIKE_CHANCE = 1e-3  # of keeping spiky junk; any less, and two blows would not be enough
@@ -63,6 +65,7 @@ class Search:
             self._keep(self._followers(own, columns, self._kept_signals(), self.least))
             or self._keep(self._driver())
             or self._keep(self._trigger())
+            or self._keep(self._herald())
         ):
             pass
 
@@ -192,6 +195,20 @@ class Search:
                 break
         tests = 3 * targets.shape[1] * (partners.shape[1] + 3)
         found = self.open[(best == best.max()) & (best > needed(self.chance, tests))]
+        self.drivers += found.tolist()
+        return found
+
+    def _herald(self) -> Indices:
+        """The open column, if any, that tells a driver's next change, as a target's speed does."""
+        outside = [column for column in self.kept if column in self.drivers or self.exact[column]]
+        if not outside:
+            return self.open[:0]
+        model = Regression(self.steps.states[:, outside])
+        misses = model.residuals(self.moves[:, outside])
+        values = model.residuals(self.steps.states[:, self.open])
+        evidence, r2 = Signals(values).against(Signals(misses))
+        best = (evidence * (r2 * rms(misses) ** 2 > _FORETOLD)).max(axis=1)
+        found = self.open[(best == best.max()) & (best > needed(self.chance, len(outside)))]
         self.drivers += found.tolist()
         return found
 

@@ -114,6 +114,17 @@ def test_the_same_column_without_its_link_is_dropped(policy):
     assert relevance(padded(spring(policy=policy))).kept.tolist() == [0, 1]
 
 
+def test_what_foretells_a_driver_is_kept_with_it():
+    rng, hours = np.random.default_rng(0), np.arange(1501) * np.pi / 12
+    charge, bought = [0.5], np.sign(rng.normal(size=1500) - np.sin(hours[:-1]))
+    for amount in bought:
+        charge.append(np.clip(charge[-1] + 0.15 * amount, 0, 1))
+    seen = np.column_stack([charge, np.sin(hours), np.cos(hours)])
+    paid, over = -np.diff(charge) * (2 + seen[:-1, 1]), np.arange(1500) % 48 == 47
+    log = Transitions(seen[:-1], bought[:, None], seen[1:], paid, truncated=over)
+    assert relevance(padded(log)).kept.tolist() == [0, 1, 2]
+
+
 def test_reasons():
     log = random_log("MountainCar-v0")
     rows = np.arange(len(log)) + log.episodes
