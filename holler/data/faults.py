@@ -26,9 +26,12 @@ KNOWN_CODES = np.unique(
     np.append(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS), _SHORT_NINES).astype(np.float32)
 )
 SMALLEST_CODE = 98  # no known one, and so none in a reward, is nearer to 0
+# What a sensor with no signal reads, and a DS18B20 that is unplugged or has just been powered.
+_DROPOUTS = (0, -127, 85)
 
 # Each bar trades codes that are missed against true events that are lost.
 _LEAP = 2  # times a large ordinary move, for a known code
+_PLUNGE = 8  # the same, for a dropout
 _APART, _FAR_APART = 4, 20  # times the reach of the rest: for a value that recurs, and for any
 _CLOSE = 3  # spares a column the search; under `_APART`, since a sample's centre is a little off
 _HUGE, _ABSURD = 1e9, 1e19  # beyond most rewards that people design, and beyond all
@@ -136,6 +139,24 @@ def coded_readings(series: Floats, ends: Floats | None = None) -> Mask:
     )
 
 
+def dropouts(series: Floats, ends: Floats, edges: Mask) -> NDArray[np.intp]:
+    """Return where a sensor leaps to 0, −127 or 85, and comes back to about where it was.
+
+    `ends` are its `extremes`. At the `edges` of an episode a 0 is a rig at rest.
+    """
+    held = np.isin(series, [code for code in _DROPOUTS if not (code < ends[0] or code > ends[1])])
+    if not 0 < len(at := np.flatnonzero(held)) < len(series) / 2:  # or that is where it rests
+        return at[:0]
+    rest, runs = series[~held], at - np.arange(len(at))
+    moves = np.abs(thinned(rest[1:]) - thinned(rest[:-1]))
+    if not len(moves := moves[moves > 0]):
+        return at[:0]
+    before, after = rest.take([runs - 1, runs], mode="clip")
+    course = np.maximum(np.abs(after - before), quantile(moves, 0.95))
+    is_rest = np.isin(runs, runs[edges[at] & (series[at] == 0)])
+    return at[(np.abs(before - series[at]) > _PLUNGE * course) & ~is_rest]
+
+
 def _are_plain(ends: Floats, *tables: Floats) -> Mask:
     """Mark the columns whose extremes and a sample show no known code and no wide gap."""
     some = np.sort(np.vstack([*map(thinned, tables), ends]).T)
@@ -151,13 +172,6 @@ def _are_plain(ends: Floats, *tables: Floats) -> Mask:
     for column in np.flatnonzero(plain & in_range):
         plain[column] = not any(may_be_code(table[:, column]).any() for table in tables)
     return plain
-
-
-class _Ordinary(NamedTuple):
-    """How a column behaves where it holds nothing suspect."""
-
-    move: float  # a large one
-    smooth: bool  # each reading leads to the next
 
 
 class _Column:
@@ -188,14 +202,15 @@ class _Column:
         codes = np.unique(values[may_be_code(values)])
         if not codes.size or not (rest := values[~np.isin(values, codes)]).size:
             return
-        usual = self._ordinary(rest, ~(np.isin(self.before, codes) | np.isin(self.after, codes)))
+        clean = ~(np.isin(self.before, codes) | np.isin(self.after, codes))
+        move, smooth = self._ordinary(rest, clean)
         low, high = rest.min(), rest.max()
         for code in codes:
             gap = np.abs(rest - code).min()
             beside = np.append(self.before[self.after == code], self.after[self.before == code])
             beside = beside[~np.isin(beside, codes)]
             leap = np.median(np.abs(beside - code)) if beside.size else gap - (high - low)
-            if leap <= _LEAP * usual.move or (gap <= usual.move and not low < code < high):
+            if leap <= _LEAP * move or (gap <= move and not low < code < high):
                 continue  # readings lead to it, or it is a limit that they come up to
             rail = np.float32(abs(code)) in np.array(_RAILS, np.float32)
             if abs(code) > _ABSURD:
@@ -205,16 +220,16 @@ class _Column:
                     yield code[None], not rail  # people do choose −999 as a penalty
             elif low == high == 0 and codes[-1] > -code / 2:
                 continue  # a switch: off, or full scale
-            elif usual.smooth or not rail:
+            elif smooth or not rail:
                 yield code[None], False
             elif gap > high - low:
                 yield code[None], True  # a blow may saturate a sensor at once
 
     def _islands(self, values: Floats) -> Iterator[tuple[Floats, bool]]:
         """Peel off the groups of values beyond wide gaps, from the outside in, up to a true one."""
-        centre = _middle(values)
+        centre = quantile(values)
         radii = np.abs(values - centre)
-        core = _middle(radii)
+        core = quantile(radii)
         tail = np.sort(radii[radii > _APART * core])
         if not tail.size:
             return
@@ -237,19 +252,20 @@ class _Column:
                 if self.part == "reward" or len(np.unique(thinned(rest))) <= MAX_LEVELS:
                     return  # a prize, or another position of a switch
                 calm = np.maximum(abs(self.before - centre), abs(self.after - centre)) <= reach
-                smooth = self._ordinary(rest, calm).smooth
+                _, smooth = self._ordinary(rest, calm)
                 repeated = count - len(rest) >= 3 * len(codes) and len(codes) <= MAX_LEVELS
                 if smooth + repeated + far_apart < 2 or not (far_apart or runs >= _RECURRING):
                     return
             yield codes, True
 
-    def _ordinary(self, values: Floats, steps: Mask) -> _Ordinary:
+    def _ordinary(self, values: Floats, steps: Mask) -> tuple[float, bool]:
+        """Return a large move among these steps, and whether each reading leads to the next."""
         moves = np.abs(self.after - self.before)[steps]
         if not moves.any():
-            return _Ordinary(float(np.ptp(values) or _LEAP * abs(values[0])), False)
+            return float(np.ptp(values) or _LEAP * abs(values[0])), False
         low, high = np.quantile(thinned(values), (0.25, 0.75))
         large = np.quantile(thinned(moves[moves > 0]), 0.99)
-        return _Ordinary(float(large), bool(_middle(moves) < _SMOOTH * (high - low)))
+        return float(large), bool(quantile(moves) < _SMOOTH * (high - low))
 
 
 def _columns(log: Transitions) -> Iterator[_Column]:
@@ -306,7 +322,7 @@ def thinned(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: (len(values) // _SAMPLE) | 1]
 
 
-def _middle(values: Floats) -> float:
-    """The median, nearly: a value that occurs, so that nothing overflows."""
+def quantile(values: Floats, share: float = 0.5) -> float:
+    """A value that occurs, so that nothing overflows. It takes a tenth of the time of NumPy's."""
     some = thinned(values)
-    return float(np.partition(some, len(some) // 2)[len(some) // 2])
+    return float(np.partition(some, place := int(share * (len(some) - 1) + 0.5))[place])

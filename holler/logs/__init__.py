@@ -16,7 +16,7 @@ from holler.data.transitions import Transitions
 from holler.logs import names
 from holler.logs.infer.account import describe
 from holler.logs.infer.clock import on_one_clock
-from holler.logs.infer.footer import drop_footer
+from holler.logs.infer.ends import trim
 from holler.logs.infer.joining import joined
 from holler.logs.infer.nested import tabulate
 from holler.logs.infer.odometer import join_wheels
@@ -134,7 +134,7 @@ def _read_table(source: Any, request: Request) -> Table:
         try:
             found = read(request)
             tables[title] = tabulate(found, request.axes) if isinstance(found, Nested) else found
-            drop_footer(tables[title], request)
+            trim(tables[title], request)
         except ValueError as error:
             raise ValueError(f"{title}: {error}" if len(parts) > 1 else str(error)) from None
         check_size(rows := rows + tables[title].rows, len(tables[title].columns))

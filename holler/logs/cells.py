@@ -13,9 +13,8 @@ from holler.logs.names import tidy
 MISSING = ("", "nan", "NaN", "NAN", "-nan", "NA", "N/A", "n/a", "null", "NULL", "<NA>", "NaT")
 ABSENT = "(no cell)"  # where a line stops before its last columns
 NO_NUMBER = {"none", "-", "--", "–", "—", ABSENT}  # missing among numbers, yet fair labels
-TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), 1.0) | dict.fromkeys(
-    ("false", "falsch", "faux", "falso"), 0.0
-)
+TRUTH = dict.fromkeys(("true", "wahr", "vrai", "verdadero"), 1.0)
+TRUTH |= dict.fromkeys(("false", "falsch", "faux", "falso"), 0.0)
 SWITCH = TRUTH | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0}
 SWITCH |= {"on": 1.0, "off": 0.0, "open": 1.0, "closed": 0.0, "shut": 0.0}
 SWITCH |= {"ja": 1.0, "nein": 0.0, "ein": 1.0, "aus": 0.0, "oui": 1.0, "non": 0.0}

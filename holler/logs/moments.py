@@ -29,6 +29,8 @@ _DATE = re.compile(
     r"(?i)\d+([-/.])\w+\1\d+|\d[ -][a-z]{3,9}[ -]\d|[a-z]{3,9} +\d+,? \d|\d{8}[T_]\d"
 )
 _TIME = re.compile(r"(?i)(\d+ days?,? |\d[^a-z:]* )?\d+:\d:?\d[\d:.,]* ?([ap]\.?m\.?)?z?")
+_ORIGINS = (0, 11_644_473_600, 62_135_596_800)  # seconds to 1970 from Unix's, Windows' and .NET's
+_INTERVALS = (1, 2, 5, 10, 15, 20, 30, 60, 120, 300)  # seconds, as loggers are set
 _ORDERS: tuple[dict[str, bool], ...] = ({}, {"dayfirst": True}, {"yearfirst": True})
 _EPOCH, _LEAP_YEAR = datetime(1970, 1, 1), datetime(2000, 1, 1)  # for a date without its year
 
@@ -74,6 +76,25 @@ def unpacked(times: Floats) -> Floats:
             if dates.notna().all() and not (times % 1).any():
                 return seconds(dates)
     return times
+
+
+def unit_by_size(times: Floats) -> str:
+    """Name the unit that a clock's first numbers show by their origin or fractions, if any."""
+    for unit, length in {"seconds": 1, "ms": 1e-3, "µs": 1e-6, "100 ns": 1e-7, "ns": 1e-9}.items():
+        if any(1e9 < times[0] * length - origin < 4e9 for origin in _ORIGINS):
+            return unit
+    # Days are whole seconds but no round fractions. So are sixtieths of a second, which lie 24
+    # minutes apart as days, and hence only a spreadsheet's or MATLAB's date vouches for long steps.
+    step = np.round(np.median(np.abs(np.diff(times))) * DAY) if len(times) > 1 else 0
+    scaled = np.outer([1000, DAY, DAY / 60], times)
+    is_round, in_seconds, in_minutes = (
+        not far.any() for far in abs(scaled - scaled.round()) > 0.05
+    )
+    if 3e4 < times[0] < 6e4 or 7.2e5 < times[0] < 7.5e5:
+        is_usual = (in_seconds or in_minutes) and (step < 300 or (step + 1) % 300 < 3)
+    else:
+        is_usual = in_seconds and step in _INTERVALS
+    return "days" if is_usual and not is_round else ""
 
 
 def _date(text: str, order: dict[str, bool]) -> float:

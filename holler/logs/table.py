@@ -120,7 +120,7 @@ class Column:
             return np.zeros(len(self.cells), dtype=bool)
         if self.cells.dtype.kind != "O" or self.kind == "moments":
             return self.cells.isna().to_numpy()
-        nothing = {*cells.MISSING, *(cells.NO_NUMBER if self.kind != "words" else ())}
+        nothing = {*cells.MISSING, cells.ABSENT, *(cells.NO_NUMBER if self.kind != "words" else ())}
         return self._map(lambda cell: str(cell).strip().lower() in nothing, True)
 
     @property
@@ -213,7 +213,7 @@ class Table:
     discrete: bool | None = None  # whether the actions are labels, if the format says
     parts: list[Column] = field(default_factory=list)  # which file or run each row is from
     is_sparse: bool = False  # whether each row is known to hold only some of the signals
-    last_cell: str | None = None  # the column in which a text stops, if it stops in mid-line
+    open_ends: dict[int, str] = field(default_factory=dict)  # cells where a text may be cut off
 
     def __post_init__(self) -> None:
         if self.rows == 0:

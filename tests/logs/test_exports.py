@@ -225,11 +225,13 @@ def test_a_workbook_cell_may_hold_spaces(tmp_path):
 
 TWO_DEVICES = "".join(f"{d},temp,{{t}},{{temp}}\n{d},u,{{t}},{{u}}\n" for d in "AB")
 REFUSED = {
-    "'temp' in °c, but .* 'temp' in °f": [f"{HEADER}s,°{u},hPa,%\n{lines()}" for u in "CF"],
-    "'temp' in c, but .* 'temp' in f": [
+    r"temp \(°C\)', but .*temp \(°F": [f"{HEADER}s,°{u},hPa,%\n{lines()}" for u in "CF"],
+    r"temp \(C\)', but .*temp \(F": [
         HEADER + lines(f"{{t}},{{temp}} {unit},{{press}},{{u}}") for unit in "CF"
     ],
-    "has temp where .* has T1": [HEADER.replace("temp", n) + lines() for n in ("temp", "T1", "T2")],
+    "no file has all of temp, T1, T2": [
+        HEADER.replace("temp", n) + lines() for n in ("temp", "T1", "T2")
+    ],
     "line 122 is a header unlike the first": [HEADER + lines() + "time,press,temp,u\n" + lines()],
     "records for several 'device' at once": ["device,tag,time,value\n" + lines(TWO_DEVICES)],
     "in column 'press' may have a decimal or a thousands": [
@@ -250,3 +252,114 @@ def test_a_line_that_has_lost_a_cell_shifts_no_reading(read):
     rows[60] = rows[60].split(" ", 1)[1]
     log = read("temp press u spare\n" + "".join(rows), state="temp,press", skip_bad_rows=True)
     assert_runs(log, FIRST, SECOND[1:])
+
+
+def rig(**columns):
+    return pd.DataFrame({"temp": TEMP, "press": PRESS, "u": U} | columns)
+
+
+@pytest.mark.parametrize("code", [0, -127, 85])
+def test_a_sensor_that_drops_out_gives_no_reading(code):
+    log = rig(temp=np.where(ALL == 60, code, TEMP))
+    with pytest.raises(ValueError, match=f"row 60, column 'temp' holds '{code}.0', which stands"):
+        read_log(log, "u")
+    assert_runs(read_log(log, "u", skip_bad_rows=True), FIRST, SECOND[1:])
+    assert code in read_log(log, "u", no_guess="codes").observations
+
+
+def test_a_long_stop_is_kept_and_named_but_an_unplugged_probe_is_not(capsys):
+    flow = np.where(ALL // 10 == 6, 0, 40 + np.sin(ALL))
+    assert len(read_log(rig(flow=flow), "u", verbose=True)) == 119
+    assert "flow leaps to 0 on row 60" in capsys.readouterr().out
+    with pytest.raises(ValueError, match="10 bad cells"):
+        read_log(rig(flow=np.where(flow, flow, -127)), "u")
+
+
+@pytest.mark.parametrize("lag", [0, 3])
+@pytest.mark.parametrize(("off", "on"), [(0, 1), ("off", "on")])
+def test_a_zero_that_the_action_causes_is_a_reading(lag, off, on):
+    relay = np.where(ALL == 60, off, on)
+    amps = np.where(60 + lag == ALL, 0, 8 + np.sin(ALL) / 50)
+    assert len(read_log(rig(amps=amps, u=relay), "u")) == 119
+
+
+def test_runs_that_start_from_zero_do_not_drop_out():
+    flow = np.where(ALL % 60 < 2, 0, 40 + np.sin(ALL))
+    assert len(read_log(rig(flow=flow, run=ALL // 60), "u")) == 118
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "other"),
+    [
+        ("Part quality", "good", "bad"),
+        ("air_quality", "Good", "Moderate"),
+        ("status", "good", "warning"),
+        ("Q", 192, 150),
+    ],
+)
+def test_the_rigs_own_quality_leaves_out_no_row(name, good, other):
+    assert len(read_log(rig(**{name: np.where(ALL % 9, good, other)}), "u")) == 119
+
+
+@pytest.mark.parametrize("sensor", ["T", "Ts"])
+def test_a_temperature_is_not_the_actions_clock(sensor):
+    log = read_log(pd.DataFrame({sensor.lower(): ALL, "press": PRESS, sensor: TEMP, "u": U}), "u")
+    assert (log.names, len(log)) == (("press", sensor), 119)
+
+
+@pytest.mark.parametrize(
+    ("name", "times", "period", "unit"),
+    [
+        ("time", (0.375 + ALL / 8640).round(9), 10, "days"),
+        ("time", 45_000 + ALL / 60, 1 / 60, "seconds"),
+        ("time", 740_000 + ALL / 30, 1 / 30, "seconds"),
+        ("time", ALL / 240, 1 / 240, "seconds"),
+        ("time", 638_452_224 * 10**9 + ALL * 10**7, 1, "100 ns"),
+        ("time", 133_541_000 * 10**9 + ALL * 10**6, 0.1, "100 ns"),
+        ("Horodatage", 1.7e9 + 2 * ALL, 2, "seconds"),
+    ],
+)
+def test_a_clock_with_no_unit_is_read_by_its_size(name, times, period, unit, capsys):
+    assert_runs(log := read_log(rig(**{name: times}), "u", verbose=True))
+    assert log.period == pytest.approx(period, 1e-4)
+    assert f"{name} has no unit, and is read in {unit}" in capsys.readouterr().out
+
+
+def test_a_ramp_is_the_time_only_on_evidence(read, capsys):
+    assert read_log(rig(**{"Duration (ms)": 20 * ALL}), "u").period == 0.02
+    assert_runs(read(lines(times=1000 + 100 * ALL + ALL % 3), action="4"))
+    assert "belt" in read_log(rig(belt=2.5 * ALL), "u", verbose=True).names
+    assert "belt rises evenly, as a clock does" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("cut", [1, 7])
+def test_a_capture_may_open_in_mid_line(read, cut):
+    content = lines("{press},{t},{temp},{u}", rows=ALL[:1])[cut:]
+    content += lines("{press},{t},{temp},{u}", rows=ALL[1:])
+    assert_runs(read(content, action="4", state="3,1"), ALL[1:])
+
+
+@pytest.mark.parametrize("cut", [1, 2])
+def test_a_capture_may_open_in_mid_row(read, cut):
+    assert_runs(read(lines(PAIRS).split("\n", cut)[-1]), ALL[1:])
+    greeted = "Ready\n" + lines("u: {u}\ntemp: {temp}\npress: {press}") + "u: 7\n"
+    assert_runs(read(greeted))
+
+
+def test_a_last_column_of_text_is_lost_only_if_it_is_seldom_so(read):
+    rows = lines("{t},{temp},{press},{u},heating").splitlines(keepends=True)
+    header = HEADER.replace("u\n", "u,note\n")
+    assert_runs(read(header + lines(rows=ALL[:20]) + "".join(rows[20:])))
+    rows[60] = "60,1000,50,7\n"
+    with pytest.raises(ValueError, match="line 62, column 'note' has no value"):
+        read(header + "".join(rows))
+
+
+def test_formulas_that_were_never_calculated_are_refused(tmp_path):
+    pytest.importorskip("openpyxl")
+    rig(kelvin=[f"=A{i + 2}+273" for i in ALL]).to_excel(path := tmp_path / "a.xlsx", index=False)
+    with pytest.raises(ValueError, match="the formulas from D2 on have no stored values"):
+        read_log(path, "u")
+    assert_runs(read_log(path, "u", "temp,press"))
+    rig(spare=None).to_excel(path, index=False)
+    assert_runs(read_log(path, "u"))

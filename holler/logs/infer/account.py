@@ -5,6 +5,7 @@ import numpy as np
 from holler.data.transitions import Transitions, refresh_interval
 from holler.logs import names
 from holler.logs.infer.steps import StepFinder
+from holler.logs.infer.timeline import is_even
 from holler.logs.names import counted
 from holler.logs.table import Column
 
@@ -38,6 +39,8 @@ def describe(steps: StepFinder, log: Transitions) -> str:
     for name, changes in zip(sensors, log[:_SAMPLE].changes.T, strict=True):
         if rows := refresh_interval(changes):
             lines.append(("note", f"{name} is fresh only every {rows} rows, and held in between"))
+        elif is_even(changes, 0.9, 0.2) and not timeline.columns:
+            lines.append(("note", f"{name} rises evenly, as a clock does, but is read as a sensor"))
     actions = log.actions.reshape(len(log), -1).T
     for name, taken in zip(log.action_names or (), actions, strict=True):
         if (taken == taken[0]).all():

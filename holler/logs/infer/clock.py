@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
-from holler.data.transitions import MAX_LEVELS
 from holler.logs import names
 from holler.logs.infer import roles
 from holler.logs.infer.fillers import QUALITY, doubted, may_mask
-from holler.logs.infer.timeline import identities, pauses, seconds_in, tells_time
+from holler.logs.infer.timeline import find_rigs, identities, pauses, tells_time
 from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Rows, Table, check_size
 
@@ -58,14 +57,18 @@ def on_one_clock(table: Table, request: Request) -> tuple[Table, Request]:
     rest = [c for c in others if c not in ids + timeline.columns and c.kind != "empty"]
     signals, bad = _tagged(table, request, *tags) if tags else ({}, np.zeros(table.rows, bool))
     signals = signals or {c.name: (c, np.flatnonzero(~c.blank)) for c in rest}
-    if tags:
-        _require_one_source(tags, [*ids, *timeline.columns], rest)
+    if tags and rest and (rig := find_rigs([tags[0], *ids, *timeline.columns], rest)):
+        raise ValueError(
+            f"each {tags[0].name} has records for several {rig.name!r} at once; name that column "
+            f"as the episode, or make it part of the {tags[0].name}"
+        )
     table.tally("rows left out, since they have no time", np.isnan(timeline.times).sum())
     clock, unit = _Clock(table, signals, timeline.times, ids, bool(tags)), timeline.unit or 1
     merged = clock.table(request, request.period and request.period / unit, bad)
     name = timeline.columns[0].name
     merged.columns = {name: Column(name, pd.Series(clock.stamps))} | merged.columns
     period = request.period or (timeline.unit and float(f"{clock.step * unit:.6g}"))
+    merged.notes += timeline.guesses
     merged.notes.append(
         f"on one clock, with a tick every {period or clock.step:g}{' s' * bool(period)}: each "
         "column has its latest record, and none is interpolated"
@@ -79,10 +82,9 @@ def _unpaired(table: Table, request: Request) -> Table:
     clocks, signals = ([*table.columns.values()][start::2] for start in (0, 1))
     if request.time or not len(clocks) == len(signals) > 1 or not all(map(tells_time, clocks)):
         return table
-    forms = {  # Temp Time is to Temp as Flow Time to Flow, but sim_time is not like wall_time
-        (seconds_in(c.unit), *sorted({*filter(str.isalpha, names.words(c.name))} - {*words}))
-        for c, words in zip(clocks, (names.words(s.name) for s in signals), strict=True)
-    }
+    # Temp Time is to Temp as Flow Time to Flow, but sim_time is not like wall_time, nor t like T.
+    words = [set(re.findall(r"[^\W\d_]+", name)) for name in table.columns]
+    forms = {frozenset(own - its) for own, its in zip(words[::2], words[1::2], strict=True)}
     if len(forms) > 1 or all(clock.cells.equals(clocks[0].cells) for clock in clocks):
         return table
     owners, rows = np.divmod(np.arange(len(clocks) * table.rows), table.rows)
@@ -132,22 +134,6 @@ def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple
     return {name: (replace(value, name=name), rows) for name, rows in found if len(rows)}, bad
 
 
-def _require_one_source(
-    tags: tuple[Column, Column], keys: list[Column], rest: list[Column]
-) -> None:
-    """Refuse a long form in which one tag stands for several signals, as of two devices."""
-
-    def clashes(*more: Column) -> float:
-        return pd.concat([c.cells for c in (tags[0], *keys, *more)], axis=1).duplicated().mean()
-
-    for column in rest if rest and clashes() > 0.2 else ():
-        if len(column.labels[1]) <= MAX_LEVELS and not clashes(column):
-            raise ValueError(
-                f"each {tags[0].name} has records for several {column.name!r} at once; name that "
-                f"column as the episode, or make it part of the {tags[0].name}"
-            )
-
-
 def _has_slow_columns(table: Table, request: Request) -> bool:
     """Whether an action is written only now and then, or a sensor at a steady lower rate."""
     sparse = [c for c in table.columns.values() if np.count_nonzero(c.blank) > 0.4 * table.rows]
@@ -157,8 +143,7 @@ def _has_slow_columns(table: Table, request: Request) -> bool:
             owners = [len(set(part.numbers[rows])) == len(part.labels[1]) for part in table.parts]
             if 0 < len(rows) < table.rows / 2 and all(owners):
                 return True
-        is_sensor = roles.why_not_state(column) in (None, "mostly empty")
-        if is_sensor and len(rows) >= _SHOWS_RATE and not roles.is_event(name):
+        if roles.may_be_sensor(column) and len(rows) >= _SHOWS_RATE and not roles.is_event(name):
             usual, long = np.quantile(np.diff(rows), (0.5, 0.9))
             if usual >= 2 and long <= 2.5 * usual and np.ptp(rows) > table.rows / 2:
                 return True
@@ -200,10 +185,9 @@ class _Clock:
             raise ValueError("no column is left to be the state")
         ticks, runs = self._ticks(lead := max(sensors, key=lambda n: len(self.records[n])), step)
         # The odd pair of readings at one time are two moments, as in the hour that autumn repeats.
-        twice = (np.diff(self.axis[self.records[lead]]) == 0) & (
-            np.diff(self.columns[lead].numbers) != 0
-        )
-        bad[self.records[lead][1:][twice]] |= twice.mean() < 0.01
+        ties = np.diff(self.axis[self.records[lead]]) == 0
+        ties &= np.diff(self.columns[lead].numbers) != 0
+        bad[self.records[lead][1:][ties]] |= ties.mean() < 0.01
         check_size(len(ticks), len(self.columns))
         latest = {n: self._latest(n, ticks, runs, n in action, bad) for n in self.columns}
         needed = [n for n in sensors if request.state or np.mean(latest[n] >= 0) >= 0.5] + action

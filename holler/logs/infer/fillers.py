@@ -9,7 +9,7 @@ from holler.data.arrays import Floats
 from holler.data.faults import thinned
 from holler.logs import names
 from holler.logs.infer.timeline import identities
-from holler.logs.table import Column, Mask, Rows, Table
+from holler.logs.table import Column, Mask, Table
 
 _PADDING = re.compile(r"(.* )?is pad(ded|ding)?|padded|padding|pad(ding)? mask")
 _REAL = re.compile(r"(attention |loss |valid )?masks?|(is )?valid|filled")
@@ -36,40 +36,34 @@ def drop_padding(
             pads = bool(_PADDING.fullmatch(names.phrase(name := names.whole(column.name))))
             # A vector masks a window of steps, which is padding only if all of them are.
             masks[name] = (column.numbers == pads) & masks.get(name, True)
-    ids = identities(episode if masks else [], table.rows)
     for name in [name for name in masks if not _PADDING.fullmatch(names.phrase(name))]:
-        if not _is_filler(masks[name], action, ids):
+        if not _is_filler(masks[name], action, episode):
             del masks[name]
-    if (padding := np.any([*masks.values()], axis=0)).any():
-        if padding.all():
-            raise ValueError(f"every row is padding, by {names.listing(masks)}")
-        _drop(table, padding, ids, "rows left out as padding")
+    if (padding := np.any([*masks.values()], axis=0)).all():
+        raise ValueError(f"every row is padding, by {names.listing(masks)}")
+    _drop(table, padding, episode, "rows left out as padding")
     return [column.name for column in columns if names.whole(column.name) in masks]
 
 
 def drop_bad_quality(
     table: Table, columns: list[Column], used: list[Column], episode: list[Column]
 ) -> list[str]:
-    """Drop the rows in which a historian does not vouch for a reading, and name its grades.
+    """Drop the rows in which a historian doubts a reading that is `used`, and name its grades."""
+    grades = [column for column in columns if _graded(column, [*table.columns.values()])]
+    bad = np.any([doubted(column) for column in grades if _graded(column, used)], axis=0)
+    _drop(table, bad, episode, "rows left out for their bad quality")
+    return [column.name for column in grades]
 
-    With a list of the columns that are `used`, the grades of any other do not count.
-    """
-    grades, bad = [], np.zeros(table.rows, dtype=bool)
-    for column in columns:
-        *owner, last = names.words(column.name) or [""]
-        # Beside sensors a status may be the rig's own, so only a historian's words count.
-        said = (
-            [text.lower() for text in column.sample]
-            if QUALITY.fullmatch(last) or last == "q"
-            else []
-        )
-        if max(said.count("good"), said.count("192")) > len(said) / 2:
-            grades.append(column.name)
-            if not used or any(names.words(c.name)[: len(owner)] == owner for c in used):
-                bad |= doubted(column)
-    if bad.any():
-        _drop(table, bad, identities(episode, table.rows), "rows left out for their bad quality")
-    return grades
+
+def _graded(grade: Column, columns: list[Column]) -> bool:
+    """Whether a column grades one of these readings, and not the air, a battery or a product."""
+    *owner, last = names.words(grade.name) or [""]
+    if not (QUALITY.fullmatch(last) or (owner and last == "q")):
+        return False
+    is_owned = any(names.words(c.name)[: len(owner)] == owner for c in columns if c is not grade)
+    said = [text.lower() for text in grade.sample]
+    is_good = max(said.count("good"), said.count("192")) > len(said) / 2
+    return is_owned and is_good and all(re.match(r"good|bad|uncertain|\d", text) for text in said)
 
 
 def doubted(quality: Column) -> Mask:
@@ -79,21 +73,22 @@ def doubted(quality: Column) -> Mask:
     return ~np.isin(grades, [-1, *(good or [int(np.bincount(grades + 1).argmax()) - 1])])
 
 
-def _drop(table: Table, rows: Mask, ids: Rows, what: str) -> None:
+def _drop(table: Table, rows: Mask, episode: list[Column], what: str) -> None:
     """Leave rows out, and cut their episodes there."""
-    table.restarts += np.flatnonzero(_following(rows, ids) & ~rows).tolist()
-    table.tally(what, rows.sum())
-    table.keep(np.flatnonzero(~rows))
+    if rows.any():
+        table.restarts += np.flatnonzero(_following(rows, episode) & ~rows).tolist()
+        table.tally(what, rows.sum())
+        table.keep(np.flatnonzero(~rows))
 
 
-def _following(rows: Mask, ids: Rows) -> Mask:
+def _following(rows: Mask, episode: list[Column]) -> Mask:
     """Mark the rows that come next after these in their episodes."""
-    return pd.Series(rows).groupby(ids).shift(fill_value=False).to_numpy()
+    return pd.Series(rows).groupby(identities(episode, len(rows))).shift().eq(True).to_numpy()
 
 
-def _is_filler(rows: Mask, action: list[Column], ids: Rows) -> bool:
+def _is_filler(rows: Mask, action: list[Column], episode: list[Column]) -> bool:
     """Whether rows come in stretches with one action, as those of a mask for "not done" do not."""
-    stretches = 2 * np.count_nonzero(rows & _following(rows, ids)) > np.count_nonzero(rows)
+    stretches = 2 * np.sum(rows & _following(rows, episode)) > np.sum(rows)
     return bool(stretches) and all(c.cells[rows].nunique() <= 1 < c.cells.nunique() for c in action)
 
 

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from holler.logs import names
-from holler.logs.infer.roles import find_timeline, why_not_state
+from holler.logs.infer.roles import find_timeline, may_be_sensor
 from holler.logs.request import Request
 from holler.logs.table import Column, Table, check_size
 
@@ -29,7 +28,12 @@ def joined(tables: dict[str, Table], request: Request) -> Table:
     signals = [name for own in keys for name in own - frame]
     is_apart = len(signals) == len(set(signals)) and not any(map(str.isdigit, signals))
     if not (is_apart and all(own > frame for own in keys)):
-        _require_same_sensors(tables, request, frame)
+        found = [c.name for c in table.columns.values() if c.lacking and may_be_sensor(c)]
+        if not request.state and all({*map(names.bare_key, found)} - frame - own for own in keys):
+            raise ValueError(
+                f"no file has all of {names.listing(found)}; "
+                "give a column the same name in each, or name the state"
+            )
         return table
     table.notes.append("the files share no signal, so they are read side by side")
     for column in table.columns.values():
@@ -101,36 +105,15 @@ def _require_same_units(tables: dict[str, Table], request: Request, frame: set[s
     asked = [*request.action_names, *request.state, *request.reward, *request.next_state]
     seen: dict[str, tuple[Column, str]] = {}
     for title, table in tables.items():
-        keys = set(map(names.key, table.columns))
+        own = Counter(map(names.bare_key, table.columns))  # a file may have both °C and °F
         for name, column in table.columns.items():
             other, there = seen.setdefault(bare := names.bare_key(name), (column, title))
+            units = {names.key(c.unit) for c in (other, column) if c.unit}
+            differs = names.key(other.name) != names.key(name) or len(units) > 1
             is_used = not request.state or bare in frame or names.any_of(asked, [name])
-            if names.key(other.name) not in keys:
-                theirs, ours = repr(other.name), repr(name)
-            elif other.name.casefold() == name.casefold() and other.unit and column.unit:
-                theirs, ours = (f"{other.name!r} in {c.unit.casefold()}" for c in (other, column))
-            else:
-                continue
-            if is_used and theirs != ours:
+            if differs and is_used and own[bare] == 1:
+                theirs, ours = (f"{names.bare(c.name)} ({c.unit or '?'})" for c in (other, column))
                 raise ValueError(
-                    f"the files differ in a unit: {there} has {theirs}, but {title} has {ours}; "
-                    "convert one, and give both the same name"
+                    f"the files differ in a unit: {there} has {theirs!r}, but {title} has "
+                    f"{ours!r}; convert one, and give both the same name"
                 )
-
-
-def _require_same_sensors(tables: dict[str, Table], request: Request, frame: set[str]) -> None:
-    """Refuse two files that each have a sensor which the other lacks, as after a renaming."""
-    sensors = {
-        title: {names.bare_key(n): n for n, c in table.columns.items() if not why_not_state(c)}
-        for title, table in tables.items()
-    }
-    keys = {title: {*map(names.bare_key, table.columns), *frame} for title, table in tables.items()}
-    for pair in pairwise(tables) if not request.state else ():
-        own = [
-            [n for k, n in sensors[a].items() if k not in keys[b]] for a, b in (pair, pair[::-1])
-        ]
-        if all(own):
-            raise ValueError(
-                f"{pair[0]} has {names.listing(own[0])} where {pair[1]} has "
-                f"{names.listing(own[1])}; give a column the same name in each, or name the state"
-            )

@@ -25,14 +25,13 @@ def join_wheels(table: Table, request: Request) -> None:
     if request.time or request.time_format or not request.guesses("time"):
         return
     named = [*request.action_names, *request.state, *request.episode]
-    free = [c for name, c in table.columns.items() if not names.any_of(named, [name])]
+    paired = names.pair_up(table.columns)  # hour beside next_hour is state
+    free = [c for n, c in table.columns.items() if not (n in paired or names.any_of(named, [n]))]
     # One letter is no unit here: h is a height.
     units = {c.name: seconds_in(names.key(c.name)) or 0 for c in free if c.kind == "numbers"}
     counts = sorted((n for n in units if units[n] and len(n) > 1), key=lambda n: -units[n])
     wheels = [*_stamps(free), *(([n], table.columns[n].numbers * units[n]) for n in counts)]
-    if not wheels:
-        return
-    titles, total = used, joined = wheels[0]
+    titles, total = used, joined = wheels[0] if wheels else ([], np.zeros(0))
     for more, seconds in wheels[1:]:
         ticks, turns = np.diff(total), np.diff(seconds)
         way = np.sign(np.nansum(np.sign(ticks + turns)))  # the newest row may come first

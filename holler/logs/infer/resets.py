@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from holler.data.arrays import Floats
-from holler.data.faults import thinned
+from holler.data.faults import quantile, thinned
 from holler.data.transitions import short_way
 from holler.logs.infer import _course
 from holler.logs.table import Mask, Rows, threaded
@@ -79,16 +79,16 @@ def _jumps(
         return None
     rates[-1] = rates[-3]  # so that the last has one on either side
     speeds, bends = np.abs(thinned(rates[1:])), np.abs(thinned(rates[1:]) - thinned(rates[:-1]))
-    usual, scale = _quantile(speeds, 0.8), np.nanmax(np.abs(some := thinned(values))) or 1
+    usual, scale = quantile(speeds, 0.8), np.nanmax(np.abs(some := thinned(values))) or 1
     if usual >= scale * np.nanstd(some / scale):  # scaled, lest squares overflow
         return None
     at = thinned(steps)
     finest = np.abs(short_way(values[at + 1] - values[at], period)).min()
-    least = max(_quantile(bends, 0.8), finest, usual / 20)
+    least = max(quantile(bends, 0.8), finest, usual / 20)
     # An action held for one step leaves a blip the size of a usual response to a new action.
     new = steps.searchsorted(thinned(switches[switches <= steps[-1]]).astype(steps.dtype))
     if len(new := new[new >= 2]):
-        least = max(least, _quantile(np.abs(rates[new] - rates[new - 2]), 0.6))
+        least = max(least, quantile(np.abs(rates[new] - rates[new - 2]), 0.6))
     at = _course.bent(rates, 2 * floor * least)
     near = rates.take(at + np.c_[-3:4], mode="clip")
     before, rate, after = near[2:5]
@@ -98,11 +98,6 @@ def _jumps(
     turned = (np.abs(after - before) > 2 * _FAINT * around) & (sizes < _CLEAR * around)
     is_ramp = bool(np.mean(bends < 1e-3 * usual) > 0.8)
     return _Jumps(values, steps[at][jumped], (sizes / around)[jumped], steps[at][turned], is_ramp)
-
-
-def _quantile(values: Floats, share: float) -> float:
-    """A value that occurs, which takes a tenth of the time of NumPy's own."""
-    return float(np.partition(values, place := round(share * (len(values) - 1)))[place])
 
 
 def _is_switched(jumps: _Jumps, amounts: Floats) -> bool:

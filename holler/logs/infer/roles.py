@@ -11,7 +11,7 @@ import numpy as np
 from holler.data.transitions import MAX_LEVELS
 from holler.logs import cells, names
 from holler.logs.infer.fillers import drop_bad_quality, drop_padding, find_copies
-from holler.logs.infer.timeline import Timeline, find_interleaving, tells_time
+from holler.logs.infer.timeline import Timeline, find_rigs, tells_time
 from holler.logs.request import Request
 from holler.logs.table import Column, Mask, Table
 
@@ -100,12 +100,13 @@ def assign_roles(table: Table, request: Request) -> Roles:
     episode = (episode or guessed("episode", _EPISODE, _is_id)) + table.parts
     others = list(free.values())
     masks = drop_padding(table, others, action, episode) if request.guesses("padding") else []
-    used = state and state + action
+    used = (state or others) + action
     grades = drop_bad_quality(table, others, used, episode) if request.guesses("codes") else []
     others = [column for column in others if column.name not in masks + grades]
     timeline = Timeline(table, episode, time, others, request)
-    guesses_units = not request.episode and request.guesses("episode")
-    if guesses_units and (unit := find_interleaving(timeline, others)):
+    times = timeline.times if not request.episode and request.guesses("episode") else None
+    take_turns = times is not None and np.count_nonzero(times[1:] == times[:-1]) > 0.2 * table.rows
+    if take_turns and (unit := find_rigs(episode + timeline.columns[:1], others)):
         episode.append(others.pop(others.index(unit)))
         timeline = Timeline(table, episode, time, others, request)
     timeline.put_in_order(table, request)
@@ -161,11 +162,9 @@ def find_timeline(
     ids = [column for column in ids if not _marks_single_rows(column)] + table.parts
     free = [column for column in free if column not in ids + time]
     timeline = Timeline(table, ids, time, free, request)
-    if not time and (clocks := [*filter(tells_time, timeline.columns)]) and not timeline.unit:
+    if not (time or timeline.unit) and (time := [*filter(tells_time, timeline.columns)][:1]):
         # A record's number moves on every row, but only the time says which records go together.
-        timeline = Timeline(
-            table, ids, clocks[:1], [c for c in free if c is not clocks[0]], request
-        )
+        timeline = Timeline(table, ids, time, [c for c in free if c not in time], request)
     return ids, timeline
 
 
@@ -236,6 +235,10 @@ def why_not_state(column: Column) -> str | None:
     if _BOOKKEEPING.search(name) or (is_number and not _has_fractions(column)):
         return "bookkeeping"
     return "mostly empty" if np.count_nonzero(column.blank) > len(column.blank) / 2 else None
+
+
+def may_be_sensor(column: Column) -> bool:
+    return why_not_state(column) in (None, "mostly empty")
 
 
 def _twins(chosen: list[Column], free: dict[str, Column]) -> dict[str, Column]:

@@ -1,13 +1,14 @@
 """Join rows into steps, and say how each episode ends."""
 
 import re
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
-from holler.data.faults import coded_readings
+from holler.data.faults import coded_readings, dropouts
 from holler.data.transitions import Transitions, find_period, may_wrap, short_way
 from holler.logs.cells import ABSENT
 from holler.logs.infer import values
@@ -18,6 +19,8 @@ from holler.logs.table import Column, Mask, Rows, Table
 
 _SHORTEST_LIMIT = 10  # steps; shorter episodes share a length by chance
 _FIRST_ROWS = 20_000  # whose actions show which jumps are only responses to them
+_RARE = 0.05  # of the rows; what is commoner is a habit of the rig or its logger, and no mishap
+_BRIEF, _DEAD_TIME = 3, 30  # rows
 _CUT = re.compile("time|limit|trunc|abort|stop", re.IGNORECASE)
 
 
@@ -45,10 +48,14 @@ class StepFinder:
             self._spoil(column, column.unusable & ~self.idle)
         *_, last = table.columns.values()  # where a line is short, any cell may be the lost one
         if last.name in roles.left_out and last.cells.dtype.kind == "O":
-            self._spoil(last, last.cells.isin([ABSENT]).to_numpy() & ~self.idle)
+            short = last.cells.isin([ABSENT]).to_numpy() & ~self.idle
+            self._spoil(last, short & (short.sum() < 2 + _RARE * len(short)))  # or it is optional
         if roles.timeline.times is not None:
             self._spoil(roles.timeline.columns[0], np.isnan(roles.timeline.times) & ~self.idle)
         usable = self._own_next_states() if self.afters else self._next_rows()
+        for column in roles.state + roles.next_state if request.guesses("codes") else ():
+            if column.kind == "numbers" and not self.periods.get(column.name):
+                self._check_dropouts(column)
         if self.bad and not request.skip_bad_rows:
             raise values.bad_cells(table, self.bad)
         if self.bad:
@@ -106,6 +113,13 @@ class StepFinder:
             discrete = self.table.discrete
         return values.action_array(self.roles.action, rows, discrete)
 
+    def _amounts(self, rows: int) -> Floats:
+        """The actions of so many rows as numbers, with NaN where there is none."""
+        if not (acted := (~self.idle & self.sound)[:rows]).any():
+            return np.empty((len(acted), 0))
+        known = values.amounts(self._actions(np.flatnonzero(acted))[0])
+        return np.where(acted[:, None], known[np.cumsum(acted) - 1], np.nan)
+
     def _spoil(self, column: Column, bad: Mask) -> None:
         if bad.any():
             self.bad[column] = bad | self.bad.get(column, False)
@@ -143,21 +157,29 @@ class StepFinder:
             codes = coded_readings(column.numbers, column.extremes) if is_coded else False
             self._spoil(column, (column.unusable | codes) & needed)
 
+    def _check_dropouts(self, column: Column) -> None:
+        """Note where a sensor drops out, unless the action has switched it off."""
+        x, edges = column.numbers, self.starts | ~_next(~self.starts)
+        if not len(at := dropouts(x, column.extremes, edges)):
+            return
+        offs = [off for off in self._amounts(len(x)).T <= 0 if off.sum() <= 2 * np.sum(x == 0)]
+        if any(off.take(at - lag, mode="clip").all() for off in offs for lag in range(_DEAD_TIME)):
+            return
+        is_brief = len(at) < 2 + _RARE * len(x) and _BRIEF not in at[_BRIEF:] - at[:-_BRIEF]
+        self._spoil(column, np.isin(np.arange(len(x)), at) & (is_brief | (x < 0)))
+        if not is_brief and x[at[0]] >= 0:  # a motor may well stop for a while
+            where = self.table.place(column, at[0])
+            self.notes.append(f"{column.name} leaps to {x[at[0]]:g} on {where}, and may drop out")
+
     def _find_periods(self, steps: Mask) -> None:
         """Find each angle's full turn. A column that wraps leaps across most of one."""
-
-        def period(name: str) -> float:
-            x, after = self.series[name], twins.get(name)
-            is_narrow = after is None and not may_wrap(ends.get(name, x))
-            if is_narrow or not self.request.guesses("angles"):
-                return 0.0
-            changes = np.diff(x) if after is None else after - x
-            is_calm = max(changes.max(initial=0), -changes.min(initial=0)) <= np.pi
-            return 0.0 if is_calm else find_period(x, changes[steps[: len(changes)]])
-
-        twins = dict(zip(self.series, self.afters.values(), strict=False))
-        ends = {c.name: c.extremes for c in self.roles.state if np.isfinite(c.extremes).all()}
-        self.periods = {name: period(name) for name in self.series}
+        self.periods = dict.fromkeys(self.series, 0.0)
+        pairs = zip_longest(self.roles.state, self.roles.next_state)
+        for column, twin in pairs if self.request.guesses("angles") else ():
+            x = column.numbers if column.kind == "numbers" else np.zeros(0)
+            if len(x) and (twin or np.isnan(column.extremes).any() or may_wrap(column.extremes)):
+                changes = twin.numbers - x if twin else np.diff(x)
+                self.periods[column.name] = find_period(x, changes[steps[: len(changes)]])
 
     def _require(self, acting: Mask, rewarded: Mask) -> None:
         self._spoil(self.roles.action[0], acting & self.idle)
@@ -242,12 +264,8 @@ class StepFinder:
 
     def _unmarked_resets(self, linked: Mask) -> Rows:
         """Start an episode after each step that is a reset, and return those steps."""
-        acted = (~self.idle & self.sound)[:_FIRST_ROWS]
-        if not acted.any() or not self.request.guesses("resets"):
+        if not self.request.guesses("resets") or not (taken := self._amounts(_FIRST_ROWS)).size:
             return np.array([], np.intp)
-        known = values.amounts(self._actions(np.flatnonzero(acted))[0])
-        taken = np.full((len(acted), known.shape[1]), np.nan)
-        taken[acted] = known
         marks = np.flatnonzero(self.starts[1:] | self.ended[:-1])
         columns = [(x, self.periods[name]) for name, x in self.series.items()]
         if len(resets := find_resets(columns, linked, taken, marks)):

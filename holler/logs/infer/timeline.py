@@ -17,7 +17,7 @@ _TIME = re.compile(
 )
 _TIMER = re.compile(r"\b(time|timestamp|stamp)\b")  # a sensor, unless it never goes back
 _PERHAPS_TIME = re.compile(
-    r"(t|ts|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
+    r"(t|ts|tout|elapsed|uptime|clock|date|epoch|unix|utc)( ([mμun]?s|sec|seconds|min|h))?"
     r"|([mμun]s|secs?|(milli|micro)?seconds|millis|micros|minutes|hours|days)( since .*)?"
     r"|x value|(lauf|uhr|mess)zeit|zeitstempel|datum|tempo|tijd|tid|czas|время|时间|時間|時刻|시간"
 )
@@ -48,6 +48,7 @@ class Timeline:
     index : the table's rows, episode by episode and oldest first; a slice if they lie so already
     columns : those that tell the time or count the rows, the most precise first
     times, unit : what the first of them says, and its unit in seconds unless it only counts
+    guesses : a note on that unit, if the log does not state it
     starts : the rows that begin an episode, by its id or because a clock went back
     gaps : the rows that come after a pause
     scrambled : whether times are out of order beyond repair
@@ -69,28 +70,34 @@ class Timeline:
         self.index: Rows | slice = (
             slice(None) if is_grouped else np.argsort(self._ids, kind="stable")
         )
-        if len(found := [c for c in others if request.guesses("time") and self._is_clock(c)]) > 1:
+        others = others if request.guesses("time") else []
+        if len(found := [*filter(self._is_clock, others)]) > 1:
             found.sort(key=self._precedence)
-        self.columns = time + found
+        self.columns = time + found or [*filter(self._is_unnamed_clock, others)][:1]
         if not is_grouped:
             if request.guesses("order") and (self.columns or runs > table.rows / 3):
                 self.notes.append("episodes were interleaved, so rows are grouped by episode")
             else:  # ids that come round again, as when two files are joined
                 self.index = slice(None)
         self.times, self.unit = _read_clock(self.columns, request.time_format)
+        self.guesses: list[str] = []
+        if self.times is not None and not self.unit:
+            self._guess_unit(self.times, is_named=bool(time + found))
         if self.times is not None and request.guesses("order"):
-            self._sort(self.times, [c for c in table.columns.values() if c not in self.columns])
+            self._sort(self.times, [*table.columns.values(), *table.parts])
         restarted = np.zeros(table.rows + 1, dtype=bool)
         restarted[np.minimum(np.array(table.restarts, np.intp), table.rows)] = True
         ordered = self._ids[self.index]
         self.starts: Mask = np.r_[True, ordered[1:] != ordered[:-1]] | restarted[:-1][self.index]
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
-        lesser = [column for column in self.columns[1:] if not _may_roll_over(column)]
-        counters = [column.numbers for column in lesser if self._counts(column)]
-        for column in lesser:  # such as the time in each run, beside the time of day
-            if _share(self.steps(column.numbers) > 0) > 0.75 and column.kind == "numbers":
-                self.starts[1:] |= np.diff(column.numbers[self.index]) < 0
-        for clock in ([] if self.times is None else [self.times]) + counters:
+        clocks = [] if self.times is None else [self.times]
+        for column in self.columns[1:]:  # such as the time in each run, beside the time of day
+            if column.kind == "numbers" and not _may_roll_over(column):
+                steps = self.steps(column.numbers)
+                clocks += [column.numbers] * (_share(steps == 1) > 0.5)  # a counter shows gaps too
+                if _share(steps > 0) > 0.75:
+                    self.starts[1:] |= np.diff(column.numbers[self.index]) < 0
+        for clock in clocks:
             steps = np.diff(clock[self.index])
             self.starts[1:] |= steps < 0
             steps[self.starts[1:]] = np.nan
@@ -105,7 +112,7 @@ class Timeline:
 
     def put_in_order(self, table: Table, request: Request) -> None:
         """Sort the table. Refuse files that were sampled at different rates, unless told one."""
-        table.notes += self.notes
+        table.notes += self.notes + self.guesses * (not request.period)
         if not isinstance(index := self.index, slice):
             table.keep(index)
             self.times, self.index = None if self.times is None else self.times[index], slice(None)
@@ -137,10 +144,6 @@ class Timeline:
         known = (ids[1:] == ids[:-1]) & ~np.isnan(steps)
         return steps if known.all() else steps[known]
 
-    def _counts(self, column: Column) -> bool:
-        """Whether a column goes up by one on most rows."""
-        return column.kind == "numbers" and _share(self.steps(column.numbers) == 1) > 0.5
-
     def _is_clock(self, column: Column) -> bool:
         """Names mislead: T may be a temperature, n a speed, and dwell_time a sensor."""
         name = names.phrase(column.name)
@@ -162,9 +165,24 @@ class Timeline:
         ordered = column.numbers[self.index]
         landings = ordered[1:][np.diff(ordered) < 0]  # a counter goes back only to start again
         restarts = forward > 0.98 or _share(landings <= np.nanmin(ordered) + 1) > 0.75
-        return (restarts and _is_even(steps, 0.5)) or _is_even(
-            self.steps(column.numbers, sort=True), 0.9
-        )
+        counts = restarts and is_even(steps, 0.5)
+        return counts or is_even(self.steps(column.numbers, sort=True), 0.9)
+
+    def _is_unnamed_clock(self, column: Column) -> bool:
+        """Whether a column rises evenly, and its unit, its size or its place says that is time."""
+        if column.kind != "numbers" or len(some := column.numbers[:50]) < _FEWEST:
+            return False
+        is_likely = seconds_in(column.unit or moments.unit_by_size(some)) or column.name == "1"
+        return bool(is_likely) and is_even(self.steps(column.numbers), 0.9, 0.2)
+
+    def _guess_unit(self, times: Floats, is_named: bool) -> None:
+        """Go by the size of the times, or else take seconds, unless the column may only count."""
+        clock = self.columns[0]
+        if tells_time(clock) or not _COUNTER.fullmatch(names.phrase(clock.name)):
+            some = times[np.argmin(clock.unusable) :][:50]
+            unit = moments.unit_by_size(some) or "seconds" * is_named
+            self.unit = seconds_in(unit)
+            self.guesses += [f"{clock.name} has no unit, and is read in {unit}"] * bool(unit)
 
     def _precedence(self, column: Column) -> tuple[bool, ...]:
         """Prefer a clock that ticks on most rows, and the time to a counter or an index."""
@@ -172,22 +190,17 @@ class Timeline:
         is_index = names.phrase(column.name) == names.UNNAMED
         return is_coarse, is_index, not tells_time(column), _may_roll_over(column)
 
-    def _sort(self, times: Floats, others: list[Column]) -> None:
+    def _sort(self, times: Floats, columns: list[Column]) -> None:
         """Sort by time, unless the clock goes back because it was started again."""
         ordered = times[self.index]
         if not (ordered[1:] < ordered[:-1]).any() or not ((steps := self.steps(times)) < 0).any():
             return
         backward = _share(steps[steps != 0] < 0)
-        if 0 < np.count_nonzero((apart := self.steps(times, sort=True)) == 0) < len(apart) / 4:
-            rows = pd.DataFrame({c.name: c.cells for c in others}).assign(
-                time_=times, id_=self._ids
-            )
-            apart = np.sort(apart)[
-                rows[~np.isnan(times)].duplicated().sum() :
-            ]  # rows written twice
-        shortest = apart.min()
-        is_even = shortest > 0.6 * np.median(np.abs(steps))  # as two runs at the same hours are not
-        if shortest > 0 and (is_even or 1 / 3 < backward <= 0.75):
+        ties = np.count_nonzero((apart := self.steps(times, sort=True)) == 0)
+        if 0 < ties < len(apart) / 4 and _repeats(*columns).sum() >= ties:  # rows written twice
+            apart = apart[apart > 0]
+        is_steady = apart.min() > 0.6 * np.median(np.abs(steps))  # unlike two runs that overlap
+        if apart.min() > 0 and (is_steady or 1 / 3 < backward <= 0.75):
             filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
             self.index = np.lexsort((filled, self._ids))
             self.notes.append(
@@ -207,40 +220,24 @@ def tells_time(column: Column) -> bool:
 
 
 def _read_clock(clocks: list[Column], form: str | None) -> tuple[Floats | None, float | None]:
-    """Return the first clock's times and unit: as given, as the log states, or by its origin."""
+    """Return the first clock's times and unit: as given, or as the log states it."""
     if not clocks:
         return None, None
-    if (clock := clocks[0]).cells.dtype.kind in "mM":
-        return clock.numbers, 1.0
-    if form and "%" in form:
+    if (clock := clocks[0]).cells.dtype.kind not in "mM" and form and "%" in form:
         texts = pd.Series([*clock.labels[1], None]).iloc[clock.labels[0]]
         if (read := pd.to_datetime(texts, format=form, errors="coerce", utc=True)).isna().all():
             raise ValueError(f"the time column {clock.name!r} does not fit {form!r}")
         return moments.seconds(read), 1.0
     if clock.kind not in ("numbers", "moments"):
         raise ValueError(f"the time column {clock.name!r} holds neither numbers nor dates")
-    if form and not seconds_in(form):
+    if form and not ("%" in form or seconds_in(form)):
         raise ValueError(f"time_format must be a unit such as 'ms', or hold a %, not {form!r}")
     if clock.kind == "moments":
         return clock.numbers, 1.0
     if not form and (times := moments.unpacked(clock.numbers)) is not clock.numbers:
         return times, 1.0
-    times, name = clock.numbers, names.phrase(clock.name)
-    for unit in map(seconds_in, [form or "", clock.unit, *name.split(" since ")[0].split()[-1:]]):
-        if unit:
-            return times, unit
-    if _COUNTER.fullmatch(name) and not _PERHAPS_TIME.fullmatch(name):
-        return times, None
-    start, *_ = some = times[np.argmin(clock.unusable) :][:50]
-    # A spreadsheet counts days from 1900 and MATLAB from 0: whole seconds, but no round fractions.
-    is_day = (3e4 < start < 6e4 or 7e5 < start < 8e5) and not _are_whole(some * 1000)
-    if is_day and (_are_whole(some * moments.DAY) or _are_whole(some * moments.DAY / 60)):
-        return times, moments.DAY
-    return times, next((unit for unit in (1e-3, 1e-6, 1e-9) if 1e9 < start * unit < 4e9), 1.0)
-
-
-def _are_whole(values: Floats) -> bool:
-    return not (np.abs(values - np.round(values)) > 0.05).any()
+    units = [form or "", clock.unit, *names.phrase(clock.name).split(" since ")[0].split()[-1:]]
+    return clock.numbers, next(filter(None, map(seconds_in, units)), None)
 
 
 def seconds_in(unit: str) -> float | None:
@@ -251,23 +248,14 @@ def seconds_in(unit: str) -> float | None:
     return None
 
 
-def find_interleaving(timeline: Timeline, others: list[Column]) -> Column | None:
-    """Find the column that tells apart several rigs, each of which logs a row at every tick."""
-    if timeline.times is None:
-        return None
-    ticks = timeline.times[timeline.index]
-    if _share(ticks[1:] == ticks[:-1]) < 0.2 or _share(timeline.steps(timeline.times) == 0) < 0.4:
-        return None
-    tick = np.r_[0, np.cumsum(np.diff(ticks) != 0)]
-    rows_per_tick = len(ticks) / (1 + tick[-1])
-    for column in others:
-        if column in timeline.columns or _may_roll_over(column):
-            continue
-        if 1 < len(set(column.sample)) <= 2 * rows_per_tick:
-            codes = column.labels[0][timeline.index]
-            # Under a coarse clock, a fine sensor does not repeat within a tick either.
-            recurs = codes.max() < min(2 * rows_per_tick, len(ticks) / 2)
-            if recurs and not pd.Series(tick * (codes.max() + 2) + codes).duplicated().any():
+def find_rigs(keys: list[Column], others: list[Column]) -> Column | None:
+    """Find the column that tells apart several rigs, whose rows agree in the `keys`."""
+    rigs = 1 / (1 - _repeats(*keys).mean())
+    # Under a coarse clock, a fine sensor or a second hand does not repeat within a tick either.
+    for column in others if rigs > 1.25 else ():
+        if 1 < len(set(column.sample)) <= 2 * rigs and not _may_roll_over(column):
+            recurs = column.cells.nunique() <= min(2 * rigs, len(column.cells) / 2)
+            if recurs and not _repeats(*keys, column).any():
                 return column
     return None
 
@@ -276,13 +264,14 @@ def identities(columns: list[Column], rows: int) -> Rows:
     """Number episodes as they first appear. A blank id repeats the one above."""
     ids = np.broadcast_to(np.intp(0), rows)
     for column in columns:
-        codes = column.cells.to_numpy() if column.cells.dtype.kind in "iuf" else column.labels[0]
-        if column.blank.any():
-            codes = column.labels[0][np.maximum.accumulate(~column.blank * np.arange(rows))]
-        changes = np.flatnonzero(np.r_[True, (ids[1:] != ids[:-1]) | (codes[1:] != codes[:-1])])
-        firsts = pd.factorize(ids[changes] * rows + pd.factorize(codes[changes])[0])[0]
-        ids = np.repeat(firsts, np.diff(changes, append=rows))
+        codes = column.labels[0][np.maximum.accumulate(~column.blank * np.arange(rows))]
+        ids = pd.factorize(ids * (rows + 1) + codes)[0]
     return ids
+
+
+def _repeats(*columns: Column) -> Mask:
+    """Mark the rows that an earlier one equals in all these columns."""
+    return pd.concat([column.cells for column in columns], axis=1).duplicated().to_numpy()
 
 
 def _may_roll_over(column: Column) -> bool:
@@ -291,12 +280,12 @@ def _may_roll_over(column: Column) -> bool:
 
 
 def _share(mask: Mask) -> float:
-    return np.count_nonzero(mask) / max(len(mask), 1)
+    return int(np.count_nonzero(mask)) / max(len(mask), 1)
 
 
-def _is_even(steps: Floats, share: float) -> bool:
+def is_even(steps: Floats, share: float, jitter: float = 0.01) -> bool:
     usual = np.median(steps := thinned(steps)) if len(steps) else 0
-    return bool(usual > 0) and _share(np.abs(steps - usual) < 0.01 * usual) > share
+    return bool(usual > 0) and _share(np.abs(steps - usual) < jitter * usual) > share
 
 
 def pauses(steps: Floats) -> Mask:

@@ -62,6 +62,8 @@ def bad_cells(table: Table, found: dict[Column, Mask]) -> ValueError:
     for _, place, row in places[:_SHOWN]:
         text = names.tidy((column := columns[place]).cells.iloc[row])
         what = "has no value" if column.blank[row] else f"holds {text[:40]!r}"
+        if column.kind == "numbers" and not column.unusable[row]:
+            what += ", which stands for no reading"
         shown.append(f"{table.place(column, row)}, column {column.name!r} {what}")
     more = f"; and {count - _SHOWN:,} more" if count > _SHOWN else ""
     cause = next((f"{c.lacking} has no column {c.name!r}, hence " for c in found if c.lacking), "")
@@ -108,7 +110,7 @@ def _action_part(column: Column, rows: Rows | Mask) -> NDArray[Any]:
     if column.kind != "words":
         return column.numbers[rows]
     codes, words = column.labels
-    are_garbled = len(words) > MAX_LEVELS and all(re.search(r"\d[.,]\d", word) for word in words)
+    are_garbled = len(words) > MAX_LEVELS and all(re.match(r"-?\d+[.,]\d", w) for w in words)
     if are_garbled or len(words) > _MAX_WORDS or max(map(len, words)) > 100:
         raise ValueError(
             f"the action column {column.name!r} holds free text, such as {words[0][:40]!r}, "

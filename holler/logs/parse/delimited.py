@@ -60,7 +60,8 @@ def read_delimited(text: Text, request: Request, separator: str = "") -> Table:
         if column in columns:
             columns[column].stated_unit = unit
     table = Table(dialect.description, columns, body.locate, body.restarts(), body.notes)
-    table.last_cell = None if text.is_finished else [*columns][-1]
+    ends = [0] * (dialect.header[0] == "1") + [-1] * (not text.is_finished)
+    table.open_ends = {row: [*columns][row] for row in ends}
     return table
 
 

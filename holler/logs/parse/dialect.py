@@ -40,7 +40,7 @@ class Dialect:
     decimal: str | None
     types: list[str]  # for each column, as PyArrow names them
     units: list[str]
-    is_full: bool  # whether rows usually fill the last column, and with a number
+    is_full: bool  # whether rows usually fill the last column
     has_trailer: bool  # whether a separator ends each row
     frame: str  # one of _FRAMES, or nothing
     description: str
@@ -97,7 +97,7 @@ def find_dialect(
     if at is None and not data:
         raise ValueError("the file holds no table of numbers")
     if at is None:
-        first = data[0]
+        first = next((i for i in data[:2] if len(rows[i]) >= width), data[0])  # one may be cut
         header = [str(i + 1) for i in range(max(_width(rows[i]) for i in data))]
     else:
         below, last = [i for i in body if i > at], [rows[i] for i in data[-_ENOUGH:]]
@@ -109,7 +109,7 @@ def find_dialect(
     table = [rows[i] for i in data if i >= first]
     mark, types = _numbers(table, len(header), separator, decimal)
     units = [cell.strip("()[]") for cell in rows.get(at + 1, ())] if at and first > at + 1 else []
-    is_full = width >= len(header) and types[-1:] == ["float64"]
+    is_full = width >= len(header)
     trailer = all(len(rows[i]) > len(header) and not rows[i][-1] for i in typical[:2])
     if "stamp" in frame:
         header, types, units = ["stamp", *header], ["string", *types], ["", *units]
@@ -117,7 +117,7 @@ def find_dialect(
     if mark == "," and any(re.search(r"\d,\d", line) for line in head):
         how += ", with decimal commas"
     if at is None:
-        how += "; no header, so columns are numbered from 1"
+        how += f"; no header, so columns are numbered from 1; data from line {first}"
     elif first > 2:
         how += f"; names on line {at}, data from line {first}"
     trailer |= separator == " "

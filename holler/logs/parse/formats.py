@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -131,7 +132,7 @@ def _read_text(open_bytes: Callable[[], Any], packing: str, request: Request) ->
     if records.is_json(text := Text(open_bytes, packing)):
         return records.read_json(text)
     if records.holds_pairs(text.head):
-        return records.read_pairs(text, request.decimal)
+        return records.read_pairs(text, request)
     return read_delimited(text, request)
 
 
@@ -157,7 +158,25 @@ def _read_workbook(path: Path, request: Request, library: str) -> Table:
     separator = "\t" * (b"\t" in (text := texts[tables[0]]))  # or a CSV file lies in one column
     table = read_delimited(Text(partial(io.BytesIO, text)), request, separator)
     table.format = f"a workbook, sheet {names.tidy(tables[0])}"
+    void = (c for c in table.columns.values() if c.kind == "empty" or (c.cells == 0).mean() > 0.9)
+    asked = [*request.state, *request.action_names]
+    if library != "xlrd" and any(names.any_of(asked, [c.name]) or not request.state for c in void):
+        _require_results(path, module, tables[0])
     return table
+
+
+def _require_results(path: Path, openpyxl: Any, sheet: str) -> None:
+    """Refuse formulas that a program wrote and did not work out. XlsxWriter stores 0 for each."""
+    with damage("workbook"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        void = (None, 0) if b"fullCalcOnLoad" in zipfile.ZipFile(file).read(_WORKBOOK) else (None,)
+        books = (openpyxl.load_workbook(file, True, data_only=only) for only in (False, True))
+        cells = (chain(*islice(book[sheet].rows, 400)) for book in books)
+        results = {a.coordinate: b for a, b in zip(*cells, strict=True) if a.data_type == "f"}
+    if results and all(cell.data_type == "n" and cell.value in void for cell in results.values()):
+        raise ValueError(
+            f"the formulas from {next(iter(results))} on have no stored values; save the workbook "
+            "in a spreadsheet program, or name a state without them"
+        )
 
 
 def _as_text(rows: Iterable[Sequence[object]]) -> bytes:

@@ -3,16 +3,18 @@
 import json
 import re
 from collections import Counter
-from itertools import pairwise
-from typing import Any, NamedTuple
+from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from holler.logs.cells import is_numeric
+from holler.logs.names import any_of
 from holler.logs.parse.delimited import DIVIDER, LEFT_OUT
 from holler.logs.parse.libraries import damage
 from holler.logs.parse.text import Text
+from holler.logs.request import Request
 from holler.logs.table import Nested, Table, check_size, make_columns
 
 _PAIR = re.compile(
@@ -25,7 +27,7 @@ _PAIR = re.compile(
 # A value runs on over further numbers, as in 1,004.5 or a vector, or over a unit of time.
 _MORE = r"((?:(?:\.|[, \t]+[-+]?)\d[\d.eE-]*+(?![\w:=/]))++|\ (?:[mµun]s|min)\b(?!\ ?[:=]))?"
 _WHOLE_PAIR = re.compile(_PAIR.pattern + _MORE, re.VERBOSE)
-_BREAK = re.compile(rf"^{DIVIDER.pattern}$|fail|error|time(d )?out", re.IGNORECASE)
+_BREAK = re.compile(rf"^{DIVIDER.pattern}$|fail|(?<!no )error|time(d )?out", re.IGNORECASE)
 _AGAIN = " (again)"  # after a name that its line holds twice
 _ASIDE = re.compile(r"(?m)^(```|//|#).*")  # what is no JSON, yet is found in files of it
 _STAMP = re.compile(r"[\s[]*+(\d[-\d/:.T ]{0,30}?(?:,\d{3})?)(?:\]| ->|[,;:]?\s(?!-?\d))")
@@ -72,68 +74,60 @@ def holds_pairs(head: list[str]) -> bool:
     return repeating > sum(bool(_BARE_NUMBER.search(_PAIR.sub(" ", line))) for line in lines)
 
 
-def read_pairs(text: Text, decimal: str | None) -> Table:
+def read_pairs(text: Text, request: Request) -> Table:
     """Read ``name: value`` or ``name=value``. A row runs on until its names start again."""
     check_size(objects=text.size)
-    lines = [_Line.of(line) for line in text.lines()]
-    counts = Counter(name for line in lines for name in line.pairs)
+    stamps, texts = zip(*map(_unstamped, text.lines()), strict=True)
+    found = [*map(_pairs, texts)]
+    counts = Counter(name for pairs in found for name in pairs)
     most = max(counts.values(), default=0)
     regular = {name for name, count in counts.items() if count > min(most / 2, 10 + most / 200)}
     usual = [name for name in counts if counts[name] > 0.9 * most - 1 and name in regular]
-    messages = Counter(line.text for line in lines if regular.isdisjoint(line.pairs))
+    messages = Counter(compress(texts, map(regular.isdisjoint, found)))
     rules = {text for text, count in messages.items() if count > max(0.9 * most - 1, 4)}
-    places = _places(lines, usual, rules)
+    own, notes = [[name for name in pairs if name in usual] for pairs in found], []
+    below = (names[0] for t, names in zip(texts, own[1:], strict=False) if names and t in rules)
+    if not (start := next(below, None)) and max(map(len, own)) < len(usual):
+        # A capture that opens with no greeting may open in mid-row. A controller acts last.
+        last, is_greeted = [*chain(*own)][-1], not found[0] and re.search("[a-z]{3}", texts[0])
+        ends_row = not is_greeted and any_of(request.action_names, [last])
+        start = usual[(usual.index(last) + 1) % len(usual) if ends_row else 0]
+        notes.append(f"no line marks where a row starts, so each is read from {start}")
+    first = usual.index(start) if start else 0
+    places = {name: place for place, name in enumerate(usual[first:] + usual[:first])}
     records: dict[int, dict[str, str]] = {}
     record: dict[str, str] = {}
     restarts, banner, reached = [], set(), -1
-    for at, line in enumerate(lines, start=1):
-        if pairs := {name: value for name, value in line.pairs.items() if name in regular}:
-            own = [places[name] for name in pairs if name in places]
-            if not record or record.keys() & pairs or min(own, default=np.inf) < reached:
+    for at, (stamp, said, given) in enumerate(zip(stamps, texts, found, strict=True), start=1):
+        if pairs := {name: value for name, value in given.items() if name in regular}:
+            order = [places[name] for name in pairs if name in places]
+            if not record or record.keys() & pairs or min(order, default=np.inf) < reached:
                 record, reached = records.setdefault(at, {}), -1
-            record |= pairs | ({"stamp": line.stamp} if line.stamp and not record else {})
-            reached = max([reached, *own])
-            is_cut = any(name.removesuffix(_AGAIN) in usual for name in line.pairs.keys() - pairs)
+            record |= pairs | ({"stamp": stamp} if stamp and not record else {})
+            reached = max([reached, *order])
+            is_cut = any(name.removesuffix(_AGAIN) in usual for name in given.keys() - pairs)
         else:  # the board has started again, or has missed a reading
-            is_cut = line.text not in rules and bool(
-                line.text in banner or _BREAK.search(line.text)
-            )
-            banner |= {line.text} if not records and re.search(r"\w", line.text) else set()
+            is_cut = said not in rules and bool(said in banner or _BREAK.search(said))
+            banner |= {said} if not records and re.search(r"\w", said) else set()
         restarts += [len(records)] * is_cut
-    count = messages.total() - messages[""]
-    notes = [f"lines left out as messages: {count:,}"] * bool(count)
     for at in {min(records, default=0), max(records, default=0)}:  # the monitor opens in mid-row
         if records and not records[at].keys() >= set(usual):
             restarts = [row - (at == min(records)) for row in restarts]
             notes.append(LEFT_OUT.format(at))
             del records[at]
-    table = _table("lines of names and values", records, restarts, notes, decimal)
-    table.last_cell = None if text.is_finished else next(reversed(lines[-1].pairs), None)
+    table = _table("lines of names and values", records, restarts, notes, request.decimal)
+    table.tally("lines left out as messages", messages.total() - messages[""])
+    table.open_ends = {} if text.is_finished else {-1: next(reversed(found[-1]), "")}
     return table
 
 
-class _Line(NamedTuple):
-    """A monitor's line."""
-
-    stamp: str
-    text: str
-    pairs: dict[str, str]
-
-    @classmethod
-    def of(cls, line: str) -> "_Line":
-        (stamp, text), pairs = _unstamped(line), dict[str, str]()
-        for name, value, more in _WHOLE_PAIR.findall(text):
-            name, value = name.strip(), value + more
-            is_vector = (more or "," in value) and value[0] != "[" and not is_numeric(value)
-            pairs[name + _AGAIN * (name in pairs)] = f"[{value}]" if is_vector else value
-        return cls(stamp, text, pairs)
-
-
-def _places(lines: list[_Line], usual: list[str], rules: set[str]) -> dict[str, int]:
-    """Number the names of every row in their order, from the one below a rule or an empty line."""
-    below = (b.pairs for a, b in pairwise(lines) if a.text in rules)
-    first = next((usual.index(name) for pairs in below for name in pairs if name in usual), 0)
-    return {name: place for place, name in enumerate(usual[first:] + usual[:first])}
+def _pairs(line: str) -> dict[str, str]:
+    pairs = dict[str, str]()
+    for name, value, more in _WHOLE_PAIR.findall(line):
+        name, value = name.strip(), value + more
+        is_vector = (more or "," in value) and value[0] != "[" and not is_numeric(value)
+        pairs[name + _AGAIN * (name in pairs)] = f"[{value}]" if is_vector else value
+    return pairs
 
 
 def _unstamped(line: str) -> tuple[str, str]:
