@@ -26,8 +26,8 @@ KNOWN_CODES = np.unique(
     np.append(np.outer([-1, 1], _NINES + _RAILS + _OVERFLOWS), _SHORT_NINES).astype(np.float32)
 )
 SMALLEST_CODE = 98  # no known one, and so none in a reward, is nearer to 0
-# What a sensor with no signal reads, and a DS18B20 that is unplugged or has just been powered.
-_DROPOUTS = (0, -127, 85)
+# What an open input reads at either end of its converter, and a DS18B20 unplugged or just powered.
+_DROPOUTS = (0, 255, 1023, 1023.75, 4095, -127, 85)
 
 # Each bar trades codes that are missed against true events that are lost.
 _LEAP = 2  # times a large ordinary move, for a known code
@@ -134,13 +134,11 @@ def coded_readings(series: Floats, ends: Floats | None = None) -> Mask:
         return np.zeros(len(series), dtype=bool)
     values = series[np.isfinite(series)]
     found = _Column("observation", 0, values).suspects() if len(values) else ()
-    return np.isin(
-        series, [code for codes, may_be_true in found if not may_be_true for code in codes]
-    )
+    return np.isin(series, [code for codes, doubtful in found if not doubtful for code in codes])
 
 
 def dropouts(series: Floats, ends: Floats, edges: Mask) -> NDArray[np.intp]:
-    """Return where a sensor leaps to 0, −127 or 85, and comes back to about where it was.
+    """Return where a sensor leaps to a value such as 0, and comes back to about where it was.
 
     `ends` are its `extremes`. At the `edges` of an episode a 0 is a rig at rest.
     """
@@ -189,10 +187,8 @@ class _Column:
     def suspects(self) -> list[tuple[Floats, bool]]:
         """Return groups of values, each with whether it may be a true event all the same."""
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.concatenate(
-                [self.after, self.before[1:][self.before[1:] != self.after[:-1]]]
-            )
-            values = np.append(values, self.before[0])
+            unlinked = self.before[1:][self.before[1:] != self.after[:-1]]
+            values = np.concatenate([self.after, unlinked, self.before[:1]])
             found = list(self._known_codes(values))
             for codes, _ in found:
                 values = values[values != codes[0]]

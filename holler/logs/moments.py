@@ -86,10 +86,8 @@ def unit_by_size(times: Floats) -> str:
     # Days are whole seconds but no round fractions. So are sixtieths of a second, which lie 24
     # minutes apart as days, and hence only a spreadsheet's or MATLAB's date vouches for long steps.
     step = np.round(np.median(np.abs(np.diff(times))) * DAY) if len(times) > 1 else 0
-    scaled = np.outer([1000, DAY, DAY / 60], times)
-    is_round, in_seconds, in_minutes = (
-        not far.any() for far in abs(scaled - scaled.round()) > 0.05
-    )
+    misses = np.abs((np.outer([1000, DAY, DAY / 60], times) + 0.5) % 1 - 0.5)
+    is_round, in_seconds, in_minutes = (not (row > 0.05).any() for row in misses)
     if 3e4 < times[0] < 6e4 or 7.2e5 < times[0] < 7.5e5:
         is_usual = (in_seconds or in_minutes) and (step < 300 or (step + 1) % 300 < 3)
     else:

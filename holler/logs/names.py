@@ -101,9 +101,7 @@ def matching(request: str, names: Collection[str]) -> list[str]:
     family = re.compile(re.escape(wanted) + r"(\d+|s\d*)")
     found = [name for name in names if wanted and family.fullmatch(bare_key(name))]
     found = found or [n for n in names if n.casefold().startswith(f"{request.casefold()}.")]
-    ends = [
-        name for name in names if "." in name and bare_key(whole(name).split(".")[-1]) == wanted
-    ]
+    ends = [n for n in names if "." in n and bare_key(whole(n).split(".")[-1]) == wanted]
     return found or (_one(request, ends) if wanted and not wanted.isdigit() else [])
 
 

@@ -258,7 +258,7 @@ def rig(**columns):
     return pd.DataFrame({"temp": TEMP, "press": PRESS, "u": U} | columns)
 
 
-@pytest.mark.parametrize("code", [0, -127, 85])
+@pytest.mark.parametrize("code", [0, -127, 85, 255])
 def test_a_sensor_that_drops_out_gives_no_reading(code):
     log = rig(temp=np.where(ALL == 60, code, TEMP))
     with pytest.raises(ValueError, match=f"row 60, column 'temp' holds '{code}.0', which stands"):

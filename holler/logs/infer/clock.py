@@ -125,10 +125,8 @@ def _tagged(table: Table, request: Request, tag: Column, value: Column) -> tuple
     check_size(columns=len(words))
     order = np.argsort(codes, kind="stable")
     groups = np.split(order, np.searchsorted(codes[order], np.arange(len(words))))[1:]
-    bad = np.zeros(table.rows, dtype=bool)
-    for column in table.columns.values() if request.guesses("codes") else ():
-        if QUALITY.fullmatch(names.key(column.name)) and column.kind != "empty":
-            bad |= doubted(column)
+    grades = [c for c in table.columns.values() if QUALITY.fullmatch(names.key(c.name))]
+    bad = sum(map(doubted, grades * request.guesses("codes")), np.zeros(table.rows, dtype=bool))
     table.notes.append(f"each {tag.name} is a column, with its readings from {value.name}")
     found = zip(names.distinct(words), groups, strict=True)
     return {name: (replace(value, name=name), rows) for name, rows in found if len(rows)}, bad

@@ -30,10 +30,8 @@ def joined(tables: dict[str, Table], request: Request) -> Table:
     if not (is_apart and all(own > frame for own in keys)):
         found = [c.name for c in table.columns.values() if c.lacking and may_be_sensor(c)]
         if not request.state and all({*map(names.bare_key, found)} - frame - own for own in keys):
-            raise ValueError(
-                f"no file has all of {names.listing(found)}; "
-                "give a column the same name in each, or name the state"
-            )
+            advice = "give a column the same name in each, or name the state"
+            raise ValueError(f"no file has all of {names.listing(found)}; {advice}")
         return table
     table.notes.append("the files share no signal, so they are read side by side")
     for column in table.columns.values():

@@ -124,14 +124,13 @@ def _is_switched(jumps: _Jumps, amounts: Floats) -> bool:
 def _joint(smooth: list[_Jumps]) -> Rows:
     """Return the steps at which two columns clearly jump."""
     none = np.array([], dtype=np.intp)
-    steps, company = np.unique(
-        np.concatenate([none, *(j.over(_CLEAR) for j in smooth)]), return_counts=True
-    )
+    clear = [jumps.over(_CLEAR) for jumps in smooth]
+    steps, company = np.unique(np.concatenate([none, *clear]), return_counts=True)
     huge = np.sum([np.isin(steps, jumps.over(_HUGE)) for jumps in smooth], axis=0)
     kinks = np.sum([np.isin(steps, jumps.kinks) for jumps in smooth], axis=0)
     # In a collision speeds jump, but positions only turn.
     joint = steps[(company > 1) & ((company > 2 * kinks) | (huge > kinks))]
-    shares = [(np.intersect1d(j.over(_CLEAR), joint), len(j.over(_CLEAR))) for j in smooth]
+    shares = [(np.intersect1d(own, joint), len(own)) for own in clear]
     # A column that jumps often has company by chance.
     return np.unique(np.concatenate([none, *(own for own, n in shares if 2 * len(own) >= n)]))
 

@@ -166,10 +166,11 @@ class StepFinder:
         if any(off.take(at - lag, mode="clip").all() for off in offs for lag in range(_DEAD_TIME)):
             return
         is_brief = len(at) < 2 + _RARE * len(x) and _BRIEF not in at[_BRIEF:] - at[:-_BRIEF]
-        self._spoil(column, np.isin(np.arange(len(x)), at) & (is_brief | (x < 0)))
-        if not is_brief and x[at[0]] >= 0:  # a motor may well stop for a while
-            where = self.table.place(column, at[0])
-            self.notes.append(f"{column.name} leaps to {x[at[0]]:g} on {where}, and may drop out")
+        is_bad = is_brief | (x[at] < 0) | (x[at] % 1 > 0)  # a motor may well stop for a while
+        self._spoil(column, np.isin(np.arange(len(x)), at[is_bad]))
+        for row in at[~is_bad][:1]:
+            where = self.table.place(column, row)
+            self.notes.append(f"{column.name} leaps to {x[row]:g} on {where}, and may drop out")
 
     def _find_periods(self, steps: Mask) -> None:
         """Find each angle's full turn. A column that wraps leaps across most of one."""
@@ -307,10 +308,8 @@ class StepFinder:
         is_end = self.steps & ~_next(self.steps & ~self.starts & ~self.gaps)
         last, ends = is_end[self.steps], np.flatnonzero(is_end)  # among steps, and among rows
         closing = ends + self.uses_next[ends]
-        terminated, truncated, done = (
-            self.flags[flag][ends] | self.flags[flag][closing]
-            for flag in ("terminated", "truncated", "done")
-        )
+        raised = {flag: rows[ends] | rows[closing] for flag, rows in self.flags.items()}
+        terminated, truncated, done = raised["terminated"], raised["truncated"], raised["done"]
         given = {flag for flag, columns in self.roles.flags.items() if columns} - {"first"}
         if rewards is not None and self.rewards is not None:
             ordinary, unused = rewards[~last], self.rewards[closing]

@@ -67,9 +67,7 @@ class Timeline:
         self._ids = identities(ids, table.rows)
         runs = 1 + np.count_nonzero(self._ids[1:] != self._ids[:-1]) if ids else 1
         is_grouped = not ids or runs == self._ids.max() + 1
-        self.index: Rows | slice = (
-            slice(None) if is_grouped else np.argsort(self._ids, kind="stable")
-        )
+        self.index: Rows | slice = slice(None) if is_grouped else self._ids.argsort(kind="stable")
         others = others if request.guesses("time") else []
         if len(found := [*filter(self._is_clock, others)]) > 1:
             found.sort(key=self._precedence)
@@ -203,9 +201,7 @@ class Timeline:
         if apart.min() > 0 and (is_steady or 1 / 3 < backward <= 0.75):
             filled = pd.Series(times).groupby(self._ids).ffill().to_numpy()
             self.index = np.lexsort((filled, self._ids))
-            self.notes.append(
-                f"rows were out of order, so they are sorted by {self.columns[0].name}"
-            )
+            self.notes += [f"rows were out of order, so they are sorted by {self.columns[0].name}"]
         elif backward > 0.75:
             self.index = np.arange(len(times))[self.index][::-1]
             self.notes.append("the newest row came first, so rows are reversed")

@@ -131,9 +131,8 @@ def action_comes_late(
     """
     if len(states) < _ENOUGH + 5 * (states.shape[1] + own.shape[1]):
         return hinted
-    states, changes, own, following, earlier = map(
-        _standardised, (states, changes, own, following, earlier)
-    )
+    parts = map(_standardised, (states, changes, own, following, earlier))
+    states, changes, own, following, earlier = parts
 
     def unexplained(targets: Floats, *inputs: Floats) -> Floats:
         design = np.column_stack([states, *inputs])

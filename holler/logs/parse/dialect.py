@@ -25,6 +25,7 @@ _FRAMES = (  # what a serial monitor, a logger or a protocol puts round each row
     r"b'(?P<row>.*?)(?:\\r)?(?:\\n)?'",
     r"<(?P<row>.*)>",
 )
+_LUMP = re.compile(r"\d[;\t|]|[;\t|]-?\d|^\d+ +-?\d+$|\d,[A-Za-z].*,")  # several cells in one
 _DIGITS = re.compile(r"[0-9]+")
 _ENOUGH = 30  # lines of one form; more would only cost time
 _BRACKETED = re.compile(r"\[[^][]*\]")
@@ -85,9 +86,8 @@ def find_dialect(
     body = [i for i in body if i in lines]
     separator = separator or _separator([lines[i] for i in typical])
     for i in comments & lines.keys():  # numpy.savetxt writes its header as a comment
-        lines[i] = re.sub(
-            r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])", "", lines[i]
-        )
+        sign = r"^\s*[#/%]+ *" if separator == " " else r"^\s*[#/]+ *(?=[^\t,;])"
+        lines[i] = re.sub(sign, "", lines[i])
     rows = {i: [cell.strip() for cell in split(line, separator)] for i, line in lines.items()}
     width = median_high(_filled(rows[i]) for i in typical)
     check_size(columns=width)
@@ -205,9 +205,7 @@ def _fit(rows: list[list[str]]) -> tuple[bool, int]:
     """Score a separator: the right one leaves numbers whole, the wrong one in pieces or lumps."""
     texts = [cell.strip() for row in rows for cell in row[:200]]
     score = sum(2 if cells.is_numeric(text) else -1 for text in texts if re.search(r"\d", text))
-    lumps = sum(
-        bool(re.search(r"\d[;\t|]|[;\t|]-?\d|^\d+ +-?\d+$|\d,[A-Za-z].*,", text)) for text in texts
-    )
+    lumps = sum(bool(_LUMP.search(text)) for text in texts)
     return median_high(map(len, rows)) > 1, score - 2 * lumps
 
 
