@@ -3,7 +3,7 @@
 The kept set grows from the action. A column joins when it *follows* the action or the kept
 columns, in what its own past does not foretell; or when it *drives* a kept column, the reward or
 the end of an episode, in what the kept columns do not explain; or when it tells what a
-driver will do next.
+driver will do next, or the time on a schedule.
 """
 
 from collections.abc import Iterator
@@ -31,6 +31,8 @@ _MOST_BUMPS = 160
 _MOST_EVENTS = 200
 _LEAST_EFFECT = 4e-4  # a driver's r², times the share of the variance that it explains
 _FORETOLD = 0.5  # of the variance of a driver's changes; with less, junk keeps company with junk
+_SCHEDULED = 0.05  # of an effect's variance; what a model merely fits poorly is less
+_PHASES, _FEWEST_REPEATS = 8, 4  # of an episode, besides its last step; and of whole episodes
 _SPIKE = 5  # standard deviations, which Gaussian noise does not reach
 _JUMP = 8  # times the median change, which Gaussian ones do not reach either
 _SPIKE_CHANCE = 1e-3  # of keeping spiky junk; any less, and two blows would not be enough
@@ -66,6 +68,7 @@ class Search:
             or self._keep(self._driver())
             or self._keep(self._trigger())
             or self._keep(self._herald())
+            or self._keep(self._timer())
         ):
             pass
 
@@ -211,6 +214,30 @@ class Search:
         found = self.open[(best == best.max()) & (best > needed(self.chance, len(outside)))]
         self.drivers += found.tolist()
         return found
+
+    def _timer(self) -> Indices:
+        """An open clock, if effects keep to a schedule that the kept columns cannot tell.
+
+        A clock is too slow for the other tests, but each episode repeats the experiment.
+        """
+        steps = self.steps
+        times = standardised(steps.times[:, None].astype(float))
+        is_clock = np.abs(times[:, 0] @ standardised(steps.states)) > 0.999 * len(steps)
+        clocks = self.open[is_clock[self.open]]
+        repeats = len(steps) / (steps.times.max() + 1)
+        if not clocks.size or repeats < _FEWEST_REPEATS or is_clock[self.kept].any():
+            return clocks[:0]
+        effects = standardised(np.column_stack([self.moves[:, self.kept], *steps.rewards]))
+        known = np.hstack([self._features(), self._bumps()])
+        phases = np.eye(_PHASES + 1)[_PHASES * steps.times // steps.times.max()]
+        timed = np.hstack([known, phases, products(phases, self._factors())])
+        if timed.shape[1] > len(steps) / 2:
+            return clocks[:0]
+        without, with_time = (
+            Regression(causes).residuals(effects).var(axis=0) / (1 - causes.shape[1] / len(steps))
+            for causes in (known, timed)
+        )
+        return clocks[: int(np.any((without > _SCHEDULED) & (with_time < without / 2)))]
 
     def _effects(self) -> Floats:
         """A graded reward, and the changes in the kept columns save those that only drive."""

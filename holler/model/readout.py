@@ -16,7 +16,6 @@ RATE = 5e-3
 DECAY = 0.02
 SPARSITY = 5e-4  # more finds the few inputs that matter sooner, and blurs fine detail
 HIDDEN = 32
-DEEP = 30.0  # times the median fall from the highest value, past which a fall is a huge penalty
 
 
 def falling(rate: float, steps: int) -> Floats:
@@ -32,7 +31,6 @@ class Readout(NamedTuple):
     high: float
     centre: float
     spread: float  # 0 if the values were all ``low`` or ``high``
-    knee: float = 0.0  # if not 0, the output is instead log(1 + the fall from ``high`` / knee)
 
     def __call__(self, outcomes: Singles) -> Floats:
         """The value expected of each outcome."""
@@ -41,45 +39,26 @@ class Readout(NamedTuple):
         outputs, span = self.network(outcomes)[:, 0].astype(float), self.high - self.low
         if not self.spread:
             return self.low + span * expit(outputs)
-        if self.knee:
-            values = self.high - self.knee * np.expm1(np.minimum(outputs, 50))
-        else:
-            values = self.centre + self.spread * outputs
+        values = self.centre + self.spread * outputs
         return np.clip(values, self.low - 0.2 * span, self.high + 0.2 * span)
 
 
 def fit_readout(outcomes: Singles, values: Floats, last: Readout | None, rng: Generator) -> Readout:
-    """Fit a readout, going on from a copy of the last if that is of the same kind.
-
-    A few huge penalties would drown the other values, so they are then learned by their logarithm.
-    That would make light of any that strike at random, so it must account for most of their sum.
-    """
-    falls = values.max() - values
-    if 0 < DEEP * (knee := float(np.median(falls))) < falls.max():
-        bent = _fit(outcomes, values, max(knee, 1e-6 * falls.max()), last, rng)
-        if np.minimum(bent.high - bent(outcomes), falls).sum() > falls.sum() / 2:
-            return bent
-    return _fit(outcomes, values, 0.0, last, rng)
-
-
-def _fit(
-    outcomes: Singles, values: Floats, knee: float, last: Readout | None, rng: Generator
-) -> Readout:
+    """Fit a readout, going on from a copy of the last if that is of the same kind."""
     low, high = float(values.min()), float(values.max())
     is_flag = bool(((values == low) | (values == high)).all())
     centre, spread = float(values.mean()), 0.0 if is_flag else float(values.std())
     sizes = outcomes.shape[1], HIDDEN, 2 if is_flag else 1
-    if last and last.network.sizes == sizes and bool(last.knee) == bool(knee):
+    if last and last.network.sizes == sizes:
         network = last.network.copy()
     else:
         network = Network.random(*sizes, rng)
     if low < high:
         targets = values == high if is_flag else (values - centre) / spread
-        targets = np.log1p((high - values) / knee) if knee else targets
         # A rare event brings little loss to set against the penalty.
         sparsity = SPARSITY * (2 * targets.std() if is_flag else 1)
         optimiser = Optimiser(network, Likelihood([1]) if is_flag else Loss(), DECAY, sparsity)
         steps = min(STEPS, 200 + STEPS_EACH * len(values))
         batches = rng.integers(len(values), size=(steps, min(BATCH, len(values))), dtype=np.int32)
         optimiser.learn(outcomes, singles(targets), batches, falling(RATE, steps))
-    return Readout(network, low, high, centre, spread, knee)
+    return Readout(network, low, high, centre, spread)
