@@ -28,9 +28,9 @@ TRIES, NEAR = 3, 0.1
 LONG_WHILE = 100  # steps
 USUAL = 0.25  # the share of steps with the very same reward that makes it a cost of living
 DWARFS = 10.0  # times the rewards' range; a smaller constant costs plans no precision
-# Rewards are noise if the states leave this share of their variance, and none is so many deviations
-# above the rest.
-NOISY, SPIKE = 0.8, 5.0
+# Rewards are noise if the states leave this share of their variance, and none lies so many median
+# deviations from the rest.
+NOISY, SPIKE = 0.8, 10.0
 
 
 class Evidence:
@@ -117,7 +117,8 @@ class Evidence:
         clues = np.column_stack([states, states**2, np.roll(left, 1)])
         free = 1 - clues.shape[1] / len(left)
         unexplained = Regression(clues).residuals(left).var() / left.var()
-        return bool(0 < NOISY * free < unexplained and left.max() < SPIKE * left.std())
+        sizes = np.abs(left)
+        return bool(0 < NOISY * free < unexplained and sizes.max() < SPIKE * np.median(sizes))
 
     @property
     def found_goal(self) -> bool:

@@ -9,7 +9,18 @@ from numpy.typing import NDArray
 from holler.data.arrays import Floats
 from holler.data.task import RewardFunction
 from holler.model._networks import Difference, Network, Optimiser
-from holler.model.readout import BATCH, DECAY, HIDDEN, RATE, STEPS, Readout, falling, fit_readout
+from holler.model.readout import (
+    BATCH,
+    DECAY,
+    HIDDEN,
+    RATE,
+    STEPS,
+    Mixture,
+    Readout,
+    falling,
+    fit_mixture,
+    fit_readout,
+)
 from holler.model.scales import ActionScales, Scales, Singles, singles
 
 Flags = NDArray[np.bool_]
@@ -28,7 +39,7 @@ class LearnedReward(NamedTuple):
     their rewards often follow another rule.
     """
 
-    usual: Readout
+    usual: Mixture
     final: Readout
     rest: Readout  # what the potential leaves of the usual reward
     potential: Network
@@ -73,19 +84,21 @@ def learn_reward(
 ) -> LearnedReward:
     """Fit the rewards, going on from the last fit."""
     rows, unit = ended if ended.all() else ~ended, scales.unit.astype(np.float32)
-    usual = final = fit_readout(outcomes[rows], rewards[rows], last.usual if last else None, rng)
+    usual = fit_mixture(outcomes[rows], rewards[rows], last.usual if last else None, rng)
+    final = usual.bulk
     if ended.any():
         final = fit_readout(outcomes[ended], rewards[ended], last.final if last else None, rng)
     potential = last.potential if last else Network.random(len(unit), HIDDEN, 1, rng)
-    plain = LearnedReward(usual, final, last.rest if last else usual, potential, 0.0, unit)
+    plain = LearnedReward(usual, final, last.rest if last else usual.bulk, potential, 0.0, unit)
     outcomes, rewards = outcomes[rows], rewards[rows]
 
     def error(reward: LearnedReward) -> float:
         return float(np.abs(reward(outcomes, np.zeros(len(rewards), bool)) - rewards).mean())
 
-    if not usual.spread or error(plain) < PRECISE * usual.spread:
+    spread = float(rewards.std())
+    if len(np.unique(rewards)) <= 2 or error(plain) < PRECISE * spread:
         return plain
-    potential, height = potential.copy(), usual.spread / float(unit.max())
+    potential, height = potential.copy(), spread / float(unit.max())
     states, n = _both_ends(outcomes, unit), len(rewards)
     # The median is a cost of living, which no potential could give.
     targets = singles(np.tile(rewards - np.median(rewards), 2) / height)

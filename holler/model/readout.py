@@ -16,6 +16,10 @@ RATE = 5e-3
 DECAY = 0.02
 SPARSITY = 5e-4  # more finds the few inputs that matter sooner, and blurs fine detail
 HIDDEN = 32
+<<<<<<< Updated upstream
+=======
+HUGE = 30.0  # median deviations, past which a value would drown the others
+>>>>>>> Stashed changes
 
 
 def falling(rate: float, steps: int) -> Floats:
@@ -62,3 +66,36 @@ def fit_readout(outcomes: Singles, values: Floats, last: Readout | None, rng: Ge
         batches = rng.integers(len(values), size=(steps, min(BATCH, len(values))), dtype=np.int32)
         optimiser.learn(outcomes, singles(targets), batches, falling(RATE, steps))
     return Readout(network, low, high, centre, spread)
+<<<<<<< Updated upstream
+=======
+
+
+class Mixture(NamedTuple):
+    """Values of which a few may be huge. Those are read apart, with their chance."""
+
+    bulk: Readout
+    chance: Readout
+    huge: Readout
+
+    def __call__(self, outcomes: Singles) -> Floats:
+        """The value expected of each outcome."""
+        values = self.bulk(outcomes)
+        if self.chance.high:
+            values += self.chance(outcomes) * (self.huge(outcomes) - values)
+        return values
+
+
+def fit_mixture(outcomes: Singles, values: Floats, last: Mixture | None, rng: Generator) -> Mixture:
+    """Fit a mixture, going on from a copy of the last."""
+    sizes = np.abs(values - np.median(values))
+    huge = sizes > (HUGE * np.median(sizes) or np.inf)
+    bulk = fit_readout(outcomes[~huge], values[~huge], last.bulk if last else None, rng)
+    if not huge.any():
+        return Mixture(bulk, bulk._replace(low=0.0, high=0.0), bulk)
+    before = last if last and last.chance.high else None
+    return Mixture(
+        bulk,
+        fit_readout(outcomes, huge.astype(float), before.chance if before else None, rng),
+        fit_readout(outcomes[huge], values[huge], before.huge if before else None, rng),
+    )
+>>>>>>> Stashed changes

@@ -87,6 +87,7 @@ def test_instances_find_actions_that_change_meaning_along_one_variable(copies):
         (lambda x, noise: 0.5 * noise, True),
         (lambda x, noise: 0.05 * noise + x, False),
         (lambda x, noise: 0.05 * noise + (np.arange(len(x)) % 150 == 70), False),
+        (lambda x, noise: 0.05 * noise - 100 * (noise > 1.5), False),
     ],
 )
 def test_noise_on_a_cost_of_living_is_no_guide(extra, is_search):

@@ -6,7 +6,7 @@ import pytest
 from holler.agent.planners.policy import PolicyPlanner
 from holler.agent.planners.runaways import without_runaways
 from holler.data.transitions import Transitions
-from holler.model.readout import fit_readout
+from holler.model.readout import fit_mixture
 from holler.model.scales import ActionScales, singles
 
 STEPS = np.arange(41.0)
@@ -43,11 +43,11 @@ def test_other_excursions_are_kept(log):
 def test_a_huge_penalty_drowns_no_detail_and_a_random_one_counts_in_full():
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, 1000)
-    cliff = fit_readout(singles(x), -np.abs(x) - 1000 * (x > 0.8), None, rng)
+    cliff = fit_mixture(singles(x), -np.abs(x) - 1000 * (x > 0.8), None, rng)
     np.testing.assert_allclose(cliff(singles([-0.6, -0.2, 0.4])), [-0.6, -0.2, -0.4], atol=0.06)
     assert cliff(singles([0.9]))[0] == pytest.approx(-1000, rel=0.3)
     rewards = -np.abs(x) - 1000 * (rng.random(1000) < 0.05)
-    lottery = fit_readout(singles(x), rewards, None, rng)
+    lottery = fit_mixture(singles(x), rewards, None, rng)
     assert lottery(singles(x)).mean() == pytest.approx(rewards.mean(), rel=0.2)
 
 

@@ -10,6 +10,7 @@ from holler.agent.planners.policy import HOLDS, PolicyPlan, PolicyPlanner
 from holler.agent.planners.practice import ENTROPY, Learner, Value
 from holler.agent.planners.wandering import STIR_HOLD, Noise
 from holler.data.stored import Exchange
+from holler.model.readout import Mixture
 from holler.model.saving import exchange_ensemble, exchange_network, exchange_readout
 from holler.model.scales import ActionScales, Scales
 
@@ -51,9 +52,13 @@ def _not_saved(*steps: object) -> NoReturn:
 def _exchange_reward(
     io: Exchange, reward: LearnedReward | None, dim: int, inputs: int
 ) -> LearnedReward:
-    usual, final, rest = (
+    mixture = reward.usual if reward else None
+    usual = Mixture._make(
+        exchange_readout(io, name, getattr(mixture, name, None), inputs) for name in Mixture._fields
+    )
+    final, rest = (
         exchange_readout(io, name, getattr(reward, name, None), inputs)
-        for name in ("usual", "final", "rest")
+        for name in ("final", "rest")
     )
     potential = exchange_network(io, "potential", reward.potential if reward else None, dim, 1)
     height, unit = io.field(reward, "height", float), io.field(reward, "unit", np.float32, dim)
