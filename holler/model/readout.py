@@ -16,10 +16,7 @@ RATE = 5e-3
 DECAY = 0.02
 SPARSITY = 5e-4  # more finds the few inputs that matter sooner, and blurs fine detail
 HIDDEN = 32
-<<<<<<< Updated upstream
-=======
 HUGE = 30.0  # median deviations, past which a value would drown the others
->>>>>>> Stashed changes
 
 
 def falling(rate: float, steps: int) -> Floats:
@@ -66,8 +63,6 @@ def fit_readout(outcomes: Singles, values: Floats, last: Readout | None, rng: Ge
         batches = rng.integers(len(values), size=(steps, min(BATCH, len(values))), dtype=np.int32)
         optimiser.learn(outcomes, singles(targets), batches, falling(RATE, steps))
     return Readout(network, low, high, centre, spread)
-<<<<<<< Updated upstream
-=======
 
 
 class Mixture(NamedTuple):
@@ -98,4 +93,3 @@ def fit_mixture(outcomes: Singles, values: Floats, last: Mixture | None, rng: Ge
         fit_readout(outcomes, huge.astype(float), before.chance if before else None, rng),
         fit_readout(outcomes[huge], values[huge], before.huge if before else None, rng),
     )
->>>>>>> Stashed changes
