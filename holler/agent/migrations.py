@@ -37,6 +37,9 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
     arrays[PLAN + "memory.changes"] = arrays[PLAN + "memory.actions"] = np.array(0, np.int64)
     arrays[PLAN + "optimistic_value"] = arrays.pop(PLAN + "hope")
     arrays[PLAN + "gains"] = np.ones(len(arrays[PLAN + "to_place"]))
+    for name in arrays:  # of an output that it lacked, the bonus
+        if name.startswith((PLAN + "outputs", PLAN + "residuals")):
+            arrays[name] = np.insert(arrays[name], arrays[name].shape[-1], 0, axis=-1)
     arrays[PLAN + "best_reward"] = np.array(arrays["agent.experience"][:, -3].max())
 
 

@@ -14,7 +14,9 @@ from holler.agent.planners.saving import exchange_plan
 from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.model._dynamics import Dynamics, encode
+from holler.model.arrivals import with_true_arrivals
 from holler.model.fitting import MOST_INSTANCES, fit_model
+from holler.model.records import REWARD
 from holler.model.steps import Steps, find_variables, next_observation
 
 EPSILON = 0.05  # the chance of a random action, at first
@@ -100,14 +102,15 @@ class GraphBasis(Basis):
 
 
 def _fit(evidence: Evidence, gamma: float) -> tuple[Dynamics, Steps]:
-    variables = find_variables(evidence.log, evidence.columns)
+    log = with_true_arrivals(evidence.paid, evidence.features)
+    variables = find_variables(log, evidence.columns)
     similarity = np.eye(len(variables))
     # The metric is for columns as they are, so it does not fit angles or differences.
     plain = (variables["frequency"] == 0) & (variables["base"] == variables["column"])
     if evidence.metric and plain.all():
         similarity = evidence.metric.components_[:, variables["column"]] * variables["scale"]
         similarity /= np.linalg.norm(similarity, 2)
-    steps = Steps.of(evidence.paid, variables, evidence.features)
+    steps = Steps.of(log, variables, evidence.features)
     model, steps = fit_model(variables, steps, similarity, 1 / (1 - gamma))
     return Dynamics(model), steps
 
@@ -126,7 +129,7 @@ def _outdated(basis: GraphBasis, evidence: Evidence, steps: Steps) -> bool:
     if evidence.count < EAGER and evidence.is_search and not len(model.endings):
         return True
     new = steps.take(np.flatnonzero(evidence.rows >= planned_at))
-    seen = model.outputs[-1]
+    seen = model.outputs[REWARD]
     first_ending = new.terminated.any() and not len(model.endings)
     first_reward = (
         seen["least"] == seen["most"] and (new.rewards != seen["most"])[~new.terminated].any()

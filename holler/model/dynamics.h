@@ -2,8 +2,8 @@
  * most similar instances, and the chance that the episode ends.
  *
  * Its inputs are a state (the columns that matter, each scaled so that the data span [-1, 1]) and
- * the features of an action. Its outputs are the next state, then the reward.
- * The fit is in Python, which owns the arrays. */
+ * the features of an action. Its outputs are the next state, the reward for going on, and the bonus
+ * that an ending pays beyond that. The fit is in Python, which owns the arrays. */
 #ifndef HL_DYNAMICS_H
 #define HL_DYNAMICS_H
 
@@ -35,7 +35,7 @@ typedef struct {
 } hl_term;
 
 typedef struct {
-    double least, most; /* bounds on the trend: the change of a variable, or the reward */
+    double least, most; /* bounds on the trend: a variable's change, a reward or a bonus */
     int64_t similar;    /* how many instances correct it */
     double doubt;       /* the weight of no correction, beside each instance's 1 / distance2 */
 } hl_output;
@@ -50,14 +50,14 @@ typedef struct {
     int32_t dim, n_inputs, n_terms, n_contacts, key_dim, similar, n_ending_terms;
     const hl_variable *variables; /* [dim] */
     const hl_term *terms;
-    const hl_output *outputs; /* [dim + 1] */
+    const hl_output *outputs; /* [dim + 2] */
     const hl_contact *contacts;
     const double *metric; /* [key_dim][n_inputs], from inputs to the points of `instances` */
     const hl_kdtree *instances;
-    const hl_stored *residuals;  /* [instances][dim + 1], what trend and walls left unexplained */
+    const hl_stored *residuals;  /* [instances][dim + 2], what trend and walls left unexplained */
     const hl_term *ending_terms; /* the log-odds of an ending, from the next state and the action */
     const hl_kdtree *endings;    /* those inputs, at each ending that was seen */
-    const double *bonuses;       /* [endings], what each paid beyond the usual reward */
+    const double *bonuses;       /* [endings], where the arrival decides the bonus, or else 0 */
     double best_reward;          /* of those seen, which no forecast exceeds */
     const double *gains;         /* [dim], of the filter for noisy sensors, or NULL */
 } hl_dynamics;
@@ -118,10 +118,10 @@ static inline void add_terms(const hl_term *terms, int32_t count, const double *
 }
 
 static inline void follow_trend(const hl_dynamics *model, const double *inputs, double *outputs) {
-    double sums[HL_MAX_STATE + 1];
-    for (int32_t o = 0; o <= model->dim; o++) sums[o] = 0;
+    double sums[HL_MAX_STATE + 2];
+    for (int32_t o = 0; o < model->dim + 2; o++) sums[o] = 0;
     add_terms(model->terms, model->n_terms, inputs, sums);
-    for (int32_t o = 0; o <= model->dim; o++) {
+    for (int32_t o = 0; o < model->dim + 2; o++) {
         const double change = clamp(sums[o], model->outputs[o].least, model->outputs[o].most);
         outputs[o] = o < model->dim ? inputs[o] + change : change;
     }
@@ -144,10 +144,10 @@ static inline void consult_instances(const hl_dynamics *model, const double *inp
     const int32_t count = hl_kdtree_nearest(model->instances, key, model->similar, INFINITY, found);
     for (int32_t n = 0; n < count; n++) weights[n] = 1 / (found[n].distance2 + 1e-12);
 
-    for (int32_t o = 0; o <= model->dim; o++) {
+    for (int32_t o = 0; o < model->dim + 2; o++) {
         double sum = 0, total = model->outputs[o].doubt;
         for (int32_t n = 0; n < count && n < model->outputs[o].similar; n++) {
-            sum += weights[n] * model->residuals[(size_t)found[n].index * (model->dim + 1) + o];
+            sum += weights[n] * model->residuals[(size_t)found[n].index * (model->dim + 2) + o];
             total += weights[n];
         }
         if (total > 0) outputs[o] += sum / total;
@@ -155,7 +155,7 @@ static inline void consult_instances(const hl_dynamics *model, const double *inp
 }
 
 static inline hl_forecast foresee_ending(const hl_dynamics *model, const double *inputs,
-                                         double reward) {
+                                         double reward, double bonus) {
     double log_odds = 0;
     add_terms(model->ending_terms, model->n_ending_terms, inputs, &log_odds);
     hl_neighbour like;
@@ -164,7 +164,7 @@ static inline hl_forecast foresee_ending(const hl_dynamics *model, const double 
     /* A few endings fit many boundaries, so believe ours only near those that were seen. */
     log_odds = fmin(log_odds, 2 * SURE - 64 * like.distance2 / model->dim);
     const double chance = log_odds > SURE ? 1 : 1 / (1 + exp(-log_odds));
-    reward += chance * model->bonuses[like.index];
+    reward += chance * (bonus + model->bonuses[like.index]);
     return (hl_forecast){fmin(reward, model->best_reward), chance};
 }
 
@@ -172,7 +172,7 @@ static inline hl_forecast foresee_ending(const hl_dynamics *model, const double 
 static inline hl_forecast hl_dynamics_step(const hl_dynamics *model, double *state,
                                            const double *features) {
     const int32_t dim = model->dim;
-    double inputs[HL_MAX_INPUTS], outputs[HL_MAX_STATE + 1];
+    double inputs[HL_MAX_INPUTS], outputs[HL_MAX_STATE + 2];
     for (int32_t i = 0; i < model->n_inputs; i++)
         inputs[i] = i < dim ? state[i] : features[i - dim];
 
@@ -182,7 +182,8 @@ static inline hl_forecast hl_dynamics_step(const hl_dynamics *model, double *sta
 
     for (int32_t i = 0; i < dim; i++) inputs[i] = state[i] = clamp(outputs[i], -FARTHEST, FARTHEST);
     const hl_output *reward = &model->outputs[dim];
-    return foresee_ending(model, inputs, clamp(outputs[dim], reward->least, reward->most));
+    const double usual = clamp(outputs[dim], reward->least, reward->most);
+    return foresee_ending(model, inputs, usual, outputs[dim + 1]);
 }
 
 #ifndef HL_EXPORTED

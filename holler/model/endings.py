@@ -1,4 +1,4 @@
-"""Where episodes end: a sparse logistic regression on the next state and the action."""
+"""Where episodes end, by a sparse logistic regression, and what an ending pays."""
 
 from itertools import combinations_with_replacement
 
@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
+from holler.index.kdtree import KDTree
 from holler.metric.evidence import logistic
-from holler.model.terms import Factor, Product, column, hinge
+from holler.model.steps import Steps
+from holler.model.terms import Factor, Product, column, hinge, value_of
+from holler.model.trend import fit_trend
 
 VARIANCE = 300.0  # of a coefficient: wide, since most endings are sharp
 WEIGHT = 2.0  # of an ending, since they are few
 MOST_PAIRED = 12  # variables, beyond which products of two are too many
+FEWEST_ROWS = 3  # for each input, for a trend of bonuses
+MOST_ROWS = 3000
 
 
 def fit_endings(
@@ -37,6 +42,26 @@ def fit_endings(
         coefficients *= 4
     found = zip(variances, coefficients, strict=True)
     return {product: value for product, value in found if abs(value) > 1e-3}
+
+
+def fit_bonuses(endings: Steps, paid: Floats) -> tuple[dict[Product, float], Floats, Floats]:
+    """What endings pay: a trend, a bonus to look up at each arrival, and what both leave.
+
+    A goal and a pit are told apart by the nearest arrival, even from one of each. A price or a speed
+    of impact shows only in the state before and the action. Whichever predicts better is used.
+    """
+    inputs, nothing = endings.inputs, np.zeros(len(paid))
+    if len(paid) >= FEWEST_ROWS * (inputs.shape[1] + 1):
+        arrivals = np.hstack([endings.nexts, endings.features])
+        near = KDTree(arrivals).query(arrivals, 2)[1]
+        others = np.where(near[:, 0] == np.arange(len(paid)), near[:, 1], near[:, 0])
+        some = slice(None, None, 1 + len(paid) // MOST_ROWS)
+        trend = fit_trend(inputs[some], paid[some], endings.states.shape[1])
+        left = paid - value_of(trend, inputs).clip(paid.min(), paid.max())
+        # Generalised cross-validation, to match the neighbour's error on a row that is left out.
+        if left.var() < np.var(paid - paid[others]) * (1 - len(trend) / len(paid)) ** 2:
+            return trend, nothing, left
+    return {}, paid, nothing
 
 
 def _priors(endings: Floats, dim: int) -> dict[Product, float]:

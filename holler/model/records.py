@@ -21,6 +21,8 @@ TERM = _struct(
 OUTPUT = _struct(least="f8", most="f8", similar="i8", doubt="f8")
 CONTACT = _struct(variable="i4", output="i4", side="f8", keep="f8", offset="f8")
 
+CHANGES, REWARD, BONUS = slice(-2), -2, -1  # among the outputs
+
 
 class DynamicsArrays(NamedTuple):
     """The arrays of ``hl_dynamics``, and the map of states into the graph's space."""

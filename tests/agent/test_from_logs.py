@@ -204,3 +204,40 @@ def test_a_constant_in_every_reward_shifts_values_and_not_the_policy(constant, g
         assert agent.forecast([0.5], [1.0]).reward - constant == pytest.approx(-0.6, abs=0.05)
         values = agent.q_values([0.5]) - constant / (1 - agent.gamma)
         np.testing.assert_allclose(values, plain.q_values([0.5]), atol=0.5)
+
+
+def offers(arrive, count=600):
+    """Selling ends an episode, and pays the price on offer. Waiting brings another."""
+    rng = np.random.default_rng(0)
+    prices, later = rng.random((2, count, 1))
+    sold = rng.integers(2, size=count)
+    after = np.where(sold[:, None], arrive(later), later)
+    return holler.Transitions(prices, sold, after, np.where(sold, prices[:, 0], -0.02), sold == 1)
+
+
+@pytest.mark.parametrize("arrive", [np.zeros_like, np.copy])
+def test_an_ending_pays_by_the_state_before_it(arrive):
+    agent = holler.Agent.from_log(offers(arrive), seed=0)
+    for price in (0.1, 0.5, 0.95):
+        assert agent.forecast([price], 1).reward == pytest.approx(price, abs=0.02)
+    assert agent.predict([[0.3], [0.95]])[0].tolist() == [0, 1]
+
+
+def test_a_contextual_bandit_is_learned_up_to_its_sharp_edges():
+    rng = np.random.default_rng(0)
+    seen, arms = rng.uniform(-1, 1, (400, 1)), rng.integers(3, size=400)
+    best = np.digitize(seen[:, 0], [-0.2, 0.45])
+    log = holler.Transitions(seen, arms, 0 * seen, 1.0 * (arms == best), np.ones(400, bool))
+    assert np.mean(holler.Agent.from_log(log, seed=0).predict(seen)[0] == best) > 0.95
+
+
+@pytest.mark.parametrize("stand_in", [0.0, -0.5])
+def test_a_goal_is_found_though_the_log_does_not_say_where_endings_led(stand_in):
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(-1, 1, (2, 600, 1))
+    after = x + 0.2 * u
+    ended = np.abs(after[:, 0]) > 1
+    rewards, after[ended] = np.where(ended, 10 * np.sign(after[:, 0]), -0.1), stand_in
+    agent = holler.Agent.from_log(holler.Transitions(x, u, after, rewards, ended), seed=0)
+    assert (agent.predict(np.linspace(-0.9, 0.9, 10)[:, None])[0] > 0).all()
+    assert agent.forecast([0.95], [1.0]).termination > 0.9

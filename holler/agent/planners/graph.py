@@ -10,6 +10,7 @@ from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import Dynamics, Points
 from holler.model.costs import search_cost, step_cost
+from holler.model.records import CHANGES, REWARD
 from holler.model.steps import Steps
 
 STRAY = 0.8  # a long way from the data, where the data span [-1, 1]
@@ -65,7 +66,7 @@ def make_plan(
     A ``rough`` plan is only to explore by, so no race picks its policy.
     """
     horizon = 1 / (1 - gamma)
-    reward = dynamics.model.outputs[-1]
+    reward = dynamics.model.outputs[REWARD]
     stake = max(abs(reward["least"]), abs(reward["most"])) or np.abs(steps.rewards).max() or 1.0
     # Until some state has proved better than another there is only exploring to do, which needs
     # no race, and a large incentive.
@@ -141,7 +142,7 @@ def _holds(nodes: Graph, steps: Steps) -> list[int]:
     """
     speeds, errors = (
         np.linalg.norm(_places(nodes, changes), axis=1)
-        for changes in (steps.nexts - steps.states, nodes.dynamics.model.residuals[:, :-1])
+        for changes in (steps.nexts - steps.states, nodes.dynamics.model.residuals[:, CHANGES])
     )
     crossing = nodes.spacing / max(np.median(speeds), nodes.spacing / 4)
     # Rehearsal cannot catch an edge that is longer than the model stays true.

@@ -65,14 +65,14 @@ def _exchange_model(
     key_dim = len(floats("metric", None, n_inputs, within=COORDINATE))
     if not (1 <= dim <= MAX_STATE and 1 <= key_dim <= MAX_INPUTS and all(variables["scale"] > 0)):
         raise ValueError("the model's variables or metric are not valid")
-    for name, n_outputs in (("terms", dim + 1), ("ending_terms", 1)):
+    for name, n_outputs in (("terms", dim + 2), ("ending_terms", 1)):
         terms = records(name, TERM, None, parent=MAX_TERMS, input=n_inputs, output=n_outputs)
         if len(terms) > MAX_TERMS or (terms["parent"][1:] >= np.arange(1, len(terms))).any():
             raise ValueError(f"the model's {name} are too many, or out of order")
-    records("outputs", OUTPUT, dim + 1, similar=MAX_SIMILAR + 1)
+    records("outputs", OUTPUT, dim + 2, similar=MAX_SIMILAR + 1)
     records("contacts", CONTACT, None, variable=dim, output=dim)
     floats("to_place", dim, dim, within=COORDINATE)
-    floats("residuals", len(floats("keys", None, key_dim, within=USABLE)), dim + 1)
+    floats("residuals", len(floats("keys", None, key_dim, within=USABLE)), dim + 2)
     floats("bonuses", len(floats("endings", None, n_inputs, within=USABLE)))
     floats("best_reward")
     floats("gains", dim, within=(0, 1))
