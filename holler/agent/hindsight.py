@@ -15,6 +15,7 @@ import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
 from holler.agent._actor import DEPTH, WIDEST
+from holler.agent.dead_time import dead_time
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
 from holler.data.transitions import Transitions, short_way, steps_into_episode
@@ -69,7 +70,8 @@ def find_reach(
 
     room = WIDEST - log.observations.shape[1]
     columns = tuple(sorted({*last.columns, *test.hidden(relevant, last)}))[:room]
-    if not (columns or last.actions or test.is_delayed):
+    delay = dead_time(log, features)
+    if not (columns or last.actions or delay or test.is_delayed):
         return Reach()
     reach = Reach(columns, min(len(columns), 1))
     errors = test.errors(reach)
@@ -87,6 +89,7 @@ def find_reach(
     if reach[:2] == last[:2] and actions < last.actions:
         held = errors[min(last.actions, len(errors) - 1)]
         actions = actions if actions and _gain(errors[actions], held) < EVEN else last.actions
+    actions = max(actions, min(delay, DEPTH))
     room -= len(columns) * reach.changes
     return reach._replace(actions=min(actions, room // features.shape[1]))
 

@@ -110,7 +110,10 @@ def _shows_effect(action: Floats, known: Floats, effects: Floats) -> bool:
     jumps = np.abs(free) > max(0.1, 8 * 1.4826 * np.median(np.abs(free)))
     if size > RANDOM or np.count_nonzero(jumps[1:] & ~jumps[:-1]) >= FEWEST_JUMPS:
         return True
-    correlations = np.abs(free @ left[:, 1:]) / (len(free) * size * left[:, 1:].std(axis=0) + 1e-12)
+    later = np.array([np.roll(free, lag) for lag in range(MOST_LAGS + 1)])  # there may be dead time
+    correlations = np.abs(later @ left[:, 1:]) / (
+        len(free) * size * left[:, 1:].std(axis=0) + 1e-12
+    )
     return bool(size > FAINT and correlations.max() * np.sqrt(len(free)) > EVIDENCE)
 
 
