@@ -176,7 +176,8 @@ class Exporter:
             "instances": model.keys[:used],
             "endings": model.endings,
         }
-        shared = "variables", "terms", "outputs", "contacts", "metric", "ending_terms", "bonuses"
+        counted = "terms", "kinks", "contacts", "impact_terms", "ending_terms"
+        shared = "variables", "outputs", "metric", "bonuses", *counted
         fields: dict[str, NDArray[Any]] = {
             **{name: getattr(model, name) for name in (*shared, "to_place")},
             "residuals": model.residuals[:used].astype(np.float32),
@@ -195,7 +196,7 @@ class Exporter:
         structs += _struct(
             "hl_dynamics model",
             **{name: f"plan.{name}" for name in (*shared, "residuals")},
-            **{f"n_{name}": len(fields[name]) for name in ("terms", "contacts", "ending_terms")},
+            **{f"n_{name}": len(fields[name]) for name in counted},
             dim=dim,
             n_inputs=model.metric.shape[1],
             key_dim=model.metric.shape[0],
@@ -220,12 +221,13 @@ class Exporter:
             values="plan.values",
             steps=greedy.steps,
             blend=greedy.blend,
+            pull=greedy.pull,
         )
         sizes = {
             "CHOICES": len(choices),
             "MAX_STATE": dim,
             "MAX_INPUTS": max(model.metric.shape),
-            "MAX_TERMS": max(len(model.terms), len(model.ending_terms), 2),
+            "MAX_TERMS": max(2, *(len(fields[name]) for name in counted)),
             "MAX_SIMILAR": max(similar, 1),
             "MAX_BLEND": greedy.blend,
         }

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from holler.data.versions import Format
+from holler.model.records import TERM
 
 PLAN = "agent.plan."
 
@@ -37,6 +38,10 @@ def _to_two_planners(header: dict[str, Any], arrays: dict[str, NDArray[Any]]) ->
     arrays[PLAN + "memory.changes"] = arrays[PLAN + "memory.actions"] = np.array(0, np.int64)
     arrays[PLAN + "optimistic_value"] = arrays.pop(PLAN + "hope")
     arrays[PLAN + "gains"] = np.ones(len(arrays[PLAN + "to_place"]))
+    arrays[PLAN + "kinks"] = np.zeros((0, arrays[PLAN + "metric"].shape[1] + 2))
+    for field in TERM.names or ():
+        arrays[f"{PLAN}impact_terms.{field}"] = arrays[f"{PLAN}terms.{field}"][:1]
+    arrays[PLAN + "pull"] = np.array(0.0)
     for name in arrays:  # of an output that it lacked, the bonus
         if name.startswith((PLAN + "outputs", PLAN + "residuals")):
             arrays[name] = np.insert(arrays[name], arrays[name].shape[-1], 0, axis=-1)

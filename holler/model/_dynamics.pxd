@@ -14,11 +14,14 @@ cdef extern from "model/dynamics.h" nogil:
         HL_MAX_SIMILAR
 
     ctypedef struct hl_dynamics:
-        int32_t dim, n_inputs, n_terms, n_contacts, key_dim, similar, n_ending_terms
+        int32_t dim, n_inputs, n_terms, n_kinks, n_contacts, key_dim, similar
+        int32_t n_impact_terms, n_ending_terms
         const void *variables
         const void *terms
+        const void *kinks
         const void *outputs
         const void *contacts
+        const void *impact_terms
         const void *metric
         const void *residuals
         const void *ending_terms

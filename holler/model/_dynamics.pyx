@@ -62,8 +62,11 @@ cdef class Dynamics:
         self.c.instances, self.c.endings = self.instances.tree, self.endings.tree
         self.c.dim, self.c.variables = len(model.variables), address(model.variables)
         self.c.n_terms, self.c.terms = len(model.terms), address(model.terms)
+        self.c.n_kinks, self.c.kinks = len(model.kinks), address(model.kinks)
         self.c.similar, self.c.outputs = model.outputs["similar"].max(), address(model.outputs)
         self.c.n_contacts, self.c.contacts = len(model.contacts), address(model.contacts)
+        self.c.n_impact_terms = len(model.impact_terms)
+        self.c.impact_terms = address(model.impact_terms)
         self.c.key_dim, self.c.n_inputs = model.metric.shape
         self.c.metric, self.c.residuals = address(model.metric), address(model.residuals)
         self.c.n_ending_terms = len(model.ending_terms)

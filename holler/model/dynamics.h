@@ -47,12 +47,16 @@ typedef struct {
 } hl_contact;
 
 typedef struct {
-    int32_t dim, n_inputs, n_terms, n_contacts, key_dim, similar, n_ending_terms;
+    int32_t dim, n_inputs, n_terms, n_kinks, n_contacts, n_impact_terms, key_dim, similar,
+        n_ending_terms;
     const hl_variable *variables; /* [dim] */
     const hl_term *terms;
+    const double
+        *kinks; /* [n_kinks][n_inputs + 2]: the reward adds weight * |slopes . x + offset| */
     const hl_output *outputs; /* [dim + 2] */
     const hl_contact *contacts;
-    const double *metric; /* [key_dim][n_inputs], from inputs to the points of `instances` */
+    const hl_term *impact_terms; /* what walls add to the reward, from the inputs and their push */
+    const double *metric;        /* [key_dim][n_inputs], from inputs to the points of `instances` */
     const hl_kdtree *instances;
     const hl_stored *residuals;  /* [instances][dim + 2], what trend and walls left unexplained */
     const hl_term *ending_terms; /* the log-odds of an ending, from the next state and the action */
@@ -121,19 +125,32 @@ static inline void follow_trend(const hl_dynamics *model, const double *inputs, 
     double sums[HL_MAX_STATE + 2];
     for (int32_t o = 0; o < model->dim + 2; o++) sums[o] = 0;
     add_terms(model->terms, model->n_terms, inputs, sums);
+    for (int32_t k = 0; k < model->n_kinks; k++) {
+        const double *kink = model->kinks + k * (model->n_inputs + 2);
+        double along;
+        hl_multiply(kink + 1, inputs, 1, model->n_inputs, &along);
+        sums[model->dim] += kink[0] * fabs(along + kink[model->n_inputs + 1]);
+    }
     for (int32_t o = 0; o < model->dim + 2; o++) {
         const double change = clamp(sums[o], model->outputs[o].least, model->outputs[o].most);
         outputs[o] = o < model->dim ? inputs[o] + change : change;
     }
+    outputs[model->dim] = sums[model->dim]; /* a wall may take back what lies past its bounds */
 }
 
-/* A wall's effect on its own variable comes last among its contacts. */
-static inline void stop_at_walls(const hl_dynamics *model, double *outputs) {
+/* A wall's effect on its own variable comes last among its contacts. How far the walls push each
+ * variable is written after the inputs. */
+static inline void stop_at_walls(const hl_dynamics *model, double *inputs, double *outputs) {
+    double *pushes = inputs + model->n_inputs;
+    for (int32_t i = 0; i < model->dim; i++) pushes[i] = outputs[i];
     for (int32_t c = 0; c < model->n_contacts; c++) {
         const hl_contact *contact = &model->contacts[c];
         if (contact->side * outputs[contact->variable] > 1)
             outputs[contact->output] = contact->keep * outputs[contact->output] + contact->offset;
     }
+    int hit = 0;
+    for (int32_t i = 0; i < model->dim; i++) hit |= (pushes[i] = outputs[i] - pushes[i]) != 0;
+    if (hit) add_terms(model->impact_terms, model->n_impact_terms, inputs, outputs + model->dim);
 }
 
 static inline void consult_instances(const hl_dynamics *model, const double *inputs,
@@ -172,16 +189,17 @@ static inline hl_forecast foresee_ending(const hl_dynamics *model, const double 
 static inline hl_forecast hl_dynamics_step(const hl_dynamics *model, double *state,
                                            const double *features) {
     const int32_t dim = model->dim;
-    double inputs[HL_MAX_INPUTS], outputs[HL_MAX_STATE + 2];
+    double inputs[HL_MAX_INPUTS + HL_MAX_STATE], outputs[HL_MAX_STATE + 2];
     for (int32_t i = 0; i < model->n_inputs; i++)
         inputs[i] = i < dim ? state[i] : features[i - dim];
 
     follow_trend(model, inputs, outputs);
-    stop_at_walls(model, outputs);
+    if (model->n_contacts) stop_at_walls(model, inputs, outputs);
+    const hl_output *reward = &model->outputs[dim];
+    outputs[dim] = clamp(outputs[dim], reward->least, reward->most);
     if (model->similar) consult_instances(model, inputs, outputs);
 
     for (int32_t i = 0; i < dim; i++) inputs[i] = state[i] = clamp(outputs[i], -FARTHEST, FARTHEST);
-    const hl_output *reward = &model->outputs[dim];
     const double usual = clamp(outputs[dim], reward->least, reward->most);
     return foresee_ending(model, inputs, usual, outputs[dim + 1]);
 }

@@ -47,8 +47,8 @@ def fit_endings(
 def fit_bonuses(endings: Steps, paid: Floats) -> tuple[dict[Product, float], Floats, Floats]:
     """What endings pay: a trend, a bonus to look up at each arrival, and what both leave.
 
-    A goal and a pit are told apart by the nearest arrival, even from one of each. A price or a speed
-    of impact shows only in the state before and the action. Whichever predicts better is used.
+    A goal and a pit are told apart by the nearest arrival, even from one of each. A price or a
+    speed of impact shows only in the state before and the action. The better predictor is used.
     """
     inputs, nothing = endings.inputs, np.zeros(len(paid))
     if len(paid) >= FEWEST_ROWS * (inputs.shape[1] + 1):

@@ -3,23 +3,26 @@
 import numpy as np
 
 from holler.data.arrays import Floats
+from holler.data.faults import Mask
 from holler.metric.evidence import are_noise
 from holler.metric.sample import rms
 from holler.model._dynamics import Dynamics
 from holler.model.costs import instances_cost
-from holler.model.endings import fit_bonuses, fit_endings
+from holler.model.endings import FEWEST_ROWS, fit_bonuses, fit_endings
 from holler.model.filtering import best_gains, filtered
 from holler.model.instances import choose_instances
+from holler.model.kinks import fit_kinks, value_of_kinks
 from holler.model.records import BONUS, CHANGES, CONTACT, OUTPUT, REWARD, DynamicsArrays, Records
 from holler.model.space import planning_space
-from holler.model.steps import Steps
-from holler.model.terms import Product, to_terms
+from holler.model.steps import GRID, Steps
+from holler.model.terms import Product, to_terms, value_of
 from holler.model.trend import fit_trend, fit_trends
-from holler.model.walls import find_walls, fit_contacts
+from holler.model.walls import find_walls, fit_contacts, with_blurred
 
 TREND_ROWS = 1500
 MOST_INSTANCES = 20_000
 SLOWEST_SEARCH = 12_000  # nanoseconds among the instances, which are thinned to keep to it
+ROWS_AN_INPUT = 10  # with fewer, a correction to the reward is not fitted
 NOTICEABLE = 0.1  # noise under this share of the changes is not worth filtering
 
 Sum = dict[Product, float]
@@ -49,12 +52,15 @@ def fit_model(
             model = model._replace(gains=gains)
         steps = steps.thinned(MOST_INSTANCES)
 
-    model = model._replace(to_place=planning_space(steps.thinned(TREND_ROWS), similarity))
-
-    walls, free = find_walls(steps.nexts)
+    walls, free = find_walls(steps)
     errors = _errors(model, steps)[:, CHANGES]
     noise = 3 * np.quantile(np.abs(errors[free]), 0.9, axis=0) + 1e-6
-    model = model._replace(contacts=fit_contacts(walls, steps.nexts - errors, steps.nexts, noise))
+    contacts = fit_contacts(walls, steps.nexts - errors, steps.nexts, noise)
+    contacts, freed = with_blurred(walls, contacts, free)
+    if (freed != free).any() and model.gains.min() == 1:
+        model, sums = _trend_alone(variables, steps, freed)
+    to_place = planning_space(steps.thinned(TREND_ROWS), similarity)
+    model = _with_impacts(model._replace(contacts=contacts, to_place=to_place), steps)
 
     errors, ended = _errors(model, steps), steps.terminated
     going_on = horizon * steps.rewards[~ended].sum() / max(1, np.count_nonzero(~ended))
@@ -75,12 +81,18 @@ def fit_model(
     return _with_instances(model, steps, errors, similarity), steps
 
 
-def _trend_alone(variables: Records, steps: Steps) -> tuple[DynamicsArrays, list[Sum]]:
+def _trend_alone(
+    variables: Records, steps: Steps, free: Mask | None = None
+) -> tuple[DynamicsArrays, list[Sum]]:
+    """The model and its sums, fitted to the ``free`` rows: by default, those that touch no wall."""
     dim, n_inputs = len(variables), steps.inputs.shape[1]
-    smooth = steps.take(find_walls(steps.nexts)[1]).thinned(TREND_ROWS)
+    smooth = steps.take(find_walls(steps)[1] if free is None else free).thinned(TREND_ROWS)
     ongoing = smooth.take(~smooth.terminated)
-    sums = fit_trends(smooth.inputs, smooth.nexts - smooth.states, dim)
-    sums.append(fit_trend(ongoing.inputs, ongoing.rewards, dim))
+    # A dead band bends along an action. On a grid of actions, powers do as well.
+    bending = n_inputs if len(np.unique(smooth.features)) > GRID else dim
+    sums = fit_trends(smooth.inputs, smooth.nexts - smooth.states, bending, _grains(steps.nexts))
+    kinks, reward = _reward_trend(ongoing, sums, bending)
+    sums.append(reward)
 
     outputs = np.zeros(dim + 2, OUTPUT)
     outputs["most"][:dim] = 1.5 * np.abs(steps.nexts - steps.states).max(axis=0)
@@ -91,8 +103,10 @@ def _trend_alone(variables: Records, steps: Steps) -> tuple[DynamicsArrays, list
         variables,
         to_place=np.eye(dim),
         terms=to_terms(sums),
+        kinks=kinks,
         outputs=outputs,
         contacts=np.zeros(0, CONTACT),
+        impact_terms=to_terms([]),
         metric=np.eye(n_inputs),
         keys=np.zeros((0, n_inputs)),
         residuals=np.zeros((0, dim + 2)),
@@ -103,6 +117,54 @@ def _trend_alone(variables: Records, steps: Steps) -> tuple[DynamicsArrays, list
         gains=np.ones(dim),
     )
     return model, sums
+
+
+def _grains(readings: Floats) -> Floats:
+    """Each sensor's resolution. A slow plant shows all its motion in rare ticks of that size."""
+    levels = [np.unique(values) for values in readings.T]
+    return np.array([np.diff(each).min() if len(each) > GRID else 0.0 for each in levels])
+
+
+def _reward_trend(steps: Steps, changes: list[Sum], bending: int) -> tuple[Floats, Sum]:
+    """Its kinks and its terms.
+
+    Where the same luck moves the state and the reward, as demand does a stock and its sales, each
+    reward is taken as if the step had gone as expected. That leaves far less noise.
+    """
+    inputs = steps.inputs
+
+    def fit(rewards: Floats) -> tuple[Floats, Sum, Floats]:
+        found, fits = fit_kinks(inputs, rewards), []
+        for kinks in [found[:0], found][: 1 + bool(len(found))]:
+            smooth = rewards - value_of_kinks(kinks, inputs)
+            trend = fit_trend(inputs, smooth, bending)
+            fits.append((kinks, trend, smooth - value_of(trend, inputs)))
+        return min(fits, key=lambda fit: np.abs(fit[2]).sum())
+
+    kinks, trend, left = fit(steps.rewards)
+    if len(left) >= ROWS_AN_INPUT * inputs.shape[1]:
+        luck = steps.nexts - steps.states - np.transpose([value_of(s, inputs) for s in changes])
+        windfalls = luck @ np.linalg.lstsq(luck, left)[0]
+        if windfalls.var() > left.var() / 2:
+            kinks, trend, _ = fit(steps.rewards - windfalls)
+    return kinks, trend
+
+
+def _with_impacts(model: DynamicsArrays, steps: Steps) -> DynamicsArrays:
+    """Add what walls do to the reward: a full store buys nothing, and a collision may cost."""
+    if not len(model.contacts):
+        return model
+    steps, outputs = steps.take(~steps.terminated), model.outputs.copy()
+    outputs["least"][REWARD], outputs["most"][REWARD] = -np.inf, np.inf
+    unstopped = _errors(model._replace(outputs=outputs, contacts=model.contacts[:0]), steps)
+    pushes = (unstopped - _errors(model, steps))[:, CHANGES]
+    hits = np.flatnonzero(pushes.any(axis=1))[-TREND_ROWS:]
+    inputs, missed = np.hstack([steps.inputs, pushes])[hits], unstopped[hits, REWARD]
+    if len(hits) < FEWEST_ROWS * (inputs.shape[1] + 1):
+        return model
+    impact = fit_trend(inputs, missed, len(model.variables))
+    helps = rms(missed - value_of(impact, inputs)) < rms(missed) / 2
+    return model._replace(impact_terms=to_terms([impact])) if helps else model
 
 
 def _errors(model: DynamicsArrays, steps: Steps) -> Floats:

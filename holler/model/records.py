@@ -30,8 +30,10 @@ class DynamicsArrays(NamedTuple):
     variables: Records
     to_place: Floats
     terms: Records
+    kinks: Floats
     outputs: Records
     contacts: Records
+    impact_terms: Records
     metric: Floats
     keys: Floats
     residuals: Floats

@@ -11,6 +11,9 @@ from holler.data.transitions import Transitions, periods_of
 from holler.model._dynamics import MAX_STATE, encode
 from holler.model.records import VARIABLE, Records
 
+SELDOM = 0.05  # of the steps
+GRID = 5  # levels, up to which an action is on a grid, and a reading is a switch
+
 
 class Steps(NamedTuple):
     states: Floats
@@ -35,6 +38,16 @@ class Steps(NamedTuple):
     @property
     def inputs(self) -> Floats:
         return np.hstack([self.states, self.features])
+
+    @property
+    def settings(self) -> NDArray[np.bool_]:
+        """The variables that seldom move within an episode, as set-points do."""
+        return np.asarray(np.mean(self.nexts != self.states, axis=0) < SELDOM)
+
+    @property
+    def levels(self) -> NDArray[np.intp]:
+        """How many values each variable arrives at."""
+        return np.array([len(np.unique(values)) for values in self.nexts.T])
 
     def take(self, rows: NDArray[Any] | slice) -> "Steps":
         return Steps._make(field[rows] for field in self)

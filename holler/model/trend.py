@@ -26,17 +26,22 @@ def fit_trend(inputs: Floats, values: Floats, dim: int) -> dict[Product, float]:
     return fit_trends(inputs, values[:, None], dim)[0]
 
 
-def fit_trends(inputs: Floats, outputs: Floats, dim: int) -> list[dict[Product, float]]:
-    """The trend of each column of ``outputs``."""
+def fit_trends(
+    inputs: Floats, outputs: Floats, dim: int, grains: Floats | float = 0.0
+) -> list[dict[Product, float]]:
+    """The trend of each column of ``outputs``. An error within its grain never counts as wild."""
     if not len(outputs):
         return [{} for _ in outputs.T]
     varies = np.ptp(outputs, axis=0) > 0
     values = np.ascontiguousarray(outputs.T[varies], float)
-    fitted = iter(_robust_sums(inputs, values, dim) if varies.any() else [])
+    grains = np.broadcast_to(grains, varies.shape)[varies, None]
+    fitted = iter(_robust_sums(inputs, values, dim, grains) if varies.any() else [])
     return [next(fitted) if v else {(): first} for v, first in zip(varies, outputs[0], strict=True)]
 
 
-def _robust_sums(inputs: Floats, values: Floats, dim: int) -> list[dict[Product, float]]:
+def _robust_sums(
+    inputs: Floats, values: Floats, dim: int, grains: Floats
+) -> list[dict[Product, float]]:
     """Fit ever longer sums to each row of values, discounting what the last one found wild.
 
     A collision would bend the whole trend. It is left to the instances instead.
@@ -50,6 +55,7 @@ def _robust_sums(inputs: Floats, values: Floats, dim: int) -> list[dict[Product,
     settled = None  # weights under which every sum stopped short of its allowance
     for extra in (0, most // 8, most):
         tame = 5 * np.quantile(np.abs(errors), 0.9, axis=1, keepdims=True) + PRECISION * spreads
+        tame = np.maximum(tame, grains)
         weights = tame / np.maximum(np.abs(errors), tame)
         if settled is not None and np.array_equal(weights, settled):
             break

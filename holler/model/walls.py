@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 
 from holler.data.arrays import Floats
 from holler.model.records import CONTACT, Records
+from holler.model.steps import Steps
 
 FEWEST_LEVELS = 20  # a variable with fewer is a switch or a count, whose ends are ordinary values
+BLURRED = 0.03  # of the rows; fewer that stop for no known reason are left to the instances
 
 
 class Wall(NamedTuple):
@@ -17,11 +19,12 @@ class Wall(NamedTuple):
     touching: NDArray[np.bool_]
 
 
-def find_walls(nexts: Floats) -> tuple[list[Wall], NDArray[np.bool_]]:
+def find_walls(steps: Steps) -> tuple[list[Wall], NDArray[np.bool_]]:
     """The ends of the data that might be walls, and the rows that touch none of them."""
-    walls, free = [], np.ones(len(nexts), bool)
-    for variable, values in enumerate(nexts.T):
-        if len(np.unique(values)) >= FEWEST_LEVELS:
+    walls, free = [], np.ones(len(steps.nexts), bool)
+    moving = (steps.levels >= FEWEST_LEVELS) & ~steps.settings
+    for variable, values in enumerate(steps.nexts.T):
+        if moving[variable]:
             for side in (-1.0, 1.0):
                 touching = side * values > 1 - 1e-12
                 # The trend is learned from the free rows, so enough of them must be left.
@@ -50,3 +53,19 @@ def fit_contacts(walls: list[Wall], expected: Floats, nexts: Floats, noise: Floa
         contacts.append((variable, variable, side, 0.0, side))
         expected[hits, variable] = side
     return np.array(contacts, CONTACT)
+
+
+def with_blurred(
+    walls: list[Wall], contacts: Records, free: NDArray[np.bool_]
+) -> tuple[Records, NDArray[np.bool_]]:
+    """Add a plain stop at each wall that is often touched, though no step was sure to pass it.
+
+    Noise blurs such a wall, as demand does an empty stock, into a bend. So its rows are set free.
+    """
+    stops = contacts.tolist()
+    proven = contacts[["variable", "side"]].tolist()
+    for variable, side, touching in walls:
+        if (variable, side) not in proven and touching.mean() > BLURRED:
+            stops.append((variable, variable, side, 0.0, side))
+            free = free | touching
+    return np.array(stops, CONTACT), free

@@ -48,6 +48,7 @@ cdef extern from "agent/planners/graph.h" nogil:
         const hl_graph *graph
         const void *values
         int32_t steps, blend
+        double pull
 
     ctypedef struct hl_rehearsal:
         const hl_lookahead *policy

@@ -118,10 +118,10 @@ def solve(graphs, guess, const double[:, ::1] doubts, double unknown, double tol
 cdef class Lookahead:
     """A policy on a solved graph, as in ``lookahead.h``."""
 
-    def __cinit__(self, Graph graph not None, values, int steps, int blend):
+    def __cinit__(self, Graph graph not None, values, int steps, int blend, double pull=0):
         self.graph, self.values = graph, values
         self.c.graph, self.c.values = &graph.c, address(values)
-        self.c.steps, self.c.blend = steps, blend
+        self.c.steps, self.c.blend, self.c.pull = steps, blend, pull
 
     @property
     def steps(self):
@@ -130,6 +130,10 @@ cdef class Lookahead:
     @property
     def blend(self):
         return self.c.blend
+
+    @property
+    def pull(self):
+        return self.c.pull
 
 
 def rehearse(policies, const double[:, ::1] starts, int32_t steps):

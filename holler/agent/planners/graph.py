@@ -10,8 +10,8 @@ from holler.data.arrays import Floats
 from holler.index.kdtree import KDTree
 from holler.model._dynamics import Dynamics, Points
 from holler.model.costs import search_cost, step_cost
-from holler.model.records import CHANGES, REWARD
-from holler.model.steps import Steps
+from holler.model.records import CHANGES, REWARD, Records
+from holler.model.steps import GRID, Steps
 
 STRAY = 0.8  # a long way from the data, where the data span [-1, 1]
 FINEST = 0.005  # the least spacing of nodes
@@ -32,6 +32,7 @@ MARGIN = 0.02  # how far it takes the unknown to beat the best known, as a share
 # A cautious plan's chance that the model fails within the horizon, for each half range that a node
 # lies outside the data. Less lets a reward lure it out, and more keeps it from the data's edge.
 OUTSIDE = 10.0
+PULL = 1.0  # ranges of value that a cautious policy loses for each half range outside the data
 SLACK = 0.02  # half ranges outside that cost nothing, since a goal may lie at the very edge
 
 
@@ -118,7 +119,7 @@ def _cover(
     node = len(actions) * (USUAL_STEPS * step + len(HOLDS) * _blend_cost(most, dim, 2 * dim))
     wanted = min(4 * count, 200 * 3**dim, most, 5 * most // len(actions), EFFORT // node)
     budget, spacing = max(300, int(wanted)), STRAY
-    limit, seeds = int(1.5 * budget), np.vstack([steps.states[steps.first], steps.states])
+    limit, seeds = int(1.5 * budget), _seeds(steps, dynamics.model.variables)
     while True:  # many variables need a wider spacing, for the data alone to fit
         graph = Graph(dynamics, actions, gamma, spacing, hold=1)
         graph.add(seeds, spacing, limit)
@@ -134,6 +135,16 @@ def _cover(
         graph.add(seeds, spacing, limit)
 
 
+def _seeds(steps: Steps, variables: Records) -> Floats:
+    """The visited states, starts first, and then with set-points that no action could reach."""
+    visited = np.vstack([steps.states[steps.first], steps.states])
+    plain = variables["frequency"] == 0
+    if not (settings := steps.settings & plain & (steps.levels > GRID)).any():
+        return visited
+    drawn = np.random.default_rng(0).uniform(-1, 1, (2, *visited.shape))
+    return np.vstack([visited, *np.where(settings, drawn, visited)])
+
+
 def _holds(nodes: Graph, steps: Steps) -> list[int]:
     """The lengths of edge that are worth trying, shortest first.
 
@@ -144,7 +155,9 @@ def _holds(nodes: Graph, steps: Steps) -> list[int]:
         np.linalg.norm(_places(nodes, changes), axis=1)
         for changes in (steps.nexts - steps.states, nodes.dynamics.model.residuals[:, CHANGES])
     )
-    crossing = nodes.spacing / max(np.median(speeds), nodes.spacing / 4)
+    crossing = nodes.spacing / max(
+        np.median(speeds), np.quantile(speeds, 0.9) / 3, nodes.spacing / 4
+    )
     # Rehearsal cannot catch an edge that is longer than the model stays true.
     longest = np.clip(nodes.spacing / (2 * np.quantile(errors, 0.9) + 1e-9), 3, MAX_HOLD)
     each_step = len(nodes) * len(nodes.actions) * step_cost(nodes.dynamics.model)
@@ -161,6 +174,7 @@ def _policies(
     poor, usual = np.quantile(ongoing, (0.1, 0.5)) / (1 - gamma)
     pessimistic = steps.rewards[steps.terminated].min(initial=poor)
     hazards = CAUTION * (_distances(nodes, steps) / STRAY) ** 4
+    pull = 0.0
     if cautious:
         # The readings span [-1, 1] even where the filtered steps do not. Part of a circle may not.
         arcs = nodes.dynamics.model.variables["frequency"] > 0
@@ -168,6 +182,7 @@ def _policies(
         outside = np.abs(states - states.clip(*np.where(arcs, reached, [[-1], [1]])))
         hazards += OUTSIDE * (1 - gamma) * np.maximum(outside.max(axis=1) - SLACK, 0)
         pessimistic = min(pessimistic, 2 * poor - ongoing.max() / (1 - gamma))
+        pull = PULL * max(np.ptp(ongoing) / (1 - gamma), np.ptp(steps.rewards)) or 1.0
 
     graphs = [
         Graph(nodes.dynamics, nodes.actions, gamma, nodes.spacing, hold)
@@ -177,7 +192,7 @@ def _policies(
         graph.add(states)
     solutions = _solve(graphs, np.full(len(nodes), usual), hazards, pessimistic, steps, rounds=40)
     return [
-        Lookahead(graph, values, ahead, blend)
+        Lookahead(graph, values, ahead, blend, pull)
         for graph, values in zip(graphs, solutions, strict=True)
         for ahead in sorted({max(1, graph.hold // 4), max(1, graph.hold // 2) + (graph.hold == 1)})
         for blend in (widest, widest // 2)
@@ -202,7 +217,7 @@ def _carried_over(
     same_places = Dynamics(model._replace(to_place=old.dynamics.model.to_place * growth))
     graph = Graph(same_places, actions, gamma, old.spacing, old.hold)
     graph.add(old.states / growth + (before["centre"] - after["centre"]) / after["scale"])
-    return Lookahead(graph, policy.values, policy.steps, policy.blend)
+    return Lookahead(graph, policy.values, policy.steps, policy.blend, policy.pull)
 
 
 def _best_in_rehearsal(policies: list[Lookahead], steps: Steps, horizon: int) -> Lookahead:

@@ -38,6 +38,7 @@ typedef struct {
     const double *values; /* [nodes] */
     int32_t steps;        /* for which each action is tried */
     int32_t blend;        /* how many nodes are smoothed into a value */
+    double pull;          /* the value lost for each half range outside the data */
 } hl_lookahead;
 
 /* Puts a spot at a state. */
@@ -67,7 +68,10 @@ static inline double value_at(const hl_lookahead *policy, const hl_spot *spot) {
     const hl_blending blending = {policy->blend, 4 * graph->spacing, .softness = 1};
     hl_share shares[HL_MAX_BLEND];
     hl_blend(graph->places, graph->model->dim, spot->place, &blending, shares);
-    return hl_blended(shares, policy->blend, policy->values);
+    /* Beyond the nodes every action finds the same one, so this alone shows the way back. */
+    double outside = 0;
+    for (int32_t i = 0; i < graph->model->dim; i++) outside += fmax(fabs(spot->state[i]) - 1, 0);
+    return hl_blended(shares, policy->blend, policy->values) - policy->pull * outside;
 }
 
 /* The value of each action at any state. */

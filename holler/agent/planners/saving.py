@@ -31,6 +31,7 @@ def exchange_plan(
     hold = field("hold", "greedy.graph.hold", 0, within=(1, MAX_HOLD))
     ahead = field("ahead", "greedy.steps", 0, within=(1, MAX_HOLD))
     blend = field("blend", "greedy.blend", 0, within=(1, MAX_BLEND))
+    pull = field("pull", "greedy.pull", 0.0, within=(0, 1e300))
     values = field("values", "values", 0.0, 2, len(nodes))
     optimistic_value = field("optimistic_value", "optimistic_value", 0.0)
     if plan:
@@ -39,7 +40,10 @@ def exchange_plan(
         raise ValueError("the plan has no nodes")
     graph = Graph(Dynamics(model), actions, gamma, spacing, hold)
     graph.add(nodes)
-    greedy, explorer = (Lookahead(graph, each, ahead, blend) for each in values)
+    greedy, explorer = (
+        Lookahead(graph, values[0], ahead, blend, pull),
+        Lookahead(graph, values[1], ahead, blend),
+    )
     return Plan(greedy, explorer, optimistic_value)
 
 
@@ -65,10 +69,15 @@ def _exchange_model(
     key_dim = len(floats("metric", None, n_inputs, within=COORDINATE))
     if not (1 <= dim <= MAX_STATE and 1 <= key_dim <= MAX_INPUTS and all(variables["scale"] > 0)):
         raise ValueError("the model's variables or metric are not valid")
-    for name, n_outputs in (("terms", dim + 2), ("ending_terms", 1)):
-        terms = records(name, TERM, None, parent=MAX_TERMS, input=n_inputs, output=n_outputs)
+    for name, inputs, outputs in (
+        ("terms", n_inputs, dim + 2),
+        ("impact_terms", n_inputs + dim, 1),
+        ("ending_terms", n_inputs, 1),
+    ):
+        terms = records(name, TERM, None, parent=MAX_TERMS, input=inputs, output=outputs)
         if len(terms) > MAX_TERMS or (terms["parent"][1:] >= np.arange(1, len(terms))).any():
             raise ValueError(f"the model's {name} are too many, or out of order")
+    floats("kinks", None, n_inputs + 2)
     records("outputs", OUTPUT, dim + 2, similar=MAX_SIMILAR + 1)
     records("contacts", CONTACT, None, variable=dim, output=dim)
     floats("to_place", dim, dim, within=COORDINATE)
