@@ -132,7 +132,7 @@ def test_a_clock_is_kept_if_the_reward_keeps_time(aim):
     rng, t = np.random.default_rng(0), np.arange(600) % 30
     pushes = rng.uniform(-1, 1, 600)
     after = 0.1 * pushes.reshape(-1, 30).cumsum(axis=1).ravel()
-    steps = np.c_[after - 0.1 * pushes, t], pushes[:, None], np.c_[after, t + 1]
+    steps = np.c_[np.roll(after, 1) * (t > 0), t], pushes[:, None], np.c_[after, t + 1]
     for wanted, kept in (aim(t), [0, 1]), (0, [0]):
         log = Transitions(*steps, -np.abs(after - wanted), truncated=t == 29)
         assert relevance(log).kept.tolist() == kept
