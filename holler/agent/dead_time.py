@@ -11,6 +11,7 @@ from scipy.special import chdtri
 from holler.data.arrays import Floats
 from holler.data.faults import Mask
 from holler.data.transitions import Transitions, steps_into_episode
+from holler.metric.evidence import Regression
 from holler.metric.sample import Indices, standardised
 
 LONGEST = 64  # steps that are looked back
@@ -26,7 +27,9 @@ def dead_time(log: Transitions, features: Floats) -> int:
     rows = np.flatnonzero(ages >= lags)[-MOST_ROWS:]
     if lags <= SHORTEST:
         return 0
-    readings, targets = standardised(log.observations[rows]), _tamed(log.changes[rows])
+    readings = standardised(log.observations[rows])
+    # Clipping would bend the part of a change that the readings tell, which is most of a runaway's.
+    targets = _tamed(Regression(readings).residuals(log.changes[rows]))
     # A controller's earlier actions echo earlier readings, and so would seem to foretell the noise.
     known = [readings, *(standardised(log.changes[rows - 1 - lag]) for lag in range(SHORTEST))]
     design = np.hstack([*(standardised(features[rows - lag]) for lag in range(lags + 1)), *known])

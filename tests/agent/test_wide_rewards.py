@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from holler.agent.dead_time import dead_time
 from holler.agent.planners.policy import PolicyPlanner
 from holler.agent.planners.runaways import without_runaways
 from holler.data.transitions import Transitions
@@ -59,3 +60,15 @@ def test_the_far_tail_of_a_narrow_peak_leads_to_it():
     plan = PolicyPlanner(ActionScales(np.zeros(2), np.ones(2)), 30, 0).plan(log)
     far = np.array([[-0.9, -0.9], [-0.9, -0.3], [-0.3, -0.9]])
     assert min(plan.learner.policy.act(state).min() for state in far) > 0.5
+
+
+def test_a_runaway_under_a_saturated_action_shows_no_dead_time():
+    rng = np.random.default_rng(0)
+    x, u = np.zeros((16, 51)), np.zeros((16, 50))
+    x[:, 0] = rng.uniform(-1, 1, 16)
+    for t in range(50):
+        held = (np.arange(16) % 8 > 0) | (t >= 15)
+        u[:, t] = np.clip(rng.normal(0, 0.3, 16) - 2 * x[:, t] * held, -1, 1)
+        x[:, t + 1] = 1.3 * x[:, t] + 0.5 * u[:, t]
+    log = Transitions(x[:, :-1].ravel(), u.reshape(-1, 1), x[:, 1:].ravel())
+    assert dead_time(log, log.actions) == 0
