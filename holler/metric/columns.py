@@ -98,7 +98,7 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
     drifts = search.drifts[:, column]
     usual = np.median(changes)
     if np.mean(np.abs(changes - usual) < 0.01 * abs(usual)) > 0.75:
-        return None if _sets_a_deadline(search, column) else "a clock"
+        return "a clock"
     # In ranks, since one wild value would otherwise decide.
     ranks = rankdata(np.round([values, values + changes], 7), axis=None)
     now, later = standardised(ranks.reshape(2, -1).T).T
@@ -112,8 +112,6 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
     if not changes.any():
         tried = np.count_nonzero(np.diff(values)) >= _FEWEST_SETTINGS
         return "fixed within episodes, and without effect" if tried else None
-    if _foretells_a_driver(search, column):
-        return None
     if search.exact[column]:
         return "a signal that repeats by itself"
     if _keeps_time(search, column):
@@ -129,31 +127,6 @@ def _verdict(search: Search, column: int, noisy: bool) -> str | None:
         if memory > 3 or np.std(search.surprises[:, column]) < 0.6 * np.std(drifts):
             return None
     return None if search.switches(column) else "drifts by itself, without effect"
-
-
-def _sets_a_deadline(search: Search, column: int) -> bool:
-    """Whether episodes end at one reading of a clock, and are then paid as no other step is."""
-    log, sound = search.log, search.sound
-    ended, going = sound & log.terminated, sound & ~log.terminated
-    if log.rewards is None or ended.sum() < _FEWEST_SETTINGS or not going.any():
-        return False
-    times = log.next_observations[:, column]
-    late = times >= np.quantile(times[going], 0.99)
-    sizes = np.abs(log.rewards - np.median(log.rewards[going]))
-    due = ended & late
-    return bool(due.sum() >= _FEWEST_SETTINGS and sizes[due].mean() > 3 * sizes[going].mean())
-
-
-def _foretells_a_driver(search: Search, column: int) -> bool:
-    """Whether it tells where a kept signal goes next, as an hour's cosine does for its sine."""
-    if not search.drivers:
-        return False
-    states, moves = search.steps.states, search.moves[:, search.drivers]
-    without, with_it = (
-        Regression(states[:, causes]).residuals(moves).var(axis=0)
-        for causes in (search.kept, [*search.kept, column])
-    )
-    return bool(((without > 0.5) & (with_it < 0.01)).any())
 
 
 def _moves_seldom(values: Floats, changes: Floats) -> bool:

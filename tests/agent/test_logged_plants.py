@@ -120,15 +120,6 @@ def test_a_clock_stays_if_it_sets_a_deadline():
         assert relevance(paid).kept.tolist() == kept
 
 
-def test_the_cosine_of_the_hour_stays_where_its_sine_sets_the_price():
-    def step(x, u):
-        hour = (x[1] + 1j * x[2]) * np.exp(1j * np.pi / 12)
-        return [0.9 * x[0] + 0.1 * u[0], hour.real, hour.imag], -u[0] * (2 + x[2])
-
-    log = logged(step, lambda: [0, 1, 0], np.random.default_rng(0).uniform(-1, 1, (960, 1)), 48)
-    assert relevance(log).kept.tolist() == [0, 1, 2]
-
-
 def delayed(delay, law, noise=0.05):
     """A lag with a noisy sensor. ``law(t, reading)`` gives the action."""
     errors = np.random.default_rng(1).normal(0, noise, 801)
