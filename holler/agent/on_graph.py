@@ -51,7 +51,8 @@ class GraphBasis(Basis):
         rival = last.plan if last and last.cautious >= cautious else None
         rough = evidence.count < ROUGH and not (cautious or afresh or steps.terminated.any())
         actions = _actions(evidence, cautious)
-        plan = make_plan(dynamics, actions, brief.gamma, steps, rival, cautious, rough)
+        delay = evidence.memory.actions
+        plan = make_plan(dynamics, actions, brief.gamma, steps, rival, cautious, rough, delay)
         return cls(evidence, cautious, plan, epsilon), due
 
     @classmethod

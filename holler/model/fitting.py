@@ -99,6 +99,11 @@ def _trend_alone(
     outputs["least"] = -outputs["most"]
     if len(rewards := steps.rewards[~steps.terminated]):
         outputs["least"][dim], outputs["most"][dim] = rewards.min(), rewards.max()
+    if len(kinks):  # a good controller's log never shows how much a large error costs
+        anywhere = np.random.default_rng(0).uniform(-1, 1, (TREND_ROWS, n_inputs))
+        anywhere[:, dim:] = np.resize(smooth.features, anywhere[:, dim:].shape)
+        worst = (value_of_kinks(kinks, anywhere) + value_of(reward, anywhere)).min()
+        outputs["least"][dim] = min(rewards.min(), worst)
     model = DynamicsArrays(
         variables,
         to_place=np.eye(dim),

@@ -54,6 +54,16 @@ def test_set_points_between_the_few_that_were_logged_are_held():
         assert x[0] == pytest.approx(target, abs=0.06)
 
 
+def test_an_error_larger_than_any_logged_is_known_to_cost_more():
+    rng = np.random.default_rng(0)
+    targets, errors, u = rng.uniform(-1, 1, (3, 400, 1))
+    now = np.hstack([targets + 0.2 * errors, targets])
+    after = now + u * [0.05, 0]
+    log = holler.Transitions(now, u, after, -np.abs(after[:, 0] - after[:, 1]))
+    forecast = holler.Agent.from_log(log, gamma=0.9, seed=0).forecast([-0.5, 0.5], [0.0])
+    assert forecast.reward == pytest.approx(-1, abs=0.02)
+
+
 def test_a_start_far_outside_the_log_heads_for_it():
     rng = np.random.default_rng(0)
     log = logged(
@@ -153,3 +163,26 @@ def test_a_dither_counts_though_it_shows_only_after_a_dead_time():
     require_excitation(log, [0])
     with pytest.raises(holler.InsufficientData, match="feedback"):
         require_excitation(delayed(4, lambda t, reading: -1.7 * reading), [0])
+
+
+def test_set_points_are_held_across_a_dead_time():
+    def run(law, targets):
+        x, u, state = np.zeros(len(targets) + 1), np.zeros(len(targets)), None
+        for t, target in enumerate(targets):
+            u[t], state = law(np.array([x[t], target]), state)
+            x[t + 1] = 0.95 * x[t] + 0.1 * u[t - 4] * (t >= 4)
+        return x, u
+
+    rng = np.random.default_rng(0)
+    targets = held(rng, 800, 50)[:, 0]
+    x, u = run(lambda o, _: (0.5 * (2 * o[1] - o[0]) + rng.uniform(-0.4, 0.4), None), targets)
+    seen = np.c_[x, np.append(targets, targets[-1])]
+    log = holler.Transitions(seen[:-1], u[:, None], seen[1:], -np.abs(x[1:] - targets))
+    agent = holler.Agent.from_log(log, gamma=0.98, seed=0)
+
+    def policy(obs, state):
+        action, state = agent.predict(obs, state)
+        return action[0], state
+
+    for target in (-0.5, 0.1, 0.5):
+        assert np.abs(run(policy, np.full(50, target))[0][25:] - target).mean() < 0.08

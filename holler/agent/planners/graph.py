@@ -20,6 +20,7 @@ FINEST = 0.005  # the least spacing of nodes
 TO_EXPLORE, TO_EXPLOIT, TO_IMPROVE = (8000, STRAY), (8000, 0.5), (8000, 1.0)
 FEW_VARIABLES = 4
 HOLDS = (1.3, 3.5, 9)  # lengths of edge to try, in the time that it takes to pass a node
+DELAYS = (0, 2, 3)  # the least that each lasts, in the time that an action takes to have its effect
 HEAT_TRIALS, HEAT_STEPS = 16, 3000  # a heat of rehearsals ends when either is spent
 USUAL_STEPS = 10  # in an edge
 FIELD = 12  # the most policies in a race
@@ -60,11 +61,13 @@ def make_plan(
     last: Plan | None,
     cautious: bool,
     rough: bool,
+    delay: int,
 ) -> Plan:
     """Plan afresh. ``actions`` holds the features of each action to choose among.
 
     A ``cautious`` greedy policy keeps within the range of the data, whatever may lie beyond.
     A ``rough`` plan is only to explore by, so no race picks its policy.
+    An action may take ``delay`` steps to have its effect.
     """
     horizon = 1 / (1 - gamma)
     reward = dynamics.model.outputs[REWARD]
@@ -77,7 +80,7 @@ def make_plan(
 
     extent = TO_EXPLOIT if cautious or states.shape[1] > FEW_VARIABLES else TO_IMPROVE
     nodes = _cover(dynamics, actions, gamma, steps, *(extent if informed else TO_EXPLORE))
-    holds, longest = _holds(nodes, steps), int(min(horizon, 1000))
+    holds, longest = _holds(nodes, steps, delay), int(min(horizon, 1000))
     # A field that is halved after each pair of runs makes four runs for each entrant.
     field = int(EFFORT / (4 * longest * _choice_cost(nodes, holds[1] // 2)))
     if rough or not informed or field < 2:
@@ -145,7 +148,7 @@ def _seeds(steps: Steps, variables: Records) -> Floats:
     return np.vstack([visited, *np.where(settings, drawn, visited)])
 
 
-def _holds(nodes: Graph, steps: Steps) -> list[int]:
+def _holds(nodes: Graph, steps: Steps, delay: int) -> list[int]:
     """The lengths of edge that are worth trying, shortest first.
 
     Each edge ends in a blend of nodes, which blurs the state. Long edges blur it less often, and
@@ -161,8 +164,11 @@ def _holds(nodes: Graph, steps: Steps) -> list[int]:
     # Rehearsal cannot catch an edge that is longer than the model stays true.
     longest = np.clip(nodes.spacing / (2 * np.quantile(errors, 0.9) + 1e-9), 3, MAX_HOLD)
     each_step = len(nodes) * len(nodes.actions) * step_cost(nodes.dynamics.model)
-    longest = max(1, min(longest, EFFORT / each_step))
-    return [round(np.clip(crossing * factor, 1, longest)) for factor in HOLDS]
+    affordable = np.clip(EFFORT / each_step, 1, MAX_HOLD)
+    holds = np.clip(crossing * np.array(HOLDS), 1, longest)
+    # An action that is still on its way at the end of a trial is lost in the blur.
+    holds = np.maximum(holds, (delay > 1) * (delay + 1) * np.array(DELAYS))
+    return [round(min(hold, affordable)) for hold in holds]
 
 
 def _policies(
