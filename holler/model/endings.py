@@ -14,6 +14,7 @@ from holler.model.trend import fit_trend
 
 VARIANCE = 300.0  # of a coefficient: wide, since most endings are sharp
 WEIGHT = 2.0  # of an ending, since they are few
+MANY = 20  # endings, from which that weight is taken back out of their odds
 MOST_PAIRED = 12  # variables, beyond which products of two are too many
 FEWEST_ROWS = 3  # for each input, for a trend of bonuses
 MOST_ROWS = 3000
@@ -40,6 +41,8 @@ def fit_endings(
     # anew at each step. Left in, it would have the planner wait beside the goal for its luck.
     if good and np.median(design[ended] @ coefficients) > 0:
         coefficients *= 4
+    elif np.count_nonzero(ended) >= MANY:
+        coefficients[0] -= np.log(WEIGHT)
     found = zip(variances, coefficients, strict=True)
     return {product: value for product, value in found if abs(value) > 1e-3}
 

@@ -74,11 +74,16 @@ def fit_model(
     model = model._replace(
         terms=to_terms([*sums, bonus]),
         outputs=outputs,
-        ending_terms=to_terms([fit_endings(arrivals, ended, len(variables), good_endings)]),
         endings=arrivals[ended],
         bonuses=bonuses,
     )
-    return _with_instances(model, steps, errors, similarity), steps
+    model = _with_instances(model, steps, errors, similarity)
+    if ended.any() and not good_endings:
+        # Plans know only the expected arrival. Judged by that, noise keeps them back from an edge.
+        expected = Dynamics(model).step(steps.states, steps.features)[0]
+        arrivals = np.hstack([expected, steps.features])
+    odds = fit_endings(arrivals, ended, len(variables), good_endings)
+    return model._replace(ending_terms=to_terms([odds])), steps
 
 
 def _trend_alone(

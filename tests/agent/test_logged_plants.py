@@ -186,3 +186,14 @@ def test_set_points_are_held_across_a_dead_time():
 
     for target in (-0.5, 0.1, 0.5):
         assert np.abs(run(policy, np.full(50, target))[0][25:] - target).mean() < 0.08
+
+
+def test_noise_keeps_a_policy_back_from_a_cliff():
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(0.3, 1, (1000, 1)), rng.uniform(-1, 1, (1000, 1))
+    after = x + 0.1 * u + rng.normal(0, 0.04, x.shape)
+    fell = after[:, 0] > 1
+    log = holler.Transitions(x, u, after, np.where(fell, -50, after[:, 0]), fell)
+    agent = holler.Agent.from_log(log, gamma=0.98, seed=0)
+    assert 0.08 < agent.forecast([0.96], [0.0]).termination < 0.3  # truly 0.16
+    assert agent.predict([0.96])[0] < 0 < agent.predict([0.7])[0]
