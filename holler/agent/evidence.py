@@ -16,7 +16,7 @@ from holler.index.kdtree import KDTree
 from holler.metric.default import Selection, select
 from holler.metric.evidence import Regression
 from holler.metric.learner import Holler
-from holler.metric.sample import standardised
+from holler.metric.sample import products, squares, standardised
 from holler.model.excitation import require_excitation
 from holler.runtime.support import require_aim
 
@@ -31,6 +31,7 @@ DWARFS = 10.0  # times the rewards' range; a smaller constant costs plans no pre
 # Rewards are noise if the states leave this share of their variance, and none lies so many median
 # deviations from the rest.
 NOISY, SPIKE = 0.8, 10.0
+NOISE_ROWS = 2000  # that are looked at
 
 
 class Evidence:
@@ -113,12 +114,19 @@ class Evidence:
         left = costs.residuals(rewards)
         if np.abs(left).max() <= 1e-3 * np.ptp(rewards) - 1e-7 * rewards.min():  # as in float32
             return bool(best <= 0)
-        states = standardised(self.log.next_observations[going])
-        clues = np.column_stack([states, states**2, np.roll(left, 1)])
-        free = 1 - clues.shape[1] / len(left)
-        unexplained = Regression(clues).residuals(left).var() / left.var()
-        sizes = np.abs(left)
-        return bool(0 < NOISY * free < unexplained and sizes.max() < SPIKE * np.median(sizes))
+        return self._is_noise(left[-NOISE_ROWS:], np.flatnonzero(going)[-NOISE_ROWS:])
+
+    def _is_noise(self, values: Floats, rows: NDArray[np.intp]) -> bool:
+        """Whether they have no spikes, and neither their steps nor the ones before explain them."""
+        log, sizes = self.log, np.abs(values)
+        steps = log.observations[rows], self.features[rows], log.next_observations[rows]
+        before, features, after = map(standardised, steps)
+        terms = after, squares(after), products(before, features), np.roll(values, 1)
+        clues = np.column_stack(terms)
+        free = 1 - clues.shape[1] / len(values)
+        if free < 0.5 or sizes.max() > SPIKE * np.median(sizes):
+            return False
+        return bool(Regression(clues).residuals(values).var() > NOISY * free * values.var())
 
     @property
     def found_goal(self) -> bool:

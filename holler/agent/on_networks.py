@@ -17,6 +17,7 @@ from holler.data.arrays import Floats
 from holler.data.stored import Exchange
 from holler.data.transitions import replaced, short_way
 from holler.model.angles import SEEN
+from holler.model.arrivals import with_true_arrivals
 from holler.model.markov import Coding, Markov
 from holler.runtime.spaces import Actions
 
@@ -32,7 +33,8 @@ class NetworkBasis(Basis):
     def make(
         cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
     ) -> tuple[Self, int]:
-        planner, log = _planner(brief, evidence, cautious), evidence.paid
+        planner = _planner(brief, evidence, cautious)
+        log = with_true_arrivals(evidence.paid, evidence.features)
         # A column that is dropped by mistake would undo what the networks know, so it takes twice.
         kept = [*evidence.columns, *(last.evidence.columns if last else ())]
         used = np.isin(np.arange(log.observations.shape[1]), kept)

@@ -5,11 +5,12 @@ model is unsure. It knows nothing of what is wanted.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
@@ -29,6 +30,7 @@ DECAY, SPARSITY, FEW_ROWS = 90.0, 4.5, 1500
 # The share of the networks' spread that is imagined. Most of it is their own error, and with all of
 # it a plan dares too little.
 NOISE = 0.6
+DRAWS = 16  # of that noise in a forecast; more tell smaller chances, and take longer
 MOST_SURPRISE = 4.0  # the most that the spread is widened where new rows showed it too narrow
 WIDER_FROM = (1500, 50_000)  # rows times inputs, past each of which layers of 32 units double
 TREND_WORK = 200_000  # rows times inputs times variables, past which the trend is too slow to fit
@@ -79,6 +81,14 @@ class Ensemble:
         """Each member's likeliest outcome of each step. Their spread is the model's doubt."""
         return self.stepper.outcomes(singles(self.scales.states(observations), features))
 
+    def possible_outcomes(self, observation: Floats, features: Singles) -> Singles:
+        """For each member and each of some fixed draws of its noise, the outcome of each action."""
+        draws, count = _draws(len(observation)), len(features)
+        states = self.scales.states(observation[None]).repeat(len(draws) * count, axis=0)
+        inputs = singles(states, np.tile(features, (len(draws), 1)))
+        outcomes = self.stepper.outcomes(inputs, draws.repeat(count, axis=0) / self.noise)
+        return outcomes.reshape(-1, outcomes.shape[2])
+
     def ending_chances(self, outcomes: Singles) -> Floats:
         """The chance that each outcome ends the episode."""
         return self.ending_readout(outcomes) if self.ending_readout else np.zeros(len(outcomes))
@@ -99,6 +109,13 @@ class Ensemble:
         spreads = np.exp(np.minimum([member(inputs)[:, dim:] for member in self.members], 1.5))
         surprise = 1.25 * np.minimum(np.abs(networks) / (spreads + 0.003), 6).mean(axis=(0, 1))
         return (self.record + np.vstack([sums / (sums[0] + sums[1] + 1e-12), surprise])) / 2
+
+
+@cache
+def _draws(dim: int) -> Singles:
+    """Evenly spread quantiles of the normal distribution, in another order for each variable."""
+    quantiles = ndtri((np.arange(DRAWS) + 0.5) / DRAWS)
+    return singles(np.random.default_rng(0).permuted(np.tile(quantiles, (dim, 1)), axis=1).T)
 
 
 def fit_ensemble(

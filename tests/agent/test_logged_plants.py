@@ -188,7 +188,9 @@ def test_set_points_are_held_across_a_dead_time():
         assert np.abs(run(policy, np.full(50, target))[0][25:] - target).mean() < 0.08
 
 
-def test_noise_keeps_a_policy_back_from_a_cliff():
+@pytest.mark.parametrize("on_graph", [True, False])
+def test_noise_keeps_a_policy_back_from_a_cliff(on_graph, monkeypatch):
+    monkeypatch.setattr("holler.agent.learner.suits_graph", lambda *_: on_graph)
     rng = np.random.default_rng(0)
     x, u = rng.uniform(0.3, 1, (1000, 1)), rng.uniform(-1, 1, (1000, 1))
     after = x + 0.1 * u + rng.normal(0, 0.04, x.shape)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import holler
 from holler.agent.dead_time import dead_time
 from holler.agent.planners.policy import PolicyPlanner
 from holler.agent.planners.runaways import without_runaways
@@ -72,3 +73,17 @@ def test_a_runaway_under_a_saturated_action_shows_no_dead_time():
         x[:, t + 1] = 1.3 * x[:, t] + 0.5 * u[:, t]
     log = Transitions(x[:, :-1].ravel(), u.reshape(-1, 1), x[:, 1:].ravel())
     assert dead_time(log, log.actions) == 0
+
+
+def test_a_log_of_runaways_gives_a_policy_that_holds_the_plant():
+    rng = np.random.default_rng(0)
+    x, u = np.zeros((20, 51)), rng.uniform(-1, 1, (20, 50))
+    x[:, 0] = rng.uniform(-0.5, 0.5, 20)
+    for t in range(50):
+        x[:, t + 1] = 1.3 * x[:, t] + 0.5 * u[:, t]
+    before, after = x[:, :-1].ravel(), x[:, 1:].ravel()
+    log = Transitions(before, u.reshape(-1, 1), after, -(after**2))
+    agent, now = holler.Agent.from_log(log, gamma=0.95, seed=0), np.array([[-0.8], [0.8]])
+    for _ in range(40):
+        now = 1.3 * now + 0.5 * agent.predict(now)[0]
+    assert np.abs(now).max() < 0.5

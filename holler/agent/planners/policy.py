@@ -66,10 +66,13 @@ class PolicyPlan(NamedTuple):
     number: int  # of plans before it
 
     def foresee(self, obs: Floats, actions: Floats) -> tuple[Singles, Floats, Floats]:
-        """Each member's outcome of each flat action, its mean reward and its chance of ending."""
-        features = self.best.policy.actions.encode(actions)
-        outcomes = np.concatenate(self.model.outcomes(np.tile(obs, (len(actions), 1)), features))
-        ended, chances = np.ones(len(outcomes), bool), self.model.ending_chances(outcomes)
+        """Some outcomes of each flat action, with their mean rewards and chances of ending."""
+        features, model = self.best.policy.actions.encode(actions), self.model
+        if model.ending:  # which noise alone may bring about
+            outcomes = model.possible_outcomes(obs, features)
+        else:
+            outcomes = np.concatenate(model.outcomes(np.tile(obs, (len(actions), 1)), features))
+        ended, chances = np.ones(len(outcomes), bool), model.ending_chances(outcomes)
         final, usual = self.reward(outcomes, ended), self.reward(outcomes, ~ended)
         return outcomes, chances * final + (1 - chances) * usual, chances
 

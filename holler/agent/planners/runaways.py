@@ -11,8 +11,8 @@ from holler.data.transitions import Transitions, steps_into_episode
 OPENING = 5  # steps of each episode, which show how far the task itself puts the reward from best
 ASTRAY = 4.0  # times that far; less focuses more sharply, and forgets more
 # That grows by this factor for each of the latest episodes in a row that has ended astray, since
-# then no policy may be able to avoid it.
-RELENT = 1.25
+# then no policy may be able to avoid it, unless the loss grows as only divergence makes it.
+RELENT, DIVERGENT = 1.25, 1e5
 
 
 def without_runaways(log: Transitions) -> Transitions:
@@ -26,7 +26,8 @@ def without_runaways(log: Transitions) -> Transitions:
         return log
     ends = ends[~log.terminated[ends]]
     in_a_row = np.cumprod(losses[ends[-2::-1]] > ASTRAY * usual).sum()
-    astray = losses > ASTRAY * usual * RELENT ** min(in_a_row, 1000)
+    diverges = losses.max() > DIVERGENT * usual
+    astray = losses > ASTRAY * usual * RELENT ** min(in_a_row * (not diverges), 1000)
     rows = np.arange(len(log))
     last_kept = np.maximum.accumulate(np.where(astray & (age > 0), 0, rows)) + 1
     kept = np.ones(len(log), bool)
