@@ -131,9 +131,10 @@ def _written_twice(roles: Roles) -> Mask:
     if (times := roles.timeline.times) is None:
         return np.zeros(0, dtype=bool)
     twice = np.append((times[1:] == times[:-1]) & ~roles.timeline.starts[1:], False)
-    rows = np.flatnonzero(twice)
+    if not len(rows := np.flatnonzero(twice)):
+        return twice
     is_often = len(rows) >= (len(times) - 1) / 10
-    for column in roles.state + roles.action * is_often if len(rows) else ():
+    for column in roles.state + roles.action * is_often:
         values = column.labels[0] if column.kind == "words" else column.numbers
         twice[rows] &= values[rows] == values[rows + 1]
     for flag in chain(*roles.flags.values()):

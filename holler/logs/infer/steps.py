@@ -53,9 +53,10 @@ class StepFinder:
         if roles.timeline.times is not None:
             self._spoil(roles.timeline.columns[0], np.isnan(roles.timeline.times) & ~self.idle)
         usable = self._own_next_states() if self.afters else self._next_rows()
+        edges = self.starts | ~_next(~self.starts)
         for column in roles.state + roles.next_state if request.guesses("codes") else ():
             if column.kind == "numbers" and not self.periods.get(column.name):
-                self._check_dropouts(column)
+                self._check_dropouts(column, edges)
         if self.bad and not request.skip_bad_rows:
             raise values.bad_cells(table, self.bad)
         if self.bad:
@@ -63,8 +64,8 @@ class StepFinder:
             count = np.count_nonzero(~self.sound)
             self.notes.append(f"rows left out for bad cells: {count:,}, the first on {where}")
         # The row below holds a step's next state or, if it brings its own, may close its episode.
-        self.uses_next = _next(self.sound & (~usable & ~self.starts if self.afters else True))
-        self.steps = usable & self.sound & (bool(self.afters) or self.uses_next)
+        self.uses_next = _next(self.sound & ~usable & ~self.starts if self.afters else self.sound)
+        self.steps = usable & self.sound if self.afters else usable & self.sound & self.uses_next
         if not self.steps.any():
             raise ValueError("the log is too short: no row has a next state in its episode")
 
@@ -153,14 +154,13 @@ class StepFinder:
     def _check_readings(self, columns: list[Column], needed: Mask) -> None:
         """Note the sensors' unusable cells, and their codes for no reading."""
         for column in columns:
-            is_coded = column.kind == "numbers" and self.request.guesses("codes")
-            codes = coded_readings(column.numbers, column.extremes) if is_coded else False
-            self._spoil(column, (column.unusable | codes) & needed)
+            self._spoil(column, column.unusable & needed)
+            if column.kind == "numbers" and self.request.guesses("codes"):
+                self._spoil(column, coded_readings(column.numbers, column.extremes) & needed)
 
-    def _check_dropouts(self, column: Column) -> None:
+    def _check_dropouts(self, column: Column, edges: Mask) -> None:
         """Note where a sensor drops out, unless the action has switched it off."""
-        x, edges = column.numbers, self.starts | ~_next(~self.starts)
-        if not len(at := dropouts(x, column.extremes, edges)):
+        if not len(at := dropouts(x := column.numbers, column.extremes, edges)):
             return
         offs = [off for off in self._amounts(len(x)).T <= 0 if off.sum() <= 2 * np.sum(x == 0)]
         if any(off.take(at - lag, mode="clip").all() for off in offs for lag in range(_DEAD_TIME)):
@@ -180,7 +180,8 @@ class StepFinder:
             x = column.numbers if column.kind == "numbers" else np.zeros(0)
             if len(x) and (twin or np.isnan(column.extremes).any() or may_wrap(column.extremes)):
                 changes = twin.numbers - x if twin else np.diff(x)
-                self.periods[column.name] = find_period(x, changes[steps[: len(changes)]])
+                if (changes > np.pi).any() or (changes < -np.pi).any():  # half the smallest turn
+                    self.periods[column.name] = find_period(x, changes[steps[: len(changes)]])
 
     def _require(self, acting: Mask, rewarded: Mask) -> None:
         self._spoil(self.roles.action[0], acting & self.idle)
@@ -240,18 +241,19 @@ class StepFinder:
         no_reward = np.zeros_like(idle) if self.rewards is None else np.isnan(self.rewards)
         # A row with no action closes an episode, or opens one if actions are logged late. Where
         # ids or flags mark the episodes, such a row anywhere else has simply lost its action.
-        bounding = idle & (no_reward | (np.count_nonzero(idle) > 2 and self.rewards is None))
-        bounding &= reads_blanks and not (marked or (idle & _next(idle)).any())
+        bounding = idle if self.rewards is None and np.count_nonzero(idle) > 2 else idle & no_reward
+        if marked or not reads_blanks or (idle & _next(idle)).any():
+            bounding = np.zeros_like(idle)
         breaks = np.count_nonzero(bounding[1:-1])
         self.table.tally("rows with no action read as breaks between episodes", breaks)
         if self.late_action:
             self.starts |= _previous(ended) | bounding
             self.notes.append("each row holds the action that led to it, and is read so")
         else:
-            final = ~_next(~self.starts) & bool(roles.episode)
+            final = ~_next(~self.starts) if roles.episode else np.zeros_like(idle)
             # A copy of a vector environment may stop one row after an ending, by chance.
             follows = (final | idle)[_previous(ended) & ~self.starts]
-            closing = idle | (final & (2 * follows.sum() >= len(follows)))
+            closing = idle | final if 2 * follows.sum() >= len(follows) else idle.copy()
             closing[resets] = True
             closing &= _previous(ended)
             self.starts |= (_previous(ended) & ~closing) | _previous(closing | bounding)

@@ -83,10 +83,12 @@ class Timeline:
             self._guess_unit(self.times, is_named=bool(time + found))
         if self.times is not None and request.guesses("order"):
             self._sort(self.times, [*table.columns.values(), *table.parts])
-        restarted = np.zeros(table.rows + 1, dtype=bool)
-        restarted[np.minimum(np.array(table.restarts, np.intp), table.rows)] = True
-        ordered = self._ids[self.index]
-        self.starts: Mask = np.r_[True, ordered[1:] != ordered[:-1]] | restarted[:-1][self.index]
+        restarted = np.zeros(table.rows, dtype=bool)
+        restarted[[row for row in table.restarts if row < table.rows]] = True
+        self.starts: Mask = restarted[self.index]
+        self.starts[0] = True
+        if ids:
+            self.starts[1:] |= np.diff(self._ids[self.index]) != 0
         self.gaps: Mask = np.zeros(table.rows, dtype=bool)
         clocks = [] if self.times is None else [self.times]
         for column in self.columns[1:]:  # such as the time in each run, beside the time of day
@@ -99,8 +101,9 @@ class Timeline:
             steps = np.diff(clock[self.index])
             self.starts[1:] |= steps < 0
             steps[self.starts[1:]] = np.nan
-            self.gaps[1:] |= pauses(steps)
-        self.gaps &= ~self.starts & request.guesses("gaps")
+            if request.guesses("gaps"):
+                self.gaps[1:] |= pauses(steps)
+        self.gaps &= ~self.starts
 
     @property
     def period(self) -> float | None:

@@ -135,22 +135,27 @@ def action_comes_late(
     states, changes, own, following, earlier = parts
 
     def unexplained(targets: Floats, *inputs: Floats) -> Floats:
-        design = np.column_stack([states, *inputs])
-        weights = np.linalg.lstsq(design.T @ design, design.T @ targets, rcond=1e-13)[0]
-        rest = targets - design @ weights
-        return np.mean(rest**2, axis=0) + 1e-9
+        # Not by BLAS, whose threads would then spin for longer than a long log takes to read.
+        design = np.vstack([states, *inputs])
+        products = (np.einsum("it,jt", design, other) for other in (design, targets))
+        weights = np.linalg.lstsq(next(products), next(products), rcond=1e-13)[0]
+        return np.mean((targets - np.einsum("ij,it->jt", weights, design)) ** 2, axis=1) + 1e-9
 
     with_both = unexplained(changes, own, following)
     needs_own = (1 - with_both / unexplained(changes, following)).max()
+    if not (hinted or needs_own < 0.1):
+        return False
     needs_following = (1 - with_both / unexplained(changes, own)).max()
     if hinted:
         return bool(needs_own < max(needs_following, 0.2))
     is_free = unexplained(own).min() > 0.5
     is_random = (unexplained(following, own, earlier) / unexplained(following)).min() > 0.9
-    return bool(is_free and is_random and needs_following > 0.5 and needs_own < 0.1)
+    return bool(is_free and is_random and needs_following > 0.5)
 
 
 def _standardised(values: Floats) -> Floats:
-    values = values / np.maximum(np.abs(values).max(axis=0), 1e-300)
-    spread = values.std(axis=0)
-    return (values - values.mean(axis=0)) / np.where(spread > 1e-12, spread, 1)
+    """Return a row for each column, with a mean of 0 and a spread of 1."""
+    rows = np.ascontiguousarray(values.T)
+    rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-300)
+    spread = rows.std(axis=1, keepdims=True)
+    return (rows - rows.mean(axis=1, keepdims=True)) / np.where(spread > 1e-12, spread, 1)

@@ -23,7 +23,7 @@ COMPRESSIONS: dict[bytes, tuple[str, Callable[..., Any]]] = {
     rb"\x28\xb5\x2f\xfd": ("Zstandard", partial(pa.input_stream, compression="zstd")),
 }
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_GLANCE = 1 << 17  # bytes that stay in the cache
+_GLANCE = 1 << 18  # bytes that stay in the cache
 _HEAD_LINES, _MAX_LINE = 400, 1_000_000
 _LONGEST_CELL = 10_000  # lines; a quote that is open for longer is a stray one
 
