@@ -270,8 +270,8 @@ void hl_learn(const hl_lesson *lessons, int32_t count, int64_t first, int64_t en
 }
 
 HL_KERNEL void squared_loss(HL_LOSS_PARAMETERS) {
-    (void)settings;
-    HL_EACH_ROW (r) slopes->at[r] = outputs->at[r] - targets->at[r];
+    for (ptrdiff_t i = 0; i < *(const int *)settings; i++)
+        HL_EACH_ROW (r) slopes[i].at[r] = outputs[i].at[r] - targets[i].at[r];
 }
 HL_LOSS(squared_loss)
 

@@ -49,7 +49,7 @@ typedef void (*hl_loss)(HL_LOSS_PARAMETERS);
     HL_COMPILE(name, (HL_LOSS_PARAMETERS), (settings, outputs, targets, slopes))                   \
     const hl_loss hl_##name[HL_ISA_COUNT] = HL_VERSIONS(name);
 
-/* Half the squared error of one output. It has no settings. */
+/* Half the squared error of each output. Its settings are an int, their number. */
 extern const hl_loss hl_squared_loss[HL_ISA_COUNT];
 
 /* Huber's loss on each odd row's output less that of the row before. It has no settings. */

@@ -62,11 +62,11 @@ class Basis(ABC):
     @classmethod
     @abstractmethod
     def make(
-        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
+        cls, brief: Brief, evidence: Evidence, cautious: bool, last: "Basis | None", afresh: bool
     ) -> tuple[Self, int]:
         """Plan on the evidence, and say at how many samples to do so again.
 
-        Unless ``afresh``, it may keep the last model if that still serves.
+        ``last`` may be of either kind. Unless ``afresh``, its model may be kept if it still serves.
         """
 
     @classmethod

@@ -83,7 +83,6 @@ class ModelLearner:
         if evidence.memory.reach != self.reach or evidence.base_reward != self._base_reward:
             last = None  # it has other columns, or other values
         kind = KINDS[0 if suits_graph(evidence, cautious, last) else 1]
-        last = last if type(last) is kind else None
         return kind.make(self.brief, evidence, cautious, last, afresh)
 
     def adopt(self, basis: Basis | None) -> None:

@@ -17,7 +17,7 @@ from holler.model._dynamics import Dynamics, encode
 from holler.model.arrivals import with_true_arrivals
 from holler.model.fitting import MOST_INSTANCES, fit_model
 from holler.model.records import REWARD
-from holler.model.steps import Steps, find_variables, next_observation
+from holler.model.steps import Steps, find_variables, next_observation, observations_of
 
 EPSILON = 0.05  # the chance of a random action, at first
 EPSILON_UNTRIED = 0.2  # while a log has left some action untried, which only chance will take
@@ -33,8 +33,9 @@ class GraphBasis(Basis):
 
     @classmethod
     def make(
-        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
+        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Basis | None, afresh: bool
     ) -> tuple[Self, int]:
+        last = last if isinstance(last, cls) else None
         epsilon = EPSILON / (1 + evidence.count / 1000)
         due = evidence.count + max(10, evidence.count * _patience(evidence.count) // 24)
         if last and not afresh:
@@ -89,6 +90,15 @@ class GraphBasis(Basis):
         gaps = choices.features_of(actions)[:, None] - choices.features
         masks = np.ones((len(observations), choices.actions.choices), np.uint8)
         return actor.q_values(observations, masks)[:, np.square(gaps).sum(axis=2).argmin(axis=1)]
+
+    def advice(self) -> tuple[Floats, Floats]:
+        """An observation for each node, and the greedy flat action there."""
+        graph, space = self.plan.greedy.graph, self.evidence.choices.actions
+        usual = self.evidence.log.observations.mean(axis=0)
+        seen = observations_of(graph.dynamics.model.variables, graph.states, usual)
+        actor = Actor(len(usual), space, 0)
+        self.direct(actor)
+        return seen, space.listed[self.q_values(actor, seen, space.listed).argmax(axis=1)]
 
     def places(self, observations: Floats) -> Floats:
         to_place = self.plan.dynamics.model.to_place

@@ -10,6 +10,8 @@ from holler.agent._actor import Actor
 from holler.agent.basis import Basis, Brief
 from holler.agent.evidence import SPAN, TRIES, Evidence
 from holler.agent.exporting import Exporter
+from holler.agent.on_graph import GraphBasis
+from holler.agent.planners.imitation import Advice
 from holler.agent.planners.policy import PolicyPlan, PolicyPlanner
 from holler.agent.planners.policy_saving import exchange_policy_plan
 from holler.agent.planners.runaways import without_runaways
@@ -31,17 +33,21 @@ class NetworkBasis(Basis):
 
     @classmethod
     def make(
-        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Self | None, afresh: bool
+        cls, brief: Brief, evidence: Evidence, cautious: bool, last: Basis | None, afresh: bool
     ) -> tuple[Self, int]:
         planner = _planner(brief, evidence, cautious)
+        first, advice = _first_labels(evidence.choices.actions), None
+        # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
+        trusted = last if last and last.cautious >= cautious else None
+        if isinstance(trusted, GraphBasis) and set(evidence.columns) <= set(trusted.columns):
+            seen, chosen = trusted.advice()
+            advice = Advice(seen, chosen - first)
         log = with_true_arrivals(evidence.paid, evidence.features)
         # A column that is dropped by mistake would undo what the networks know, so it takes twice.
-        kept = [*evidence.columns, *(last.evidence.columns if last else ())]
+        kept = [*evidence.columns, *(last.evidence.columns if isinstance(last, cls) else ())]
         used = np.isin(np.arange(log.observations.shape[1]), kept)
-        counted = evidence.actions - _first_labels(evidence.choices.actions)
-        log = without_runaways(replaced(log, actions=counted, action_names=None))
-        # A bold plan would beat a cautious one in rehearsal, by going where the model only guesses.
-        plan = planner.plan(log, last.plan if last and last.cautious >= cautious else None, used)
+        log = without_runaways(replaced(log, actions=evidence.actions - first, action_names=None))
+        plan = planner.plan(log, trusted.plan if isinstance(trusted, cls) else None, used, advice)
         return cls(evidence, cautious, plan), evidence.count + planner.due(log, plan) - len(log)
 
     @classmethod
@@ -139,4 +145,5 @@ def _planner(brief: Brief, evidence: Evidence, cautious: bool) -> PolicyPlanner:
             np.asarray(given(obs, actions + first, after)) - evidence.base_reward
         )
     )
-    return PolicyPlanner(evidence.choices.scales, int(limit), brief.seed, gamma, reward, cautious)
+    scales, remembers = evidence.choices.scales, evidence.memory.actions > 0
+    return PolicyPlanner(scales, int(limit), brief.seed, gamma, reward, cautious, remembers)

@@ -34,6 +34,9 @@ class Network:
 @disjoint_base
 class Loss: ...
 
+class Squares(Loss):
+    def __init__(self, outputs: int) -> None: ...
+
 class Difference(Loss): ...
 
 @disjoint_base

@@ -108,6 +108,14 @@ cdef class Loss:
 
     def __cinit__(self, *settings):
         self.function, self.targets, self.outputs, self.together = hl_squared_loss, 1, 1, 1
+        self.settings = &self.outputs
+
+
+cdef class Squares(Loss):
+    """The same, summed over several."""
+
+    def __cinit__(self, int outputs):
+        self.targets = self.outputs = outputs
 
 
 cdef class Difference(Loss):

@@ -91,6 +91,20 @@ def find_variables(log: Transitions, columns: Iterable[int]) -> Records:
     return np.array(variables[:MAX_STATE], VARIABLE)
 
 
+def observations_of(variables: Records, states: Floats, usual: Floats) -> Floats:
+    """Flat observations that have these states, and the ``usual`` one's other columns."""
+    readings = np.tile(usual, (len(states), 1))
+    for i in np.argsort(variables["base"] != variables["column"], kind="stable"):
+        column, base, frequency, phase, centre, scale = variables[i].tolist()
+        if not frequency:
+            readings[:, column] = (
+                centre + scale * states[:, i] + (base != column) * readings[:, base]
+            )
+        elif phase:  # the sine, which follows its cosine
+            readings[:, column] = np.arctan2(states[:, i], states[:, i - 1]) / frequency
+    return readings
+
+
 def next_observation(variables: Records, next_state: Floats, obs: Floats) -> Floats:
     """Write the state that follows a flat observation into a copy of it."""
     after = obs.copy()

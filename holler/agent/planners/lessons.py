@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from holler.agent.objectives import Familiarity, GivenReward, LearnedReward
 from holler.agent.planners.practice import Problem
-from holler.agent.planners.starts import early_states, unseen_starts
+from holler.agent.planners.starts import early_states, likely_starts, unseen_starts
 from holler.data.arrays import Floats
 from holler.data.transitions import Transitions
 from holler.model.ensemble import Ensemble
@@ -84,6 +84,8 @@ def set_lesson(
         drawn.append(singles(rng.uniform(scales.low, scales.high, task.states.shape)))
     elif len(log) > PLENTY:
         drawn.append(unseen_starts(model, outcomes, task.states, task.starts, rng))
+    else:
+        drawn.append(likely_starts(drawn[0], task.starts, rng))
     if living_pays(log):
         task = task._replace(model=model, wariness=BOLD * task.wariness)
     return task._replace(states=np.vstack(drawn))

@@ -17,6 +17,7 @@ from holler.agent.objectives import (
     LearnedReward,
     learn_reward,
 )
+from holler.agent.planners.imitation import Advice, imitate
 from holler.agent.planners.lessons import PLENTY, is_blind, living_pays, set_lesson, set_task
 from holler.agent.planners.practice import Learner, practise
 from holler.agent.planners.race import Race
@@ -94,6 +95,8 @@ class PolicyPlanner:
     gamma: float | None = None  # by default it follows from the hold
     reward: RewardFunction | None = None  # by default it is learned
     cautious: bool = False  # stay near the data, since no more will come
+    # Whether states hold past actions. Practice on long holds would never show those changing.
+    remembers: bool = False
 
     def due(self, log: Transitions, plan: PolicyPlan) -> int:
         """At how many samples to make the next plan."""
@@ -105,11 +108,15 @@ class PolicyPlanner:
         return max(n + int(wait), min(2 * n, youth(size) // 2))
 
     def plan(
-        self, log: Transitions, last: PolicyPlan | None = None, used: Flags | None = None
+        self,
+        log: Transitions,
+        last: PolicyPlan | None = None,
+        used: Flags | None = None,
+        advice: Advice | None = None,
     ) -> PolicyPlan:
         """Plan on the ``used`` columns of a log, which begins with the last plan's rows.
 
-        Its actions are flat, with labels counted from 0.
+        Its actions are flat, with labels counted from 0. A first plan may begin from ``advice``.
         """
         rng = np.random.default_rng([self.seed, len(log)])
         outgrown = last is not None and len(log) > OUTGROWN * last.model.rows
@@ -125,6 +132,9 @@ class PolicyPlanner:
         task = lesson = set_task(log, outcomes, model, reward, self.cautious)
         if not self.cautious:
             lesson = set_lesson(log, outcomes, model, reward, task, rng)
+        if advice:
+            shown = rng.choice(scales.states(advice.observations), len(lesson.states) // 2)
+            lesson = lesson._replace(states=np.vstack([lesson.states, shown]))
         blind = is_blind(log) and not self.cautious
 
         number, size = last.number + 1 if last else 0, self._size(scales)
@@ -146,7 +156,7 @@ class PolicyPlanner:
         for hold in self._rivals(log, scales, last, blind or _succeeding(rewards)):
             fresh = Learner.random(scales, self.actions, hidden, hold, gamma(hold), *centre, rng)
             effort = min(rounds, 2 * ROUNDS) * (RIVAL_EFFORT if len(log) > 200 or outgrown else 1)
-            entrants.append((fresh, effort))
+            entrants.append((imitate(lesson, fresh, advice, rng) if advice else fresh, effort))
         learners = [practise(lesson, learner, effort, rng) for learner, effort in entrants]
         best, learner, promise = race.finish(learners)
 
@@ -199,7 +209,7 @@ class PolicyPlanner:
         self, log: Transitions, scales: Scales, last: PolicyPlan | None, needless: bool
     ) -> list[int]:
         """The holds of the learners that start afresh."""
-        holds = self._holds(scales, LONGEST_STRIDE)
+        holds = self._holds(scales, STRIDE if self.remembers else LONGEST_STRIDE)
         if last is None:
             return holds if len(log) > 1000 and self._size(scales) <= HUGE else [self._hold(scales)]
         if last.noise.hold == STIR_HOLD and not needless:  # the learner was stuck

@@ -159,8 +159,13 @@ class Rollouts(NamedTuple):
     lost: Flags  # where the model knew nothing, after which the rollout starts anew
 
 
-def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Learner:
-    """Change the learner's networks in place, and give it with its value in new units."""
+def practise(
+    task: Problem, learner: Learner, rounds: int, rng: Generator, waiting: int = 3
+) -> Learner:
+    """Change the learner's networks in place, and give it with its value in new units.
+
+    The policy stays as it is for ``waiting`` rounds, while the value catches up with the model.
+    """
     policy, value = learner[:2]
     actor = Optimiser(policy.network, policy, DECAY)
     critic = Optimiser(value.network, Loss(), DECAY)
@@ -196,7 +201,7 @@ def practise(task: Problem, learner: Learner, rounds: int, rng: Generator) -> Le
         batches = rng.permutation(len(returns)).reshape(-1, BATCH)
         targets = singles((returns - value.centre) / value.spread)
         lessons = [(critic, inputs, targets, batches, pace * VALUE_RATE)]
-        if turn >= 3:  # the value first catches up with the new model
+        if turn >= waiting:
             advantages -= advantages.mean()
             advantages /= advantages.std() + 1e-3 * task.spread
             choices[..., -1] = advantages.clip(-outlier, outlier)

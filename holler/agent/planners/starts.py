@@ -23,6 +23,15 @@ def early_states(states: Singles, lengths: NDArray[np.int64], rng: Generator) ->
     return rng.choice(states, len(states), p=chances / chances.sum())
 
 
+def likely_starts(states: Singles, starts: Singles, rng: Generator) -> Singles:
+    """For each state: a start, with that state's values in the columns in which starts differ.
+
+    A pendulum that has begun at rest at three angles may next begin at rest at any.
+    """
+    varied = starts.std(axis=0) > VARIED
+    return np.where(varied, states, rng.choice(starts, len(states))) if varied.any() else states[:0]
+
+
 def unseen_starts(
     model: Ensemble, outcomes: Singles, states: Singles, starts: Singles, rng: Generator
 ) -> Singles:
