@@ -29,7 +29,7 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
     """A row of samples for each signal, which of them are known, and their ages in their episodes.
 
     An episode of n steps has n + 1 samples. The last sound value stands in for a fault code, a
-    spike, and a frozen sensor's repeats.
+    spike, a dropout, and a frozen sensor's repeats.
     """
     if log.actions.dtype.kind == "U":
         raise InsufficientData("the actions are words, which have no size: record them as numbers")
@@ -44,7 +44,7 @@ def samples(log: Transitions) -> tuple[Floats, NDArray[np.bool_], NDArray[np.int
             signal = fault.column + m * (fault.part == "observation")
             known[signal] &= table[signal] != fault.code
     for values, sound in zip(table[m:], known[m:], strict=True):
-        for unsound in (_spikes, _frozen):
+        for unsound in (_spikes, _dropped, _frozen):
             sound[np.flatnonzero(sound)[unsound(values[sound])]] = False
     for values, sound in zip(table, known, strict=True):
         values[:] = values[latest_sound(sound)]
@@ -67,6 +67,24 @@ def _spikes(values: Floats) -> NDArray[np.intp]:
     far = SPIKE * np.quantile(moves, 0.9) if moves.size else 0
     leaps, gaps = np.minimum(moves[:-1], moves[1:]), np.abs(values[2:] - values[:-2])
     return np.flatnonzero(leaps > np.maximum(far or np.inf, 3 * gaps)) + 1
+
+
+def _dropped(values: Floats) -> NDArray[np.intp]:
+    """Where a reading that travels smoothly leaps far out of its range, and lies dead there.
+
+    One that only hovers, as a pump's flow does, may well have stopped.
+    """
+    moves = np.abs(np.diff(values))
+    far = SPIKE * np.quantile(moves, 0.9) if moves.size else 0
+    firsts = np.r_[0, np.flatnonzero(moves > far) + 1]
+    if not far or len(firsts) == 1:
+        return firsts[:0]
+    lows, highs = np.minimum.reduceat(values, firsts), np.maximum.reduceat(values, firsts)
+    if not (highs - lows > far).any():
+        return firsts[:0]
+    live = highs > lows
+    dead = (highs < lows[live].min() - far) | (lows > highs[live].max() + far)
+    return np.flatnonzero(np.repeat(dead, np.diff(firsts, append=len(values))))
 
 
 def _frozen(values: Floats) -> NDArray[np.intp]:

@@ -10,6 +10,7 @@ from rigs import Lag, heater_log, heater_table, stairs, step_test, table
 
 import holler
 from holler.data import archive
+from holler.model.samples import _dropped
 
 
 @pytest.fixture(scope="module")
@@ -102,6 +103,22 @@ def test_spikes_are_left_out():
     rows.loc[[70, 222, 300, 515], "PV"] += [90, -40, 25, -70]
     verdict = holler.Controller(holler.read_log(rows, action="OP"), {"PV": 40}).verdict
     assert verdict.fit["PV"] > 0.999 and np.ptp(verdict.covered["PV"]) < 81
+
+
+@pytest.mark.parametrize("dead", [slice(200, 212), slice(300, 420), slice(40), slice(560, None)])
+def test_a_long_dropout_is_left_out(dead):
+    rows = table(Lag(0.3, [20], 4), stairs(rng := np.random.default_rng(0), 600, 75))
+    rows["PV"] += 50 + rng.normal(0, 0.1, 600)
+    rows.loc[rows.index[dead], "PV"] = 0
+    verdict = holler.Controller(holler.read_log(rows, action="OP"), {"PV": 65}).verdict
+    assert verdict.fit["PV"] > 0.99 and verdict.covered["PV"][0] > 45
+
+
+def test_a_reading_that_hovers_or_is_exact_has_no_dropout():
+    steps = np.arange(600)
+    pump = np.random.default_rng(0).normal(12, 0.1, 600) * (steps // 50 != 2)
+    recipe = np.where(steps < 300, steps / 10, 30) * (steps < 500)
+    assert not len(_dropped(pump)) and not len(_dropped(30 - recipe))
 
 
 def test_a_dead_time_is_sought_again_once_the_lags_are_known():
