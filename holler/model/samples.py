@@ -61,10 +61,15 @@ def latest_sound(sound: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.maximum.accumulate(np.where(sound, np.arange(len(sound)), sound.argmax()))
 
 
+def _moves(values: Floats) -> tuple[Floats, float]:
+    """The size of each move, and the size past which one is a leap: 0 if most moves are nil."""
+    moves = np.abs(np.diff(values))
+    return moves, SPIKE * np.quantile(moves, 0.9) if moves.size else 0
+
+
 def _spikes(values: Floats) -> NDArray[np.intp]:
     """Where a lively reading leaps far, and at once leaps back."""
-    moves = np.abs(np.diff(values))
-    far = SPIKE * np.quantile(moves, 0.9) if moves.size else 0
+    moves, far = _moves(values)
     leaps, gaps = np.minimum(moves[:-1], moves[1:]), np.abs(values[2:] - values[:-2])
     return np.flatnonzero(leaps > np.maximum(far or np.inf, 3 * gaps)) + 1
 
@@ -74,8 +79,7 @@ def _dropped(values: Floats) -> NDArray[np.intp]:
 
     One that only hovers, as a pump's flow does, may well have stopped.
     """
-    moves = np.abs(np.diff(values))
-    far = SPIKE * np.quantile(moves, 0.9) if moves.size else 0
+    moves, far = _moves(values)
     firsts = np.r_[0, np.flatnonzero(moves > far) + 1]
     if not far or len(firsts) == 1:
         return firsts[:0]

@@ -28,7 +28,7 @@ def likely_starts(states: Singles, starts: Singles, rng: Generator) -> Singles:
 
     A pendulum that has begun at rest at three angles may next begin at rest at any.
     """
-    varied = starts.std(axis=0) > VARIED
+    varied = _varied(starts)
     return np.where(varied, states, rng.choice(starts, len(states))) if varied.any() else states[:0]
 
 
@@ -40,7 +40,7 @@ def unseen_starts(
     A policy that practises only on the few targets that it has met may fail on the next.
     """
     dim, low, high = states.shape[1], starts.min(axis=0), starts.max(axis=0)
-    varied = (starts.std(axis=0) > VARIED) & (model.scales.is_flag == 0)
+    varied = _varied(starts) & (model.scales.is_flag == 0)
     if not varied.any():
         return states[:0]
     rows = rng.integers(len(states), size=min(TRIED, 3 * len(states) * FEW // (FEW + len(starts))))
@@ -52,3 +52,7 @@ def unseen_starts(
         return np.sqrt(changes.var(axis=0).mean(axis=1))
 
     return others[doubt(others) <= TRUSTED * np.quantile(doubt(states[rows]), 0.9)]
+
+
+def _varied(starts: Singles) -> NDArray[np.bool_]:
+    return starts.std(axis=0) > VARIED
