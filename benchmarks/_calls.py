@@ -1,7 +1,6 @@
 """The rows of the sweep. A set-up takes a size, and gives the call and then its peer or floor."""
 
 import functools
-import hashlib
 import itertools
 import json
 import os
@@ -17,20 +16,45 @@ from typing import NamedTuple
 import gymnasium as gym
 import numpy as np
 import pandas as pd
-from gymnasium.envs.toy_text.frozen_lake import generate_random_map
-from matplotlib.figure import Figure
 from scipy import optimize, signal, sparse
 from scipy.spatial import KDTree
 from sklearn.feature_selection import mutual_info_regression
-from sklearn.neural_network import MLPRegressor
 
 import holler
+from benchmarks._floors import (
+    fit_lag,
+    fit_network,
+    neighbours,
+    network,
+    play,
+    plot,
+    print_numbers,
+    read,
+    updates,
+    write,
+)
+from benchmarks._inputs import (
+    CAR,
+    RNG,
+    SEED,
+    arrays_of,
+    cases,
+    controller,
+    lake,
+    learned,
+    metric,
+    model,
+    new,
+    poles,
+    rig,
+    rig_file,
+    rig_log,
+    swings,
+    task_of,
+)
 from holler import experiments
 from holler.experiments.runner import Experiment
 from holler.experiments.trial import run_trial
-
-CAR, SEED = "MountainCar-v0", 71  # a seed that tuned nothing
-RNG = np.random.default_rng(SEED)
 
 
 class Row(NamedTuple):
@@ -60,135 +84,6 @@ def row(name, *args, **more):
         return set_up
 
     return add
-
-
-# Inputs
-
-
-@cache
-def swings(n):
-    return holler.collect("holler/Pendulum-v1", steps=n, seed=SEED)
-
-
-@cache
-def poles(n):
-    return holler.collect("holler/CartPole-v1", steps=n, seed=SEED)
-
-
-@cache
-def rig(n):
-    """A plant of second order with a dead time, and a column of junk."""
-    rng = np.random.default_rng(SEED)  # the same log, whichever rows are run
-    moves = np.r_[45, rng.uniform(20, 80, n // 60)].repeat(60)[:n]
-    level = signal.lfilter([0] * 5 + [0.008], np.poly([0.95, 0.8]), moves - moves[0])
-    columns = {"PV": 40 + level + rng.normal(0, 0.1, n), "hum": rng.normal(size=n), "OP": moves}
-    return pd.DataFrame({"time": np.arange(n), **columns}).round(3)
-
-
-@cache
-def rig_file(n):
-    rig(n).to_csv(path := f"rig-{n}.csv", index=False)
-    return path
-
-
-@cache
-def rig_log(n):
-    return holler.read_log(rig(n), action="OP")
-
-
-def lake(states):
-    side = round(states**0.5)
-    return gym.make("FrozenLake-v1", desc=generate_random_map(side, 0.9, seed=SEED))
-
-
-def task_of(kind):
-    return CAR if kind in ("Agent", "FittedRMax", "Sarsa") else "Taxi-v4"
-
-
-def new(kind, env):
-    return getattr(holler, kind)(env, seed=SEED)
-
-
-@cache
-def learned(kind, n):
-    if kind == "Agent":
-        return holler.Agent.from_log(swings(n), seed=SEED)
-    return new(kind, task_of(kind)).learn(n)
-
-
-@cache
-def metric(n=2000):
-    return holler.Holler(seed=0).fit(poles(n))
-
-
-@cache
-def model(n=1200):
-    return holler.Model(seed=0).fit(rig_log(n))
-
-
-@cache
-def controller(n):
-    return holler.Controller(rig_log(n), targets={"PV": 45})
-
-
-# Floors
-
-
-def play(env, steps, action=None):
-    env.reset(seed=0)
-    for _ in range(steps):
-        if any(env.step(env.action_space.sample() if action is None else action)[2:4]):
-            env.reset()
-
-
-def network(obs):
-    """Acting, as deep RL would with no framework: the input checked, and two layers of 64."""
-    first, second, last = (RNG.random(shape) for shape in [(np.size(obs), 64), (64, 64), (64, 3)])
-    return lambda: (
-        np.tanh(np.tanh(np.asarray_chkfinite(obs, float).ravel() @ first) @ second) @ last
-    ).argmax()
-
-
-def fit_network(log):
-    """Fifty passes over up to 2,000 steps, by the four networks of a model."""
-    inputs = np.c_[log.observations, log.actions][:2000]
-    for _ in range(4):
-        network = MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=50, n_iter_no_change=50)
-        network.fit(inputs, log.changes[:2000])
-
-
-def fit_lag(table):
-    """SciPy's fit of one lag to up to 5,000 rows, at each of ten dead times."""
-    u, y = table["OP"].to_numpy()[:5000], table["PV"].to_numpy()[:5000]
-
-    def errors(p, delay):
-        return p[2] + signal.lfilter([0] * delay + [p[0]], [1, -p[1]], u - u[0]) - y
-
-    for delay in range(10):
-        optimize.least_squares(errors, [0.1, 0.9, 40], bounds=(0, [9, 1, 99]), args=[delay])
-
-
-def write(path):
-    data = Path(path).read_bytes()
-
-    def call():
-        with Path("floor").open("wb") as file:
-            file.write(data + hashlib.sha256(data).digest())
-            file.flush()
-            os.fsync(file.fileno())
-
-    return call
-
-
-def read(*paths):
-    return lambda: [hashlib.sha256(Path(path).read_bytes()).digest() for path in paths]
-
-
-def plot(columns, path="floor.png"):
-    figure = Figure(layout="constrained")
-    for axes, column in zip(figure.subplots(len(columns), squeeze=False), columns, strict=True):
-        axes[0].plot(column)
-    figure.savefig(path, dpi=150)
 
 
 # Agents
@@ -267,11 +162,6 @@ for kind in "Agent", "FittedRMax", "Sarsa", "CAPI", "ManCAPI", "QLearning":
 def _(n):
     learned("Agent", n).export("policy.c")
     return partial(learned("Agent", n).export, "policy.c"), print_numbers("policy.c")
-
-
-def print_numbers(path):
-    numbers, flush = RNG.random(Path(path).read_text().count(",")), write(path)
-    return lambda: (",".join(map(str, numbers.astype(np.float32))), flush(), flush())
 
 
 @row("Agent.predict, a batch", 10, 1000, "observations", "that network, on each")
@@ -384,11 +274,6 @@ def _(n):
     return partial(holler.read_log, rig_file(n), action="OP"), partial(pd.read_csv, rig_file(n))
 
 
-def arrays_of(n):
-    log = swings(n)
-    return log.observations, log.actions, log.next_observations, log.rewards
-
-
 @row("Transitions", 100, 20_000, "steps", "a DataFrame of the same arrays")
 def _(n):
     arrays = arrays_of(n)
@@ -409,11 +294,6 @@ def _(n):
     return lambda: swings(n).plot().savefig("log.png", dpi=150), partial(plot, columns)
 
 
-def neighbours(log):
-    points = log.observations[:5000] / log.observations.std(axis=0)
-    return lambda: [KDTree(points).query(points, 10) for _ in range(10)]
-
-
 NEIGHBOURS = "ten rounds of SciPy's 10 nearest, on up to 5,000"
 
 
@@ -426,12 +306,6 @@ def _(n):
 def _(n):
     each = [neighbours(poles(n)[poles(n).actions == action]) for action in (0, 1)]
     return partial(holler.Holler().fit_per_action, poles(n)), lambda: [call() for call in each]
-
-
-def updates(count):
-    """The least that a LogDet step does in NumPy."""
-    w, u = np.eye(4), np.ones(4)
-    return lambda: [w - np.outer(v := w @ u, v) / (u @ v) for _ in range(count)]
 
 
 UPDATES = "a rank-one update in NumPy for each triplet"
@@ -520,13 +394,6 @@ def search(method, argument, n):
 
 row("KDTree.query", *SCIPY, 2)(partial(search, "query", 10))
 row("KDTree.query_ball_point", *SCIPY)(partial(search, "query_ball_point", 0.5))
-
-
-@cache
-def cases(n):
-    states, base = RNG.integers(0, 1000, (n, 3)), holler.CaseBase(3)
-    base.retain(states, np.ones(n))
-    return states, base
 
 
 @row("CaseBase.retain", *SCIPY[:2], "cases", "a dict")
